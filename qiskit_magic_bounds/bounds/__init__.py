@@ -1,0 +1,1 @@
+"""Theorems, from facts about a model to a bound."""

@@ -1,0 +1,1 @@
+"""The magic measures of Bu et al."""

@@ -1,0 +1,1 @@
+"""Checks and guarantees for Qiskit Machine Learning models."""

@@ -1,0 +1,1 @@
+"""The one reader of Qiskit circuits, observables and noise."""

@@ -1,0 +1,101 @@
+"""The few kinds of operation into which every circuit is lowered.
+
+Parts act on the wires of the circuit. Their Pauli strings span the whole circuit, so bit ``j`` is
+wire ``j``; their matrices are on ``qubits``, with ``qubits[0]`` varying fastest, as in Qiskit.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from qiskit.circuit import Instruction
+
+from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.cliffords import CliffordAction
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
+
+
+@dataclass(slots=True, eq=False)
+class CliffordGate:
+    """A Clifford gate on one or two wires."""
+
+    qubits: tuple[int, ...]
+    action: CliffordAction
+
+
+@dataclass(slots=True, eq=False)
+class Rotation:
+    """``exp(−i·angle·axis/2)``, on the wires where ``axis`` acts. It may happen to be Clifford."""
+
+    qubits: tuple[int, ...]
+    axis: PauliString
+    angle: Angle
+
+
+@dataclass(slots=True, eq=False)
+class Evolution:
+    """``exp(−i·angle·H/2)`` for terms of ``H`` that do not commute, or a product formula for it.
+
+    Simulators run the exact exponential and hardware runs ``operation.definition``, so whatever is
+    derived from this part has to hold for both.
+    """
+
+    qubits: tuple[int, ...]
+    terms: PauliSum
+    angle: Angle
+    operation: Instruction
+
+
+@dataclass(slots=True, eq=False)
+class Channel:
+    """A fixed channel, as its real Pauli transfer matrix in the convention of Qiskit's ``PTM``."""
+
+    qubits: tuple[int, ...]
+    matrix: NDArray[np.float64]
+
+    @property
+    def unital(self) -> bool:
+        """Whether the channel maps the identity to itself."""
+        return bool(np.abs(self.matrix[1:, 0]).max() < 1e-13)
+
+    @property
+    def pauli(self) -> bool:
+        """Whether the channel only scales each Pauli string."""
+        return bool(np.abs(self.matrix - np.diag(self.matrix.diagonal())).max() < 1e-13)
+
+
+@dataclass(slots=True, eq=False)
+class Preparation:
+    """An instruction that has no definition until its inputs are bound: any channel on its wires.
+
+    ``raw_feature_vector`` is one. It never depends on a weight.
+    """
+
+    qubits: tuple[int, ...]
+    operation: Instruction
+
+
+Part = CliffordGate | Rotation | Evolution | Channel | Preparation
+
+
+@dataclass(slots=True, eq=False)
+class Gate:
+    """One gate of the flattened circuit, or the noise that a noise model attaches to it.
+
+    Attributes:
+        name: What messages call it.
+        qubits: Its wires.
+        parts: What it does, in order; nothing for barriers, delays and final measurements.
+        index: Its position among the flattened gates. Noise has the index of its gate.
+        instruction: The position in ``circuit.data`` of the instruction that holds it.
+        noise: Whether it comes from a noise model.
+    """
+
+    name: str
+    qubits: tuple[int, ...]
+    parts: tuple[Part, ...]
+    index: int
+    instruction: int
+    noise: bool = False

@@ -1,0 +1,1 @@
+"""Transpiler passes and the stage plugin."""

@@ -1,0 +1,86 @@
+"""Users' Hermitian operators, read as Pauli sums."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, pack
+
+#: The most Pauli strings into which we expand a product of projectors.
+MAX_TERMS = 2**20
+_PROJECTORS = [
+    getattr(SparseObservable, n) for n in ["ZERO", "ONE", "PLUS", "MINUS", "LEFT", "RIGHT"]
+]
+
+
+def read_operator(operator: Any, role: str) -> tuple[PauliSum, int]:
+    """Give a Hermitian operator's non-zero terms and its width, or refuse it.
+
+    Args:
+        operator: A label, a mapping from labels to coefficients, a ``Pauli``, a
+            ``SparsePauliOp``, a ``SparseObservable``, an ``Operator`` or a matrix.
+        role: What error messages call the operator, such as ``"The observable"``.
+    """
+    sparse = _as_sparse(operator, role)
+    try:
+        coefficients = np.asarray(sparse.coeffs, dtype=complex)
+    except (TypeError, RuntimeError):
+        raise MagicBoundsError(
+            f"{role} has unbound coefficients. Give them values with assign_parameters()."
+        ) from None
+    if not np.isfinite(coefficients).all():
+        raise MagicBoundsError(f"{role} has a NaN or infinite coefficient. Pass finite ones.")
+    totals: dict[PauliString, complex] = {}
+    strings = zip(pack(sparse.paulis.x), pack(sparse.paulis.z), strict=True)
+    for string, coefficient in zip(strings, coefficients.tolist(), strict=True):
+        totals[string] = totals.get(string, 0) + coefficient
+    scale = max(map(abs, totals.values()), default=0.0)
+    if any(abs(total.imag) > 1e-12 * scale for total in totals.values()):
+        raise MagicBoundsError(
+            f"{role} is not Hermitian: a Pauli coefficient has an imaginary part. "
+            "Pass real coefficients, or (operator + operator.adjoint()) / 2."
+        )
+    return {s: total.real for s, total in totals.items() if total.real}, sparse.num_qubits
+
+
+def _as_sparse(operator: Any, role: str) -> SparsePauliOp:
+    if isinstance(operator, SparsePauliOp):
+        return operator
+    if isinstance(operator, SparseObservable):
+        size = sum(2 ** int(np.isin(term.bit_terms, _PROJECTORS).sum()) for term in operator)
+        if size > MAX_TERMS:
+            raise MagicBoundsError(
+                f"{role} expands into more than {MAX_TERMS} Pauli strings. Project on fewer qubits."
+            )
+        return SparsePauliOp.from_sparse_observable(operator)
+    try:
+        if isinstance(operator, str | Pauli):
+            return SparsePauliOp(operator)
+        if isinstance(operator, Mapping):
+            return SparsePauliOp(list(operator), list(operator.values()))
+        if isinstance(operator, Operator | np.ndarray):
+            return _from_matrix(Operator(operator), role)
+    except MagicBoundsError:
+        raise
+    except (QiskitError, TypeError, ValueError, IndexError) as error:
+        raise MagicBoundsError(
+            f"{role} cannot be read: {error}. Pass a label of the letters IXYZ or a SparsePauliOp."
+        ) from None
+    raise MagicBoundsError(
+        f"{role} is a {type(operator).__name__}. Pass one Pauli label, Pauli, SparsePauliOp, "
+        "SparseObservable or Operator."
+    )
+
+
+def _from_matrix(operator: Operator, role: str) -> SparsePauliOp:
+    if not np.isfinite(operator.data).all():
+        raise MagicBoundsError(f"{role} has a NaN or infinite entry. Pass finite ones.")
+    # Qiskit's default tolerances would drop real terms; this one drops rounding noise alone.
+    scale = float(np.abs(operator.data).max()) or 1.0
+    return SparsePauliOp.from_operator(operator / scale, atol=1e-15, rtol=1e-15) * scale

@@ -1,0 +1,103 @@
+"""Pauli strings and sums of any width.
+
+A string is a pair of integers ``(x, z)`` whose bit ``j`` belongs to qubit ``j``. It stands for the
+Hermitian operator ``i^|x & z| X^x Z^z``, so ``(1, 1)`` is ``Y``. A sum maps strings to real
+coefficients.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from qiskit.quantum_info import PauliList, SparsePauliOp
+
+PauliString = tuple[int, int]
+PauliSum = dict[PauliString, float]
+
+IDENTITY: PauliString = (0, 0)
+
+_X_BITS = str.maketrans("IXYZ", "0110")
+_Z_BITS = str.maketrans("IXYZ", "0011")
+
+
+def anticommute(a: PauliString, b: PauliString) -> int:
+    """Give 1 if the strings anticommute, and 0 if they commute."""
+    return ((a[0] & b[1]) ^ (a[1] & b[0])).bit_count() & 1
+
+
+def multiply(a: PauliString, b: PauliString) -> tuple[PauliString, int]:
+    """Give ``(c, k)`` with ``a·b = i^k c`` and ``0 ≤ k < 4``.
+
+    >>> multiply(from_label("X"), from_label("Y")) == (from_label("Z"), 1)
+    True
+    """
+    (ax, az), (bx, bz) = a, b
+    x, z = ax ^ bx, az ^ bz
+    power = (ax & az).bit_count() + (bx & bz).bit_count() - (x & z).bit_count()
+    return (x, z), (power + 2 * (az & bx).bit_count()) & 3
+
+
+def bits(mask: int) -> Iterator[int]:
+    """Yield the positions of the set bits of ``mask``, lowest first."""
+    while mask:
+        low = mask & -mask
+        yield low.bit_length() - 1
+        mask ^= low
+
+
+def support(strings: Iterable[PauliString]) -> int:
+    """Give the mask of the qubits on which any of the strings acts."""
+    mask = 0
+    for x, z in strings:
+        mask |= x | z
+    return mask
+
+
+def place(string: PauliString, qubits: Sequence[int]) -> PauliString:
+    """Move qubit ``j`` of ``string`` to ``qubits[j]``."""
+    x, z = string
+    return sum(1 << qubits[j] for j in bits(x)), sum(1 << qubits[j] for j in bits(z))
+
+
+def restrict(string: PauliString, qubits: Sequence[int]) -> PauliString:
+    """Move qubit ``qubits[j]`` of ``string`` to ``j`` and drop the others."""
+    x, z = string
+    return (
+        sum((x >> qubit & 1) << j for j, qubit in enumerate(qubits)),
+        sum((z >> qubit & 1) << j for j, qubit in enumerate(qubits)),
+    )
+
+
+def from_label(label: str) -> PauliString:
+    """Read a label of the letters ``IXYZ``, in Qiskit's order: qubit 0 comes last."""
+    return int(label.translate(_X_BITS), 2), int(label.translate(_Z_BITS), 2)
+
+
+def to_label(string: PauliString, num_qubits: int) -> str:
+    """Write the label that :func:`from_label` reads."""
+    x, z = string
+    return "".join("IXZY"[(x >> j & 1) + 2 * (z >> j & 1)] for j in reversed(range(num_qubits)))
+
+
+def pack(table: NDArray[np.bool_]) -> list[int]:
+    """Turn each row of bits into an integer, with column 0 as its lowest bit."""
+    rows = np.packbits(table, axis=1, bitorder="little")
+    return [int.from_bytes(row.tobytes(), "little") for row in rows]
+
+
+def unpack(masks: Sequence[int], width: int) -> NDArray[np.bool_]:
+    """Turn integers into the rows of bits that :func:`pack` reads."""
+    size = (width + 7) // 8
+    raw = np.frombuffer(b"".join(mask.to_bytes(size, "little") for mask in masks), np.uint8)
+    table = np.unpackbits(raw.reshape(len(masks), size), axis=1, count=width, bitorder="little")
+    return table.view(np.bool_)
+
+
+def to_sparse(terms: PauliSum, num_qubits: int) -> SparsePauliOp:
+    """Give a sum as Qiskit's operator."""
+    terms = terms or {IDENTITY: 0.0}
+    x = unpack([string[0] for string in terms], num_qubits)
+    z = unpack([string[1] for string in terms], num_qubits)
+    return SparsePauliOp(PauliList.from_symplectic(z, x), list(terms.values()))

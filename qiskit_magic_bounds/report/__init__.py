@@ -1,0 +1,1 @@
+"""The report: making it, printing it and storing it."""

@@ -1,0 +1,1 @@
+"""Batched states, values and gradients."""
