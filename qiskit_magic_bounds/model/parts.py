@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit.circuit import Instruction
 
-from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.angles import Angle, quarter_turns
 from qiskit_magic_bounds.model.cliffords import CliffordAction
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 
@@ -26,8 +26,20 @@ class CliffordGate:
 
 
 @dataclass(slots=True, eq=False)
+class QuarterTurn:
+    """The Clifford gate ``exp(−i·turns·π·axis/4)``, for 1, 2 or 3 turns."""
+
+    qubits: tuple[int, ...]
+    axis: PauliString
+    turns: int
+
+
+@dataclass(slots=True, eq=False)
 class Rotation:
-    """``exp(−i·angle·axis/2)``, on the wires where ``axis`` acts. It may happen to be Clifford."""
+    """``exp(−i·angle·axis/2)``, on the wires where ``axis`` acts.
+
+    Whole quarter turns are split off its offset, so a fixed rotation is never Clifford.
+    """
 
     qubits: tuple[int, ...]
     axis: PauliString
@@ -77,7 +89,18 @@ class Preparation:
     operation: Instruction
 
 
-Part = CliffordGate | Rotation | Evolution | Channel | Preparation
+CliffordPart = CliffordGate | QuarterTurn
+Part = CliffordPart | Rotation | Evolution | Channel | Preparation
+
+
+def rotation_parts(qubits: tuple[int, ...], axis: PauliString, angle: Angle) -> tuple[Part, ...]:
+    """Lower ``exp(−i·angle·axis/2)`` into its Clifford part and the rest."""
+    turns = 0
+    if angle.offset:
+        turns, remainder = quarter_turns(angle.offset)
+        angle = angle.with_offset(remainder)
+    rest = () if angle.fixed and not angle.offset else (Rotation(qubits, axis, angle),)
+    return (*rest, QuarterTurn(qubits, axis, turns)) if turns else rest
 
 
 @dataclass(slots=True, eq=False)
@@ -99,3 +122,13 @@ class Gate:
     index: int
     instruction: int
     noise: bool = False
+
+    @property
+    def clifford(self) -> bool:
+        """Whether each of its parts, if it has any, is Clifford."""
+        return all(isinstance(part, CliffordPart) for part in self.parts)
+
+    def with_parts(self, parts: tuple[Part, ...]) -> Gate:
+        """Replace what the gate does, and add any wires that the new parts need."""
+        qubits = dict.fromkeys((*self.qubits, *(q for part in parts for q in part.qubits)))
+        return Gate(self.name, tuple(qubits), parts, self.index, self.instruction, self.noise)

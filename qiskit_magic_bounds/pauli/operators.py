@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,9 +15,6 @@ from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, pack
 
 #: The most Pauli strings into which we expand a product of projectors.
 MAX_TERMS = 2**20
-_PROJECTORS = [
-    getattr(SparseObservable, n) for n in ["ZERO", "ONE", "PLUS", "MINUS", "LEFT", "RIGHT"]
-]
 
 
 def read_operator(operator: Any, role: str) -> tuple[PauliSum, int]:
@@ -53,7 +51,7 @@ def _as_sparse(operator: Any, role: str) -> SparsePauliOp:
     if isinstance(operator, SparsePauliOp):
         return operator
     if isinstance(operator, SparseObservable):
-        size = sum(2 ** int(np.isin(term.bit_terms, _PROJECTORS).sum()) for term in operator)
+        size = sum(2 ** len(re.sub("[XYZ]", "", term.bit_labels())) for term in operator)
         if size > MAX_TERMS:
             raise MagicBoundsError(
                 f"{role} expands into more than {MAX_TERMS} Pauli strings. Project on fewer qubits."

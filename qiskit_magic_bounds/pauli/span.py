@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from qiskit_magic_bounds.pauli.strings import PauliString, anticommute
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, anticommute, bits
 
 
 class Span:
@@ -49,8 +49,13 @@ class Span:
 
     def symplectic_basis(self) -> tuple[list[tuple[PauliString, PauliString]], list[PauliString]]:
         """Give anticommuting pairs that commute with each other, and a basis of the radical."""
-        pairs, radical = [], []
+        pairs: list[tuple[PauliString, PauliString]] = []
+        radical: list[PauliString] = []
         rest = list(self.basis)
+        if self._is_full():
+            radical += [(1 << j, 0) for j in bits(self._x & ~self._z)]
+            radical += [(0, 1 << j) for j in bits(self._z & ~self._x)]
+            return [((1 << j, 0), (0, 1 << j)) for j in bits(self._x & self._z)], radical
         while rest:
             a = rest.pop()
             b = next((string for string in reversed(rest) if anticommute(a, string)), None)
@@ -71,9 +76,15 @@ class Span:
         pairs, radical = self.symplectic_basis()
         return len(pairs), len(radical)
 
+    def _is_full(self) -> bool:
+        """Tell whether the span holds each X and each Z that occurs in one of its strings."""
+        return len(self.basis) == self._x.bit_count() + self._z.bit_count()
+
     def _reduce(self, string: PauliString) -> tuple[int, PauliString]:
         """Eliminate leading bits; give the first one that stays, or 0, and what is left."""
         x, z = string
+        if self._is_full() and not (x & ~self._x or z & ~self._z):
+            return 0, IDENTITY
         while True:
             pivot = x.bit_length() or -z.bit_length()
             row = self._echelon.get(pivot)

@@ -1,0 +1,79 @@
+"""Bounds as functions of the number of samples, which hold whatever the samples are."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from qiskit_magic_bounds.quantity import Quantity
+
+
+class PowerLaw(msgspec.Struct, frozen=True, tag="power_law"):
+    """The bound ``2**log2_scale / m**exponent + shift / √m``.
+
+    ``shift`` pays for a constant ``c`` taken out of the observable: its complexity is ``|c|/√m``.
+    """
+
+    log2_scale: float
+    exponent: float = 0.5
+    shift: float = 0.0
+
+    def at(self, num_samples: int) -> Quantity:
+        """Evaluate the bound."""
+        log2_samples = math.log2(num_samples)
+        log2 = self.log2_scale - self.exponent * log2_samples
+        if self.shift:
+            log2 = float(np.logaddexp2(log2, math.log2(self.shift) - log2_samples / 2))
+        return Quantity.upper_from_log2(log2)
+
+
+class Covering(msgspec.Struct, frozen=True, tag="covering"):
+    """The bound that follows from covering numbers ``N(ε)`` of functions of size at most ``norm``.
+
+    Each ``(count, scale)`` in ``terms`` adds to ``ln N(ε)``: for a ``"ball"``,
+    ``count·ln(1 + scale/ε)``; for a ``"grid"``, ``count·ln max(1, ⌈scale/ε⌉)``. The bound is
+    Dudley's integral, ``inf_a 4a + (12/√m) ∫_a^norm √ln(2N(ε) + 1) dε``, or for a grid Massart's
+    ``min_ε ε + norm·√(2 ln(2N(ε))/m)`` if that is smaller. Doubling ``N`` pays for the absolute
+    value in the complexity. ``shift`` is as in :class:`PowerLaw`.
+    """
+
+    shape: Literal["ball", "grid"]
+    terms: tuple[tuple[float, float], ...]
+    norm: float
+    shift: float = 0.0
+
+    def at(self, num_samples: int) -> Quantity:
+        """Evaluate the bound."""
+        floors, slopes = _lines(self)
+        rate = 2.0 ** (-math.log2(num_samples) / 2)
+        return Quantity.upper(float((floors + slopes * rate).min()) + self.shift * rate)
+
+
+Curve = PowerLaw | Covering
+
+# Radii as fractions of the norm, downwards. Any choice gives a bound; this one is within 0.5%.
+_RADII = 2.0 ** (-np.arange(40 * 96) / 96)
+
+
+@lru_cache(maxsize=64)
+def _lines(curve: Covering) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Write the bound as the least of many ``floor + slope/√m``."""
+    if not curve.norm:
+        return np.zeros(1), np.zeros(1)
+    radii = curve.norm * _RADII
+    entropy = np.zeros_like(radii)
+    for count, scale in curve.terms:
+        points = 1 + scale / radii if curve.shape == "ball" else np.ceil(scale / radii).clip(1)
+        entropy += count * np.log(points)
+    # The integrand falls as ε grows, so its value at the lower end of each piece is the larger.
+    pieces = np.sqrt(np.logaddexp(entropy + math.log(2), 0))[1:] * -np.diff(radii)
+    floors, slopes = 4 * radii, 12 * np.concatenate(([0.0], np.cumsum(pieces)))
+    if curve.shape == "grid":
+        floors = np.concatenate((floors, radii))
+        slopes = np.concatenate((slopes, curve.norm * np.sqrt(2 * (entropy + math.log(2)))))
+    return floors, slopes

@@ -1,0 +1,125 @@
+"""What each bound is asked about, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+from qiskit_magic_bounds.bounds.curves import Curve
+from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.lie.algebra import LieAlgebra
+from qiskit_magic_bounds.model.cones import string_cone
+from qiskit_magic_bounds.model.form import Form
+from qiskit_magic_bounds.model.frame import Step
+from qiskit_magic_bounds.model.observable import Observable, fix_idle
+from qiskit_magic_bounds.model.reader import Model
+from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.strings import PauliSum, support
+from qiskit_magic_bounds.quantity import Quantity
+
+_Fact = TypeVar("_Fact")
+
+
+class NotApplicableError(Exception):
+    """A theorem's assumptions fail. The message is the reason that the report gives."""
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The answer of one theorem. The report takes the least of ``value`` and the ``curves``.
+
+    Attributes:
+        curves: Bounds that hold for any samples, as functions of their number.
+        value: A bound for the data at hand.
+        failure: The probability that ``value`` is wrong, where it rests on random draws.
+        notes: Assumptions for the report to list.
+    """
+
+    curves: tuple[Curve, ...] = ()
+    value: Quantity | None = None
+    failure: float = 0.0
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model, its observable, and the checked options of ``analyze``.
+
+    Attributes:
+        model: The circuit, as read.
+        observable: The observable, on its wires.
+        algebra: The dynamical Lie algebra of the whole ansatz.
+        layer_norms: The supremum of each layer's norm over all weights, at ``p, q, unital``.
+        data: A row for each sample and a column for each input.
+        num_samples: The number of samples, which is the length of ``data`` if that is given.
+        ranges: ``(low, high)`` for the weights whose range is stated, by position.
+        p: The norm of each row of a transfer matrix.
+        q: The mean over its rows.
+        unital: Whether the identity's row and column are dropped.
+        mean_order: The order of the power mean of the layers' norms.
+        seed: The seed of all random draws.
+        work: The user's ``budget=``.
+    """
+
+    model: Model
+    observable: Observable
+    algebra: LieAlgebra
+    layer_norms: tuple[Quantity, ...]
+    data: Floats | None
+    num_samples: int | None
+    ranges: dict[int, tuple[float, float]]
+    p: float
+    q: float
+    unital: bool
+    mean_order: float
+    seed: int
+    work: float | None
+    _facts: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
+
+    def budget(self, default: float) -> Budget:
+        """Give one bound its own budget: the user's, or else ``default``."""
+        return Budget.from_option(self.work, default)
+
+    def fact(self, derive: Callable[[Problem], _Fact]) -> _Fact:
+        """Give ``derive(self)``, computed once for all the bounds that ask for it."""
+        if derive not in self._facts:
+            self._facts[derive] = derive(self)
+        return cast(_Fact, self._facts[derive])
+
+    @cached_property
+    def measured(self) -> PauliSum:
+        """The observable in the frame of the steps, with the state of idle qubits put in."""
+        form = self.model.form
+        terms = form.frame.pull_sum(self.observable.terms)
+        if not form.has_inputs:
+            return terms
+        used = support(axis for step in (*form.encoding, *form.ansatz) for axis in step.axes)
+        return fix_idle(terms, ~used)
+
+    @cached_property
+    def cone(self) -> tuple[list[Step], Span]:
+        """The steps of the ansatz that can affect ``measured``, and a span of all it can become."""
+        return string_cone(self.model.form.ansatz, self.measured)
+
+    def require_weights(self) -> None:
+        """Rule out a circuit with no trainable class."""
+        if not self.model.parameters.weights:
+            raise NotApplicableError("the circuit has no weights, so there is no class to bound")
+
+    def require_single_upload(self, form: Form | None = None) -> None:
+        """Rule out re-uploading, under which the model is not one channel applied to ``ρ(x)``."""
+        if step := (form or self.model.form).reupload:
+            how = "has a weight in its angle" if step.trainable else "cannot be moved before them"
+            raise NotApplicableError(
+                f"the circuit re-uploads its inputs among the weights: gate '{step.gate.name}' on "
+                f"qubits {list(step.gate.qubits)} depends on an input and {how}"
+            )
+
+    def require_data(self) -> Floats:
+        """Give the data, for a bound that needs it."""
+        if self.data is None or not self.model.form.has_inputs:
+            raise NotApplicableError("it needs a circuit with inputs, and data=")
+        return self.data

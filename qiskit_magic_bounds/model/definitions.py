@@ -1,0 +1,77 @@
+"""Circuits that are equal to Qiskit's other operations, and can be trusted to be."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from qiskit.circuit import Operation, QuantumCircuit
+from qiskit.circuit.library import StatePreparation, UnitaryGate
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Clifford, Operator, random_statevector, random_unitary
+from qiskit.synthesis import qs_decomposition
+from qiskit.transpiler.passes import HighLevelSynthesis
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+
+#: The widest gate that is read from its matrix, and the widest state that is read from a vector.
+MAX_MATRIX_QUBITS = 8
+MAX_STATE_QUBITS = 16
+
+
+def definition(operation: Operation) -> QuantumCircuit | None:
+    """Give the circuit that an operation stands for, or ``None`` if it is opaque."""
+    if isinstance(operation, UnitaryGate):
+        return _synthesise(operation.to_matrix(), operation.name)
+    if isinstance(operation, Clifford):
+        return operation.to_circuit()
+    if isinstance(operation, StatePreparation) and len(operation.params) > 2**MAX_STATE_QUBITS:
+        raise MagicBoundsError(
+            f"'{operation.name}' prepares a state of more than {MAX_STATE_QUBITS} qubits from its "
+            "amplitudes. Remove it and pass inputs=(): the bounds then hold for any state."
+        )
+    try:
+        circuit = getattr(operation, "definition", None)
+        if circuit is not None:
+            return circuit
+        circuit = QuantumCircuit(operation.num_qubits, operation.num_clbits)
+        circuit.append(operation, circuit.qubits, circuit.clbits)
+        lowered = HighLevelSynthesis(qubits_initially_zero=False)(circuit)
+        if [instruction.name for instruction in lowered.data] != [operation.name]:
+            return lowered
+        matrix = operation.to_matrix()
+    except (QiskitError, AttributeError, TypeError):
+        return None
+    return _synthesise(matrix, operation.name)
+
+
+def _synthesise(matrix: NDArray[np.complex128], name: str) -> QuantumCircuit:
+    width = len(matrix).bit_length() - 1
+    if width > MAX_MATRIX_QUBITS:
+        raise MagicBoundsError(
+            f"Gate '{name}' is a matrix on {width} qubits, and the limit is {MAX_MATRIX_QUBITS}. "
+            "Write it with smaller gates."
+        )
+    if not Operator(matrix).is_unitary():
+        raise MagicBoundsError(f"The matrix of gate '{name}' is not unitary. Pass one that is.")
+    left, _, right = np.linalg.svd(matrix)
+    unitary = left @ right  # Qiskit accepts matrices that are unitary to 1e-8 only
+    try:
+        circuit = Clifford.from_matrix(unitary).to_circuit()
+        if _equal(circuit, unitary):
+            return circuit
+    except QiskitError:
+        pass
+    circuit = UnitaryGate(unitary).definition
+    if _equal(circuit, unitary):
+        return circuit
+    # Qiskit rounds a matrix to any special one within about 1e-5, which can shrink its algebra.
+    # Two generic factors are far from all special matrices.
+    factor = random_unitary(2**width, seed=0).data
+    return qs_decomposition(factor).compose(qs_decomposition(unitary @ factor.conj().T))
+
+
+def _equal(circuit: QuantumCircuit, unitary: NDArray[np.complex128]) -> bool:
+    """Compare the two on a generic state, up to a phase."""
+    state = random_statevector(len(unitary), seed=0)
+    expected, actual = unitary @ state.data, state.evolve(circuit).data
+    return bool(np.linalg.norm(actual - np.vdot(expected, actual) * expected) < 1e-11)

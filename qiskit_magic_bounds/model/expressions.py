@@ -1,0 +1,105 @@
+"""Qiskit's parameter expressions, read as angles."""
+
+from __future__ import annotations
+
+import cmath
+from typing import Any
+
+from qiskit.circuit import Parameter, ParameterExpression
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.parameters import Parameters
+
+_EXPRESSION_ERRORS = (TypeError, ValueError, RuntimeError, ArithmeticError)
+
+
+class AngleReader:
+    """Reads the parameters of the gates of one circuit."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._weights = {weight.name: j for j, weight in enumerate(parameters.weights)}
+        self._inputs = {input_.name: j for j, input_ in enumerate(parameters.inputs)}
+
+    def __call__(self, value: Any, gate: str) -> Angle:
+        """Read ``value``, which is a parameter of the gate called ``gate``."""
+        if isinstance(value, Parameter):
+            name = value.name
+            if name in self._weights:
+                return Angle(0.0, ((self._weights[name], 1.0),))
+        if not isinstance(value, ParameterExpression) or not (symbols := value.parameters):
+            return Angle(_real(value, gate))
+        inputs = tuple(sorted(self._inputs[s.name] for s in symbols if s.name in self._inputs))
+        if len(inputs) == len(symbols):
+            return Angle(0.0, rest=value, inputs=inputs)
+        if unknown := [s.name for s in symbols if not self._knows(s.name)]:
+            raise MagicBoundsError(
+                f"Gate '{gate}' uses the parameter '{unknown[0]}', which the circuit does not "
+                "list. Pass it to the gate's constructor, or call circuit.decompose() first."
+            )
+        weights = sorted((s for s in symbols if s.name in self._weights), key=lambda s: s.name)
+        slopes = _slopes(value, weights)
+        pairs = tuple((self._weights[w.name], _real(s, gate)) for w, s in slopes.items() if s)
+        if len(slopes) == len(symbols):
+            return Angle(_real(value.bind_all(dict.fromkeys(slopes, 0.0)), gate), pairs)
+        nonlinear = [weight for weight in weights if weight not in slopes]
+        return Angle(
+            0.0,
+            pairs,
+            rest=value.bind(dict.fromkeys(slopes, 0.0)) if slopes else value,
+            inputs=inputs,
+            nonlinear=tuple(self._weights[weight.name] for weight in nonlinear),
+            separable=all(
+                _constant(derivative(derivative(value, weight), symbol)) == 0
+                for weight in nonlinear
+                for symbol in symbols
+                if symbol.name in self._inputs
+            ),
+        )
+
+    def _knows(self, name: str) -> bool:
+        return name in self._weights or name in self._inputs
+
+
+def derivative(expression: Any, parameter: Parameter) -> Any:
+    """Differentiate an expression or a number; give ``None`` for ``None`` or where Qiskit fails."""
+    if not isinstance(expression, ParameterExpression):
+        return None if expression is None else 0.0
+    try:
+        return expression.gradient(parameter)
+    except _EXPRESSION_ERRORS:
+        return None
+
+
+def _constant(value: Any) -> complex | None:
+    try:
+        return complex(value)
+    except _EXPRESSION_ERRORS:
+        return None
+
+
+def _real(value: Any, gate: str) -> float:
+    number = _constant(value)
+    if number is None or number.imag or not cmath.isfinite(number):
+        raise MagicBoundsError(
+            f"Gate '{gate}' has {value} in its angle. Give it a real, finite angle."
+        )
+    return number.real
+
+
+def _slopes(expression: ParameterExpression, weights: list[Parameter]) -> dict[Parameter, complex]:
+    """Find the weights in which the expression is affine."""
+    found = {weight: _constant(derivative(expression, weight)) for weight in weights}
+    slopes = {weight: slope for weight, slope in found.items() if slope is not None}
+    # A constant derivative is not enough: arctan(tan(w)) has one, between its jumps.
+    base = dict.fromkeys(expression.parameters, 0.37) | dict.fromkeys(slopes, 0.0)
+    try:
+        origin = complex(expression.bind_all(base))
+        for weight, slope in slopes.items():
+            for step in (-1000.3, 1000.7):
+                moved = complex(expression.bind_all(base | {weight: step}))
+                if not cmath.isclose(moved, origin + slope * step, abs_tol=1e-9):
+                    return {}
+    except _EXPRESSION_ERRORS:
+        return {}
+    return slopes

@@ -1,0 +1,114 @@
+"""Which parameters of a circuit are inputs and which are weights."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from qiskit.circuit import Parameter, ParameterVectorElement
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+
+# An element of a vector, as Qiskit names it and as OpenQASM 3 renames it.
+_ELEMENT = re.compile(r"(.+)\[(\d+)\]|_(.+)_(\d+)_")
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """The parameters of a circuit, split into inputs and weights.
+
+    Attributes:
+        inputs: The inputs that occur in the circuit, in the order of the data's columns.
+        weights: All other parameters, in the order of ``circuit.parameters``.
+        columns: For each width that the data may have, the column of each input. There can be two
+            widths, because transpiling may delete some of a vector's elements.
+        ambiguous: Whether no input was named or found, although some may be among the weights.
+    """
+
+    inputs: tuple[Parameter, ...]
+    weights: tuple[Parameter, ...]
+    columns: dict[int, tuple[int, ...]]
+    ambiguous: bool
+
+
+def split_parameters(parameters: Sequence[Parameter], inputs: Any) -> Parameters:
+    """Split ``circuit.parameters`` by the user's ``inputs=``, or by the default names."""
+    by_name = {parameter.name: parameter for parameter in parameters}
+    if inputs is None:
+        names = _elements("x", by_name)
+        found = [by_name[name] for name in names]
+        columns = {len(names): tuple(range(len(names)))}
+        if found and all(isinstance(element, ParameterVectorElement) for element in found):
+            width = max(len(found[0].vector), found[-1].index + 1)
+            columns.setdefault(width, tuple(element.index for element in found))
+    else:
+        listed = _listed_names(inputs, by_name)
+        names = [name for name in listed if name in by_name]
+        columns = {len(listed): tuple(j for j, name in enumerate(listed) if name in by_name)}
+    chosen = tuple(by_name.pop(name) for name in names)
+    ambiguous = inputs is None and not chosen and len({element_of(n)[0] for n in by_name}) > 1
+    return Parameters(chosen, tuple(by_name.values()), columns, ambiguous)
+
+
+def element_of(name: str) -> tuple[str, int]:
+    """Give the name of a parameter's vector and its index there, or its own name and -1."""
+    match = _ELEMENT.fullmatch(name)
+    return (match[1] or match[3], int(match[2] or match[4])) if match else (name, -1)
+
+
+def describe(names: Iterable[str]) -> str:
+    """List names briefly, with each vector as one entry.
+
+    >>> describe(["a", "θ[0]", "θ[1]", "θ[2]"])
+    'a, θ[0] … θ[2]'
+    """
+    vectors: dict[str, list[tuple[int, str]]] = {}
+    for name in names:
+        vector, index = element_of(name)
+        vectors.setdefault(vector, []).append((index, name))
+    entries = []
+    for members in vectors.values():
+        members.sort()
+        unbroken = len(members) > 2 and members[-1][0] - members[0][0] == len(members) - 1
+        entries += [f"{members[0][1]} … {members[-1][1]}"] if unbroken else [n for _, n in members]
+    more = f" and {len(entries) - 8} more" if len(entries) > 8 else ""
+    return ", ".join(entries[:8]) + more or "none"
+
+
+def _elements(vector: str, names: Iterable[str]) -> list[str]:
+    members = [name for name in names if vector in name and element_of(name)[0] == vector]
+    return sorted(members, key=element_of)
+
+
+def _listed_names(inputs: Any, by_name: dict[str, Parameter]) -> list[str]:
+    """Name the inputs in order. Only elements of a vector that is in use may be absent."""
+    if isinstance(inputs, set | frozenset) and len(inputs) > 1:
+        raise MagicBoundsError("inputs= is a set, which has no order. Pass a list.")
+    single = isinstance(inputs, str) or not hasattr(inputs, "__len__")
+    listed: list[str] = []
+    known = {element_of(name): name for name in by_name}
+    vectors = {vector for vector, index in known if index >= 0}
+    for item in [inputs] if single else inputs:
+        name = item if isinstance(item, str) else getattr(item, "name", None)
+        if not isinstance(name, str):
+            raise MagicBoundsError(
+                f"inputs= holds {item!r}. Pass parameters, a ParameterVector or their names."
+            )
+        if name in by_name:
+            listed.append(name)
+        elif element_of(name) in known:
+            listed.append(known[element_of(name)])
+        elif name in vectors:
+            listed += _elements(name, by_name)
+        elif isinstance(item, ParameterVectorElement) and item.vector.name in vectors:
+            listed.append(name)
+        else:
+            raise MagicBoundsError(
+                f"inputs= names '{name}', which is not a parameter of the circuit. "
+                f"Choose among: {describe(by_name)}."
+            )
+    if len(set(listed)) < len(listed):
+        raise MagicBoundsError("inputs= names a parameter twice. List each input once.")
+    return listed

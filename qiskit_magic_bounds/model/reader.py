@@ -1,0 +1,114 @@
+"""The one reader of circuits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from qiskit.circuit import QuantumCircuit
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.flatten import Noise, flatten
+from qiskit_magic_bounds.model.form import Form, normal_form
+from qiskit_magic_bounds.model.generators import generator_sequence
+from qiskit_magic_bounds.model.layers import LAYER_MODES, Layer, cut_layers
+from qiskit_magic_bounds.model.merge import Merged, merge_fixed
+from qiskit_magic_bounds.model.parameters import Parameters, describe, split_parameters
+from qiskit_magic_bounds.model.parts import Gate
+from qiskit_magic_bounds.pauli.generators import GeneratorSequence
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What is known about a circuit. Each view of it is computed on first use.
+
+    Attributes:
+        num_qubits: The width.
+        parameters: The inputs and the weights.
+        gates: The flattened circuit as written, with its noise.
+        layer_mode: ``"auto"``, ``"dag"`` or ``"barriers"``.
+        noise: The noise model, as read.
+    """
+
+    num_qubits: int
+    parameters: Parameters
+    gates: list[Gate]
+    layer_mode: str
+    noise: Noise | None
+
+    @cached_property
+    def form(self) -> Form:
+        """The normal form, with fixed rotations merged as far as they go."""
+        return self._normal_form(self._merged.gates)
+
+    @cached_property
+    def layered_form(self) -> Form:
+        """The normal form from which the layers are cut.
+
+        It keeps the gates as written, except that ``"auto"`` layers see through each run of fixed
+        gates whose product is Clifford.
+        """
+        gates = self.gates
+        if self.layer_mode == "auto":
+            blended = self._merged.blended
+            merged = merge_fixed(gates, self.num_qubits, blended) if blended else self._merged
+            gates = merged.gates
+        return self.form if gates is self._merged.gates else self._normal_form(gates)
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The layers of ``layered_form.body``."""
+        return cut_layers(self.layered_form.body, self.num_qubits, self.layer_mode)
+
+    @cached_property
+    def generators(self) -> GeneratorSequence:
+        """The dressed generators of the ansatz, without the noise of a noise model."""
+        clean = [gate for gate in self.gates if not gate.noise]
+        if len(clean) == len(self.gates):
+            form = self.form
+        else:
+            form = self._normal_form(merge_fixed(clean, self.num_qubits).gates)
+        layer_of = {gate.index: j for j, layer in enumerate(self.layers) for gate in layer}
+        return generator_sequence(form.ansatz, layer_of)
+
+    @cached_property
+    def _merged(self) -> Merged:
+        return merge_fixed(self.gates, self.num_qubits)
+
+    def _normal_form(self, gates: list[Gate]) -> Form:
+        return normal_form(gates, self.num_qubits, bool(self.parameters.inputs))
+
+
+def read_circuit(
+    circuit: QuantumCircuit, *, inputs: Any = None, layers: str = "auto", noise_model: Any = None
+) -> Model:
+    """Read a circuit, without changing it.
+
+    Args:
+        circuit: The circuit.
+        inputs: Its inputs, as parameters, a vector or names; by default those named ``x``.
+        layers: How to cut the ansatz into layers.
+        noise_model: An Aer ``NoiseModel``.
+    """
+    if not isinstance(circuit, QuantumCircuit):
+        raise MagicBoundsError(
+            f"Expected a QuantumCircuit, but got a {type(circuit).__name__}. Pass one circuit; "
+            "sweep() takes many, and ml.check_qnn() takes a network."
+        )
+    if not isinstance(layers, str) or layers not in LAYER_MODES:
+        raise MagicBoundsError(f"layers={layers!r} is unknown. Pass 'auto', 'dag' or 'barriers'.")
+    parameters = split_parameters(circuit.parameters, inputs)
+    if parameters.inputs and not parameters.weights:
+        raise MagicBoundsError(
+            f"The circuit has inputs ({describe(p.name for p in parameters.inputs)}) and no "
+            "weights. If it is a trained model, pass the circuit with its weights unassigned and "
+            "their values in weights=. To analyse a feature map itself, pass inputs=()."
+        )
+    noise = None
+    if noise_model is not None:
+        from qiskit_magic_bounds.model.noise import read_noise
+
+        noise = read_noise(noise_model)
+    gates = flatten(circuit, parameters, noise)
+    return Model(circuit.num_qubits, parameters, gates, layers, noise)

@@ -1,0 +1,128 @@
+"""The numbers that users give for inputs and weights: data, trained values and ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from qiskit.circuit import ParameterVector
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.parameters import Parameters, describe, element_of
+
+Floats = NDArray[np.float64]
+
+
+def real_array(values: Any, option: str) -> Floats:
+    """Copy ``values`` into an array of finite floats, or refuse them in the name of ``option``."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it holds complex numbers")
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise MagicBoundsError(
+            f"{option} is not an array of real numbers ({error}). Pass numbers, in rows of one "
+            "length."
+        ) from None
+    if not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise MagicBoundsError(
+            f"{option} holds NaN or infinity{f' at index {where}' if where else ''}. "
+            "Remove or replace that value."
+        )
+    return array
+
+
+def read_data(data: Any, parameters: Parameters) -> Floats:
+    """Give the data with a row for each sample and a column for each of ``parameters.inputs``."""
+    array = real_array(data, "data")
+    if array.ndim == 0 or not len(array):
+        raise MagicBoundsError("data has no samples. Pass an array with a row for each sample.")
+    if array.ndim == 1 and 1 in parameters.columns:
+        array = array[:, None]
+    if array.ndim != 2 or array.shape[1] not in parameters.columns:
+        names = describe(parameter.name for parameter in parameters.inputs)
+        fix = (
+            "Pass a row for each sample and a column for each input."
+            if parameters.inputs
+            else "Name the inputs with inputs=, or pass num_samples= instead of data."
+        )
+        raise MagicBoundsError(
+            f"data has shape {array.shape}, but the circuit has {len(parameters.inputs)} inputs "
+            f"({names}). {fix}"
+        )
+    return np.ascontiguousarray(array[:, list(parameters.columns[array.shape[1]])])
+
+
+def read_weights(weights: Any, parameters: Parameters) -> Floats:
+    """Give the value of each of ``parameters.weights``, from a mapping or a sequence."""
+    names = [parameter.name for parameter in parameters.weights]
+    if isinstance(weights, Mapping):
+        given = _by_name(weights, parameters, "weights")
+        if missing := [name for name in names if name not in given]:
+            raise MagicBoundsError(
+                f"weights= has no value for {describe(missing)}. Give one for every weight."
+            )
+        weights = [given[name] for name in names]
+    array = real_array(weights, "weights")
+    if array.shape != (len(names),):
+        raise MagicBoundsError(
+            f"weights has shape {array.shape}, but the circuit has {len(names)} weights "
+            f"({describe(names)}). Pass one number for each, or a mapping."
+        )
+    return array
+
+
+def read_ranges(weight_range: Any, parameters: Parameters) -> dict[int, tuple[float, float]]:
+    """Give ``(low, high)`` by position, for the weights that ``weight_range`` limits."""
+    if weight_range is None:
+        return {}
+    if not isinstance(weight_range, Mapping):
+        return dict.fromkeys(range(len(parameters.weights)), _interval(weight_range))
+    given = _by_name(weight_range, parameters, "weight_range")
+    return {
+        position: _interval(given[parameter.name])
+        for position, parameter in enumerate(parameters.weights)
+        if parameter.name in given
+    }
+
+
+def _interval(pair: Any) -> tuple[float, float]:
+    array = real_array(pair, "weight_range")
+    if array.shape != (2,) or array[0] > array[1]:
+        raise MagicBoundsError(
+            f"weight_range holds {pair!r}. Pass (low, high) with low ≤ high, or a mapping from "
+            "weights to such pairs."
+        )
+    return float(array[0]), float(array[1])
+
+
+def _by_name(mapping: Mapping[Any, Any], parameters: Parameters, option: str) -> dict[str, Any]:
+    """Key a mapping by name. Transpiling can delete a weight, so absent parameters are let be."""
+    weights = {parameter.name for parameter in parameters.weights}
+    vectors = {element_of(name)[0] for name in weights}
+    inputs = {parameter.name for parameter in parameters.inputs}
+    named: dict[str, Any] = {}
+    for key, value in mapping.items():
+        if isinstance(key, ParameterVector):
+            array = real_array(value, option)
+            if option == "weight_range" and array.ndim == 1:
+                array = np.tile(array, (len(key), 1))
+            if array.shape[:1] != (len(key),):
+                raise MagicBoundsError(
+                    f"{option}= needs {len(key)} values for the vector '{key.name}'. Give one for "
+                    "each element."
+                )
+            named.update(zip((element.name for element in key), array, strict=True))
+            continue
+        name = getattr(key, "name", key)
+        absent = key is not name or (isinstance(name, str) and element_of(name)[0] in vectors)
+        if name in inputs or not (name in weights or absent):
+            raise MagicBoundsError(
+                f"{option}= names {name!r}, which is not a weight. Choose among: "
+                f"{describe(parameter.name for parameter in parameters.weights)}."
+            )
+        named[name] = value
+    return named
