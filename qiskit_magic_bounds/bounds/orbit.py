@@ -1,0 +1,66 @@
+"""The ``orbit`` bound: Cauchy-Schwarz over the strings that the observable can become.
+
+The proofs are in ``docs/orbit.md``.
+"""
+
+from __future__ import annotations
+
+import math
+
+from qiskit_magic_bounds.bounds.curves import PowerLaw
+from qiskit_magic_bounds.bounds.orbit_strings import capacity
+from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
+from qiskit_magic_bounds.budget import PYTHON_STEP
+from qiskit_magic_bounds.model.cones import string_cone
+from qiskit_magic_bounds.model.frame import Step
+from qiskit_magic_bounds.model.parts import Channel
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
+
+_WORK = 2e8
+_MOST_STRINGS = 2048
+
+
+def orbit(problem: Problem) -> Bound:
+    """Bound the complexity by ``‖α‖₂·√(Σᵢ Σ_{P∈V} ⟨P⟩ᵢ²)/m``, plus ``|c|/√m`` for a term ``c·I``."""
+    problem.require_weights()
+    problem.require_single_upload()
+    if step := damping_step(problem):
+        raise NotApplicableError(
+            f"'{step.gate.name}' on qubits {list(step.gate.qubits)} applies a channel that is not "
+            "unital, which can lengthen the observable's vector of Pauli coefficients"
+        )
+    shift = abs(problem.measured.get(IDENTITY, 0.0))
+    return Bound(curves=(PowerLaw(_log2_scale(problem), shift=shift),))
+
+
+def damping_step(problem: Problem) -> Step | None:
+    """Find a channel that can affect the observable and is not unital."""
+    steps = problem.cone[0]
+    return next((s for s in steps if isinstance(s.part, Channel) and not s.part.unital), None)
+
+
+def traceless(terms: PauliSum) -> PauliSum:
+    """Drop the identity term."""
+    return {string: value for string, value in terms.items() if string != IDENTITY}
+
+
+def _log2_scale(problem: Problem) -> float:
+    """Bound ``R·√m`` for the traceless part: as a whole, or term by term if that is less."""
+    terms = traceless(problem.measured)
+    if not terms:
+        return -math.inf
+    steps, span = problem.cone
+    passes = problem.budget(_WORK).left / (4 * PYTHON_STEP * (len(steps) + 1))
+    count = capacity(steps, terms, span, min(_MOST_STRINGS, passes))
+    whole = math.log2(math.hypot(*terms.values())) + math.log2(count) / 2
+    if not 1 < len(terms) <= passes:
+        return whole
+    share = 0.0  # the sum over the terms, as a fraction of the bound on the whole
+    for string, value in terms.items():
+        own, own_span = string_cone(steps, [string])
+        limit = min(_MOST_STRINGS, passes * (len(steps) + 1) / (len(own) + 1) / len(terms))
+        count = capacity(own, [string], own_span, limit)
+        share += 2.0 ** min(0.0, math.log2(abs(value)) + math.log2(count) / 2 - whole)
+        if share >= 1:
+            return whole
+    return whole + math.log2(max(share, 2.0**-1000))
