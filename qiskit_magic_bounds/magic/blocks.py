@@ -1,0 +1,236 @@
+"""Circuits cut into the tensor factors that they have up to Clifford gates.
+
+Clifford gates on either side change no norm (Bu et al., Lemma 10). So steps are moved in front of
+them, and sets of steps whose strings commute and are independent go to separate qubits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from qiskit_magic_bounds.model.frame import Frame
+from qiskit_magic_bounds.model.parts import (
+    Channel,
+    CliffordGate,
+    Evolution,
+    Gate,
+    Part,
+    QuarterTurn,
+    Rotation,
+)
+from qiskit_magic_bounds.pauli.commutation import anticommutation
+from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.strings import (
+    IDENTITY,
+    PauliString,
+    bits,
+    multiply,
+    restrict,
+    support,
+)
+
+CLIFFORD_KINDS = (CliffordGate, QuarterTurn)
+
+
+class Op(NamedTuple):
+    """A step on the qubits of a block.
+
+    Attributes:
+        slot: Its position among the parts that are not Clifford.
+        part: The part. Blocks are shared by circuits that differ in their angles.
+        axes: Its strings, as in :class:`~.frame.Step`.
+        signs: Their signs.
+    """
+
+    slot: int
+    part: Part
+    axes: tuple[PauliString, ...]
+    signs: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Steps that do not fall apart, and a ``basis`` of the span of their strings."""
+
+    steps: list[Op]
+    basis: list[PauliString]
+
+    @property
+    def rank(self) -> int:
+        """The dimension of the span, which limits a row to ``2**rank`` entries."""
+        return len(self.basis)
+
+    @cached_property
+    def unitary(self) -> bool:
+        """Whether the block holds no channel."""
+        return not any(isinstance(step.part, Channel) for step in self.steps)
+
+    @cached_property
+    def width(self) -> int:
+        """The fewest qubits that hold the block."""
+        return len(self._qubits)
+
+    @cached_property
+    def ops(self) -> list[Op]:
+        """The steps, moved by one Clifford gate to ``width`` qubits."""
+        moved = []
+        for slot, part, axes, signs in self.steps:
+            local, flips = zip(*map(self.localise, axes), strict=True)
+            moved.append(Op(slot, part, local, tuple(map(int.__mul__, signs, flips))))
+        return moved
+
+    def localise(self, string: PauliString) -> tuple[PauliString, int]:
+        """Give a string of the span on the block's own qubits, with a sign."""
+        mask = self._coordinates.add(string)
+        x = z = power = 0
+        product = IDENTITY
+        for position in bits(mask):
+            outer, (local_x, local_z) = self._generators[position]
+            product, phase = multiply(product, outer)
+            x, z, power = x | local_x, z | local_z, power + phase
+        return (x, z), 1 - ((power + (x & z).bit_count()) & 2)
+
+    @cached_property
+    def _qubits(self) -> list[tuple[PauliString | None, PauliString]]:
+        pairs, radical = Span(self.basis).symplectic_basis()
+        return [*pairs, *((None, string) for string in radical)]
+
+    @cached_property
+    def _generators(self) -> list[tuple[PauliString, PauliString]]:
+        qubits = list(enumerate(self._qubits))
+        return [(x, (1 << j, 0)) for j, (x, _) in qubits if x] + [
+            (z, (0, 1 << j)) for j, (_, z) in qubits
+        ]
+
+    @cached_property
+    def _coordinates(self) -> _Coordinates:
+        return _Coordinates([outer for outer, _ in self._generators])
+
+
+class _Coordinates:
+    """Writes strings as products of the strings of a basis."""
+
+    def __init__(self, basis: Sequence[PauliString]) -> None:
+        self._shift = support(basis).bit_length()
+        self._rows: dict[int, tuple[int, int]] = {}
+        for string in basis:
+            self.add(string)
+
+    def add(self, string: PauliString) -> int:
+        """Give the mask of the string's factors; one outside the span joins the basis."""
+        vector, mask = string[0] << self._shift | string[1], 0
+        while row := self._rows.get(vector.bit_length()):
+            vector, mask = vector ^ row[0], mask ^ row[1]
+        if not vector:
+            return mask
+        new = 1 << len(self._rows)
+        self._rows[vector.bit_length()] = vector, mask | new
+        return new
+
+
+class _Partition:
+    """Disjoint sets of bit positions."""
+
+    def __init__(self, masks: Iterable[int]) -> None:
+        self._parent: dict[int, int] = {}
+        self._members: dict[int, int] = {}
+        for mask in masks:
+            self.join(mask)
+
+    def root(self, position: int) -> int:
+        while (above := self._parent.get(position, position)) != position:
+            self._parent[position] = position = self._parent.get(above, above)
+        return position
+
+    def join(self, mask: int) -> None:
+        first = self.root(mask.bit_length() - 1)
+        members = self._members.get(first, 1 << first)
+        while rest := mask & ~members:
+            other = self.root(rest.bit_length() - 1)
+            members |= self._members.pop(other, 1 << other)
+            self._parent[other] = first
+        self._members[first] = members
+
+
+def dress(parts: Sequence[Part]) -> list[Op]:
+    """Move the parts that are not Clifford in front of those that are."""
+    width = 1 + max((max(part.qubits) for part in parts), default=0)
+    steps = Frame(width).dress([Gate("", (), tuple(parts), 0, 0)])
+    return [Op(slot, step.part, step.axes, step.signs) for slot, step in enumerate(steps)]
+
+
+def split(steps: list[Op]) -> list[Block]:
+    """Cut steps into blocks that one Clifford gate moves to separate qubits."""
+    if len(steps) < 2:
+        return [Block(steps, Span(step.axes).basis) for step in steps]
+    basis = Span(axis for step in steps for axis in step.axes).basis
+    sets = _Partition(mask | 1 << j for j, mask in enumerate(anticommutation(basis, basis)))
+    if len(set(map(sets.root, range(len(basis))))) == 1:
+        return [Block(steps, basis)]
+    coordinates = _Coordinates(basis)
+    homes = []
+    for step in steps:
+        mask = 0
+        for axis in step.axes:
+            mask |= coordinates.add(axis)
+        sets.join(mask)
+        homes.append(mask.bit_length() - 1)
+    blocks = {root: Block([], []) for root in map(sets.root, homes)}
+    for step, home in zip(steps, homes, strict=True):
+        blocks[sets.root(home)].steps.append(step)
+    for position, string in enumerate(basis):
+        blocks[sets.root(position)].basis.append(string)
+    return list(blocks.values())
+
+
+def strip(parts: Sequence[Part], *, pauli_noise: bool = False) -> list[Part]:
+    """Drop the Clifford parts at both ends, and on request the Pauli channels among them."""
+    kept = list(parts)
+    for _ in range(2):
+        live: set[int] = set()
+        parts, kept = kept, []
+        for part in reversed(parts):
+            if (
+                type(part) in CLIFFORD_KINDS
+                or (pauli_noise and isinstance(part, Channel) and part.pauli)
+            ) and live.isdisjoint(part.qubits):
+                continue
+            live.update(part.qubits)
+            kept.append(part)
+    return kept
+
+
+def by_wires(parts: Sequence[Part]) -> Iterable[list[Part]]:
+    """Group the parts that wires connect."""
+    joins = {part.qubits for part in parts if len(part.qubits) > 1}
+    sets = _Partition(sum(1 << wire for wire in qubits) for qubits in joins)
+    home = {wire: sets.root(wire) for qubits in joins for wire in qubits}
+    groups: dict[int, list[Part]] = {}
+    for part in parts:
+        wire = part.qubits[0]
+        groups.setdefault(home.get(wire, wire), []).append(part)
+    return groups.values()
+
+
+def structure(parts: Sequence[Part]) -> Hashable:
+    """Describe parts without their angles and their place, so that equal blocks are cut once."""
+    low = min([part.qubits[0] for part in parts])
+    key: list[Hashable] = []
+    for part in parts:
+        qubits = part.qubits
+        if isinstance(part, Rotation | QuarterTurn):
+            x, z = part.axis
+            shift = qubits[0]
+            axis = (x >> shift, z >> shift) if len(qubits) == 1 else restrict(part.axis, qubits)
+            what: Hashable = axis if isinstance(part, Rotation) else (axis, part.turns)
+        elif isinstance(part, CliffordGate):
+            what = part.action.name
+        elif isinstance(part, Evolution):
+            what = frozenset(restrict(string, qubits) for string in part.terms)
+        else:
+            what = id(part.matrix if isinstance(part, Channel) else part)
+        key += what, qubits[0] - low if len(qubits) == 1 else tuple([q - low for q in qubits])
+    return tuple(key)

@@ -1,0 +1,76 @@
+"""The (p, q) norm of each layer of an ansatz."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.magic.meter import Meter, parts_of, require_unital
+from qiskit_magic_bounds.magic.norms import Orders
+from qiskit_magic_bounds.model.reader import Model
+from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.quantity import Quantity
+
+#: The default budget for all layers together.
+LAYER_WORK = 2e9
+
+
+def check_orders(p: Any, q: Any) -> tuple[float, float]:
+    """Give ``p`` and ``q`` as floats, or refuse them."""
+    for name, order in (("p", p), ("q", q)):
+        if isinstance(order, bool) or not isinstance(order, numbers.Real) or not float(order) > 0:
+            raise MagicBoundsError(
+                f"{name}={order!r} is not the order of a norm. Pass a number above 0, or math.inf."
+            )
+    return float(p), float(q)
+
+
+class LayerNorms:
+    """The layers of a model, cut into blocks once and then measured at any weights.
+
+    The arguments are those of :func:`layer_norms`.
+    """
+
+    def __init__(
+        self, model: Model, p: float, q: float, *, unital: bool = False, budget: float | None = None
+    ) -> None:
+        self._orders = Orders(*check_orders(p, q), bool(unital))
+        gates = model.layered_form.body
+        if unital:
+            require_unital(gates)
+        self._parameters, self._rank = model.parameters, 2 * model.num_qubits
+        self._meter = Meter(gates, Budget.from_option(budget, LAYER_WORK).left)
+        self._cuts = [self._meter.cut(parts_of(layer)) for layer in model.layers]
+
+    def __call__(self, weights: Floats | None = None) -> tuple[Quantity, ...]:
+        """Give each layer's norm at ``weights``, or a bound on its supremum."""
+        self._meter.assign(self._parameters, weights)
+        norms = self._meter.norms(self._cuts, self._orders, self._rank)
+        return tuple(norm.quantity() for norm in norms)
+
+
+def layer_norms(
+    model: Model,
+    p: float,
+    q: float,
+    *,
+    unital: bool = False,
+    weights: Floats | None = None,
+    budget: float | None = None,
+) -> tuple[Quantity, ...]:
+    """Give the norm of each of ``model.layers``.
+
+    A norm is exact if all angles in the layer are known and the budget suffices. Otherwise it is
+    a proved upper bound on the supremum over the free angles.
+
+    Args:
+        model: The circuit, as read.
+        p: The norm of each row of a transfer matrix.
+        q: The order of the mean over its rows.
+        unital: Whether to drop the identity's row and column. Layers must then be unital.
+        weights: A value for each of ``model.parameters.weights``. Inputs stay free.
+        budget: The work allowed for blocks of more than two qubits.
+    """
+    return LayerNorms(model, p, q, unital=unital, budget=budget)(weights)

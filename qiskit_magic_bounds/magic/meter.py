@@ -1,0 +1,220 @@
+"""The norm of any sequence of parts: a gate, a layer or a whole circuit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import Budget, OverBudgetError
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.magic import transfer
+from qiskit_magic_bounds.magic.blocks import (
+    CLIFFORD_KINDS,
+    Block,
+    by_wires,
+    dress,
+    split,
+    strip,
+    structure,
+)
+from qiskit_magic_bounds.magic.norms import (
+    Norm,
+    Orders,
+    cap,
+    from_rows,
+    row_norms,
+    tensor,
+    without_identity,
+)
+from qiskit_magic_bounds.magic.rows import SUPPORT_WIDTH, Angles, bounded_rows, exact_rows
+from qiskit_magic_bounds.model.parameters import Parameters
+from qiskit_magic_bounds.model.parts import Channel, Gate, Part, Rotation
+from qiskit_magic_bounds.model.values import Floats
+
+#: A block, the parts from which it was cut, and the part behind each of its steps.
+Piece = tuple[Block, list[Part], list[Part]]
+
+# Blocks this narrow take a constant time for each step, so they need no budget.
+_NARROW = 2
+# The share of the budget that may go into tightening what stays an upper bound anyway.
+_TIGHTENING = 1 / 16
+
+
+def parts_of(gates: Iterable[Gate]) -> list[Part]:
+    """List what the gates do, in order."""
+    return [part for gate in gates for part in gate.parts]
+
+
+def require_unital(gates: Iterable[Gate]) -> None:
+    """Refuse gates that hold a channel that is not unital."""
+    for gate in gates:
+        for part in gate.parts:
+            if isinstance(part, Channel) and not part.unital:
+                what = f"The noise on '{gate.name}'" if gate.noise else f"'{gate.name}'"
+                raise MagicBoundsError(
+                    f"{what} on qubits {list(gate.qubits)} is not unital: it does not keep the "
+                    "identity, so it has no unital norm. Pass unital=False."
+                )
+
+
+class Meter:
+    """Measures parts of one circuit, and remembers the blocks that it has seen.
+
+    Args:
+        gates: The gates that hold the parts.
+        work: The budget.
+    """
+
+    def __init__(self, gates: Sequence[Gate], work: float) -> None:
+        self._gates, self._work = gates, work
+        self._blocks: dict[Hashable, list[Block]] = {}
+        self.assign(None, None)
+
+    def assign(self, parameters: Parameters | None, weights: Floats | None) -> None:
+        """Start again with the whole budget, at these weights or with all of them free."""
+        self._parameters = parameters
+        self._weights = None if weights is None else weights.tolist()
+        self.budget, self.tightening = Budget(self._work), Budget(self._work * _TIGHTENING)
+        self._known: dict[Orders, dict[tuple[Block, Angles], Norm]] = {}
+
+    def angle(self, part: Part) -> float | None:
+        """Give a part's angle; 0 for a channel, and ``None`` where it has no one value."""
+        if not isinstance(part, Rotation):
+            return 0.0 if isinstance(part, Channel) else None
+        angle, weights = part.angle, self._weights
+        if weights is None or angle.inputs:
+            return None if angle.slopes or angle.rest is not None else angle.offset
+        value = angle.offset + sum([slope * weights[j] for j, slope in angle.slopes])
+        if angle.rest is not None:
+            assert self._parameters is not None
+            named = {self._parameters.weights[j]: weights[j] for j in angle.nonlinear}
+            try:
+                value += angle.scale * float(angle.rest.bind_all(named))
+            except (TypeError, ValueError, RuntimeError, ArithmeticError):
+                value = math.nan
+        if not math.isfinite(value):
+            raise MagicBoundsError(
+                f"At these weights the angle of the gate on qubits {list(part.qubits)} is not a "
+                "finite real number. Pass weights at which it is defined."
+            )
+        return value
+
+    def cut(self, parts: Sequence[Part]) -> list[Piece]:
+        """Cut parts into tensor factors. The result serves for all weights and orders."""
+        pieces = []
+        for group in by_wires(strip(parts)):
+            key = structure(group)
+            if (blocks := self._blocks.get(key)) is None:
+                blocks = self._blocks[key] = split(dress(group))
+            steps = [part for part in group if type(part) not in CLIFFORD_KINDS]
+            if len(blocks) == 1:
+                pieces.append((blocks[0], group, steps))
+            else:
+                pieces += [(b, group, [steps[op.slot] for op in b.steps]) for b in blocks]
+        return pieces
+
+    def norms(self, cuts: Sequence[list[Piece]], orders: Orders, rank: int) -> list[Norm]:
+        """Give the norm of each of the ``cuts``, as a channel on ``rank / 2`` qubits."""
+        known = self._known.setdefault(orders, {})
+        keys = [[(b, tuple(map(self.angle, steps))) for b, _, steps in cut] for cut in cuts]
+        batches: dict[Block, dict[Angles, None]] = {}
+        for cut, line in zip(cuts, keys, strict=True):
+            for piece, key in zip(cut, line, strict=True):
+                if key in known:
+                    continue
+                block, angles = key
+                if None not in angles and _narrow(block):
+                    batches.setdefault(block, {})[angles] = None
+                else:
+                    known[key] = self._measure(piece, angles, orders)
+        for block, batch in batches.items():
+            rows = row_norms(transfer.matrices(block, np.array(list(batch))), orders.p)
+            for angles, norm in zip(batch, from_rows(rows, orders, True), strict=True):
+                known[block, angles] = norm
+        return [tensor([known[key] for key in line], orders, rank) for line in keys]
+
+    def norm(self, parts: Sequence[Part], orders: Orders, rank: int) -> Norm:
+        """Give the norm of parts as one channel on ``rank / 2`` qubits."""
+        return self.norms([self.cut(parts)], orders, rank)[0]
+
+    def _measure(self, piece: Piece, angles: Angles, orders: Orders) -> Norm:
+        block, group, steps = piece
+        fixed = [angle for angle in angles if angle is not None]
+        given = len(fixed) == len(angles)
+        p, q, unital = orders
+        if (p == 2 and block.unitary) or (p >= 2 and q == math.inf and not unital):
+            return Norm(0.0, block.rank, given)  # Lemma 11
+        if given:
+            with suppress(OverBudgetError):
+                return from_rows(exact_rows(block, fixed, p, self.budget), orders, True)[0]
+        found = []
+        with suppress(OverBudgetError):
+            budget = Budget(math.inf) if _narrow(block) else self.tightening
+            found = from_rows(bounded_rows(block, angles, p, budget), orders, False)
+            if block.width < SUPPORT_WIDTH:
+                return found[0]
+        own = set(steps)
+        parts = [part for part in group if part in own or type(part) in CLIFFORD_KINDS]
+        log2 = self._loose(parts, p, q)
+        if unital:
+            log2 = without_identity(log2, block.rank, q)
+        loose = Norm(min(log2, cap(block.rank, p)), block.rank, False)
+        if found and found[0].log2 <= tensor([loose], orders, found[0].rank).log2:
+            return found[0]
+        return loose
+
+    def _loose(self, parts: list[Part], p: float, q: float) -> float:
+        """Bound the norm of parts of any width by the norms of a few gates at a time."""
+        if len(inner := strip(parts, pauli_noise=True)) < len(strip(parts)):
+            return self.norm(inner, Orders(p, q), 0).log2
+        if p >= 2:
+            return 0.0
+        if p > 1:
+            return (2 / p - 1) * self._loose(inner, 1.0, q * (2 / p - 1))
+        if len(inner) == 1:
+            (part,) = inner
+            if isinstance(part, Channel):
+                return from_rows(row_norms(part.matrix, p), Orders(p, q), True)[0].log2
+            return math.inf
+        units = [list(unit) for _, unit in groupby(inner, self._owners.__getitem__)]
+        clusters = _clusters(units if len(units) > 1 else [[part] for part in inner])
+        if len(clusters) == 1:
+            return math.inf
+        last: list[list[Piece]] = []
+        earlier: list[list[Piece]] = []
+        covered: set[int] = set()
+        for wires, cluster in reversed(clusters):
+            (last if covered.isdisjoint(wires) else earlier).append(self.cut(cluster))
+            covered |= wires
+        norms = self.norms(last, Orders(p, q), 0) + self.norms(earlier, Orders(p, math.inf), 0)
+        return math.fsum(norm.log2 for norm in norms)
+
+    @cached_property
+    def _owners(self) -> Mapping[Part, Gate]:
+        return {part: gate for gate in self._gates for part in gate.parts}
+
+
+def _narrow(block: Block) -> bool:
+    return block.rank <= 2 * _NARROW and block.width <= _NARROW
+
+
+def _clusters(units: list[list[Part]]) -> list[tuple[set[int], list[Part]]]:
+    """Fuse neighbouring units while they stay narrow. The clusters come in an order of action."""
+    clusters: dict[int, tuple[set[int], list[Part]]] = {}
+    latest: dict[int, int] = {}
+    for position, unit in enumerate(units):
+        wires = {wire for part in unit for wire in part.qubits}
+        parts: list[Part] = []
+        for before in sorted({latest[wire] for wire in wires if wire in latest}):
+            reach = clusters[before][0]
+            if len(wires | reach) <= _NARROW and all(latest[wire] == before for wire in reach):
+                wires |= reach
+                parts += clusters.pop(before)[1]
+        clusters[position] = wires, parts + unit
+        latest.update(dict.fromkeys(wires, position))
+    return list(clusters.values())

@@ -1,0 +1,166 @@
+"""One number for each Pauli string, carried through the magnitudes of transfer matrices.
+
+This gives the path norm (Bu et al., Eq. 21), and bounds on rows that hold for all angles.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
+from qiskit_magic_bounds.compiled import on_all_cores
+from qiskit_magic_bounds.magic.blocks import Block, Op
+from qiskit_magic_bounds.magic.norms import ZERO
+from qiskit_magic_bounds.magic.transfer import channel_probes, channel_table, index, syndromes
+from qiskit_magic_bounds.magic.walsh import COMPILER_WORK
+from qiskit_magic_bounds.model.parts import Channel, Evolution
+from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
+
+#: Two vectors on this many qubits take a gigabyte.
+MAX_WIDTH = 13
+
+_CHUNK = 2**19
+_RUN = 2**10
+_TURNING = np.array([[1.0, 0.0], [1.0, 1.0]])
+
+
+class Move(NamedTuple):
+    """The magnitudes in a transfer matrix.
+
+    Attributes:
+        probes: The strings whose syndrome ``s`` decides the entries of a row.
+        shifts: The strings that take a row to the columns of its entries.
+        weights: The magnitude ``[s, j]`` of the entry for ``shifts[j]``.
+        free: Whether ``weights`` only marks the entries, of a row of length at most 1.
+    """
+
+    probes: Sequence[PauliString]
+    shifts: Sequence[PauliString]
+    weights: Floats
+    free: bool
+
+
+def step_move(op: Op, angle: float | None) -> Move:
+    """Describe a channel, or a rotation whose angle is free if it is ``None``."""
+    if isinstance(op.part, Channel):
+        images, used, table = channel_table(op)
+        return Move(channel_probes(op), [images[d][0] for d in used], np.abs(table), False)
+    shifts = IDENTITY, op.axes[0]
+    if angle is None:
+        return Move(op.axes, shifts, _TURNING, True)
+    return Move(op.axes, shifts, np.abs([[1, 0], [math.cos(angle), math.sin(angle)]]), False)
+
+
+def single_paths(block: Block) -> bool:
+    """Tell whether at most one path joins a row to a column, so that no entries interfere."""
+    span = Span()
+    for step in block.steps:
+        if isinstance(step.part, Evolution):
+            return False
+        if not all(map(span.add, Span(step_move(step, None).shifts).basis)):
+            return False
+    return True
+
+
+def charge(moves: Sequence[Move], width: int, budget: Budget) -> bool:
+    """Take the work of applying the moves, and tell whether it calls for the compiled kernel."""
+    if width > MAX_WIDTH:
+        raise OverBudgetError
+    entries = 4**width * sum(len(move.shifts) for move in moves)
+    compiled = width > 5 and entries > 2**25 and budget.affords(COMPILER_WORK)
+    budget.spend(entries * (2 if compiled else 15) + 100 * PYTHON_STEP * len(moves))
+    return compiled
+
+
+class PathVector:
+    """For each string, the ``p``-norm over all paths that end in it of their entries' product."""
+
+    def __init__(self, width: int, p: float, *, unital: bool, compiled: bool = False) -> None:
+        self._width, self._p, self._compiled = width, p, compiled
+        # Holding p-th powers makes a move linear, but high powers would underflow.
+        self._power = p if p <= 4 else 1.0
+        self._values = np.ones(4**width)
+        self._values[0] = not unital  # no other row of a unital channel reads this one
+        self._spare = np.empty_like(self._values)
+        self._log2_scale = 0.0
+        self._moves = 0
+
+    def apply(self, move: Move, alternative: Sequence[Move] = ()) -> None:
+        """Extend the paths by ``move``, or by all of ``alternative`` where that gives less."""
+        if alternative:
+            other = self._values
+            for step in alternative:
+                other = self._moved(other, step, np.empty_like(other))
+        self._values, self._spare = self._moved(self._values, move, self._spare), self._values
+        if alternative:
+            np.minimum(self._values, other, out=self._values)
+        self._moves += 1
+        if self._moves % 4 == 0 and (top := self._values.max()) and not 1e-9 < top < 1e9:
+            exponent = math.frexp(top)[1]
+            np.ldexp(self._values, -exponent, out=self._values)
+            np.maximum(self._values, 1e-120, out=self._values, where=self._values > 0)
+            self._log2_scale += exponent
+
+    def limit(self, logs: Floats | float, *, replace: bool = False) -> None:
+        """Lower each norm to ``2**logs``, or ``replace`` it with that."""
+        exponents = np.clip(logs * self._power - self._log2_scale, -400, 400)
+        if replace:
+            self._values[1:] = np.inf
+        np.minimum(self._values, np.exp2(exponents), out=self._values)
+
+    def finish(self) -> Floats:
+        """Give the logarithms of the norms, and release the memory."""
+        logs = self._values
+        del self._values, self._spare
+        with np.errstate(divide="ignore"):
+            np.log2(logs, out=logs)
+        logs += self._log2_scale
+        logs /= self._power
+        return logs
+
+    def _moved(self, values: Floats, move: Move, out: Floats) -> Floats:
+        p, width = self._p, self._width
+        if move.free:  # Hölder's inequality, for a row of length at most 1
+            order, weights = 2 / (2 - p) if p < 2 else math.inf, move.weights
+        else:
+            weights = np.where(move.weights < ZERO, 0, move.weights) if p < 1 else move.weights
+            order, weights = p / self._power, weights**self._power
+        weights = np.ascontiguousarray(weights.T)
+        shifts = np.array([index(shift, width) for shift in move.shifts])
+        if self._compiled:
+            from qiskit_magic_bounds.magic.kernels import move_rows
+
+            fine = syndromes(np.arange(_RUN), move.probes, width)
+            coarse = syndromes(np.arange(0, len(out), _RUN), move.probes, width)
+            step = max(_RUN, _CHUNK >> len(shifts).bit_length() - 1)
+
+            def run(start: int) -> None:
+                runs = coarse[start // _RUN : (start + step) // _RUN]
+                move_rows(values, out, start, runs, fine, shifts, weights, order)
+
+            list(on_all_cores(run, range(0, len(out), step)))
+            return out
+        step = max(1, 2**16 // len(shifts))
+        for start in range(0, len(out), step):
+            rows = np.arange(start, min(start + step, len(out)))
+            terms = weights.take(syndromes(rows, move.probes, width), 1)
+            terms *= values[rows ^ shifts[:, None]]
+            out[start : start + step] = _norm(terms, order)
+        return out
+
+
+def _norm(terms: Floats, order: float) -> Floats:
+    if order == 1:
+        return terms.sum(0)
+    if order == 2:
+        return np.sqrt((terms * terms).sum(0))
+    largest = terms.max(0)
+    if order == math.inf:
+        return largest
+    return largest * ((terms / np.where(largest > 0, largest, 1)) ** order).sum(0) ** (1 / order)

@@ -1,0 +1,181 @@
+"""Transfer matrices and unitaries of blocks whose angles are all given.
+
+The string ``(x, z)`` on ``width`` qubits has the index ``x | z << width``. Rows are output strings.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qiskit_magic_bounds.budget import Budget, OverBudgetError
+from qiskit_magic_bounds.compiled import on_all_cores
+from qiskit_magic_bounds.magic.blocks import Block, Op
+from qiskit_magic_bounds.magic.norms import row_norms
+from qiskit_magic_bounds.model.parts import Channel
+from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, multiply
+from qiskit_magic_bounds.progress import progress
+
+Indices = NDArray[np.int64]
+
+_SPARSE_ENTRIES = 2**24
+_CHUNK_ENTRIES = 2**19
+_SPARSE_PRODUCT = 12
+
+
+def index(string: PauliString, width: int) -> int:
+    """Give the row or column of a string."""
+    return string[0] | string[1] << width
+
+
+def syndromes(strings: Indices, probes: Sequence[PauliString], width: int) -> Indices:
+    """Give, for each index, the mask of the ``probes`` with which its string anticommutes."""
+    result = np.zeros_like(strings)
+    for position, (x, z) in enumerate(probes):
+        result |= (np.bitwise_count(strings & (z | x << width)) & 1).astype(np.int64) << position
+    return result
+
+
+def channel_probes(op: Op) -> list[PauliString]:
+    """Give the strings whose syndrome is the factor of a string on which a channel acts."""
+    return [op.axes[position ^ 1] for position in range(len(op.axes))]
+
+
+def channel_table(op: Op) -> tuple[list[tuple[PauliString, int]], Indices, Floats]:
+    """Describe a channel by the strings that it multiplies a string with.
+
+    Returns:
+        The signed string for each syndrome of :func:`channel_probes`, the syndromes ``d`` that
+        occur as such multipliers, and the entries ``[s, j]`` in row ``s`` and column ``s ^ d[j]``.
+    """
+    assert isinstance(op.part, Channel)
+    images = [(IDENTITY, 0)]
+    for position, (axis, sign) in enumerate(zip(op.axes, op.signs, strict=True)):
+        for earlier, (string, power) in enumerate(images[:]):
+            product, phase = multiply(string, axis)
+            is_y = position & 1 and earlier >> position - 1 & 1
+            images.append((product, power + phase + 1 - sign + is_y))
+    local = np.arange(len(images))
+    order = _qiskit_order(len(op.axes) // 2)
+    table = op.part.matrix[order[:, None], order[local[:, None] ^ local]]
+    used = np.flatnonzero(table.any(0))
+    return [(string, 1 - (power & 2)) for string, power in images], used, table[:, used]
+
+
+@cache
+def _qiskit_order(width: int) -> Indices:
+    """Turn digits that count I, X, Z, Y into Qiskit's I, X, Y, Z."""
+    local = np.arange(4**width)
+    return local ^ (local >> 1 & (4**width - 1) // 3)
+
+
+def _phases(left: Indices | int, right: Indices, width: int) -> Indices:
+    """Give the power of ``i`` in each product, as :func:`~.strings.multiply` does."""
+    product = left ^ right
+    counts = [np.bitwise_count(strings & strings >> width) for strings in (left, right, product)]
+    power = counts[0] + counts[1] + 3 * counts[2] + 2 * np.bitwise_count(left >> width & right)
+    return (power & 3).astype(np.int64)
+
+
+def _entries(op: Op, width: int, angles: Floats) -> tuple[Indices, Floats]:
+    """Give the columns ``[j, row]`` and the values ``[circuit, j, row]`` of a step's entries."""
+    rows = np.arange(4**width)
+    if isinstance(op.part, Channel):
+        images, used, table = channel_table(op)
+        strings = np.array([index(string, width) for string, _ in images])
+        local = syndromes(rows, channel_probes(op), width)
+        signs = np.array([sign for _, sign in images])[local]
+        signs *= 1 - _phases(strings[local], rows, width)
+        columns = rows ^ strings[used, None]
+        return columns, (table[local].T * signs * signs[columns])[None]
+    axis = index(op.axes[0], width)
+    power = _phases(axis, rows, width)
+    values = np.empty((len(angles), 2, len(rows)))
+    values[:, 0] = np.where(power & 1, np.cos(angles)[:, None], 1.0)
+    values[:, 1] = np.sin(op.signs[0] * angles)[:, None] * ((power & 1) * (power - 2))
+    return np.array([rows, rows ^ axis]), values
+
+
+def matrices(block: Block, angles: Floats) -> Floats:
+    """Give the block's transfer matrix for each line of ``angles``, which has a column a step."""
+    matrix = np.eye(4**block.width)[None]
+    for op, column in zip(block.ops, angles.T, strict=True):
+        columns, values = _entries(op, block.width, column)
+        total = values[:, 0, :, None] * matrix[:, columns[0]]
+        for j in range(1, len(columns)):
+            total += values[:, j, :, None] * matrix[:, columns[j]]
+        matrix = total
+    return np.broadcast_to(matrix, (len(angles), *matrix.shape[1:]))
+
+
+def entries_per_row(block: Block) -> int:
+    """Count the entries in one row of each step, which measures the work of applying them."""
+    return sum(len(channel_table(op)[1]) if isinstance(op.part, Channel) else 2 for op in block.ops)
+
+
+def unitary(block: Block, angles: Sequence[float]) -> NDArray[np.complex128]:
+    """Multiply out a block of rotations."""
+    states = np.arange(2**block.width)
+    parity = 1.0 - 2 * (np.bitwise_count(states) & 1)
+    matrix = np.eye(len(states), dtype=complex)
+    for op, angle in zip(block.ops, angles, strict=True):
+        x, z = op.axes[0]
+        factor = -1j * op.signs[0] * math.sin(angle / 2) * 1j ** ((x & z).bit_count() & 3)
+        turned = matrix[states ^ x]
+        turned *= (factor * parity[(states ^ x) & z])[:, None]
+        matrix *= math.cos(angle / 2)
+        matrix += turned
+    return matrix
+
+
+def sparse_rows(block: Block, angles: Sequence[float], p: float, budget: Budget) -> Floats:
+    """Give the logarithms of a block's row norms, carrying a few rows at a time through it."""
+    from scipy.sparse import csr_array
+
+    size = 4**block.width
+    if size * entries_per_row(block) > _SPARSE_ENTRIES:
+        raise OverBudgetError
+    budget.spend(50 * size * entries_per_row(block))
+    steps = []
+    for op, angle in zip(block.ops[::-1], angles[::-1], strict=True):
+        columns, values = _entries(op, block.width, np.array([angle]))
+        starts = np.arange(size + 1) * len(columns)
+        step = csr_array((values[0].T.ravel(), columns.T.ravel(), starts), (size, size))
+        step.eliminate_zeros()
+        steps.append(step)
+
+    def carry(rows: Indices) -> tuple[Floats, float]:
+        held: Any = steps[0][rows]
+        work = 0.0
+        for step in steps[1:]:
+            if not isinstance(held, np.ndarray) and _SPARSE_PRODUCT * held.nnz > len(rows) * size:
+                held = held.toarray(order="F")
+            cost = 1 if isinstance(held, np.ndarray) else _SPARSE_PRODUCT
+            work += cost * held.size * step.nnz / size + 10 * size
+            held = held @ step
+        if not isinstance(held, np.ndarray):
+            counts = np.diff(held.indptr)
+            filled = np.arange(counts.max(initial=1)) < counts[:, None]
+            data, held = held.data, np.zeros(filled.shape)
+            held[filled] = data
+        return row_norms(held, p), work
+
+    # The first chunk is a fair sample, so it tells what the others will cost.
+    order = np.random.default_rng(0).permutation(size)
+    chunks = np.array_split(order, max(1, size // max(64, _CHUNK_ENTRIES // size)))
+    first, work = carry(chunks[0])
+    budget.spend(min(work, budget.left))
+    budget.spend(work * (len(chunks) - 1))
+    result = np.empty(size)
+    result[chunks[0]] = first
+    with progress("Transfer matrix", len(chunks) - 1) as advance:
+        for rows, (norms, _) in zip(chunks[1:], on_all_cores(carry, chunks[1:]), strict=True):
+            result[rows] = norms
+            advance(1)
+    return result

@@ -1,0 +1,66 @@
+"""Row norms of a channel from its Kraus operators, without its transfer matrix.
+
+Fix the X parts ``a`` of the row and ``b`` of the column, and let ``g[j, k]`` be the sum over the
+operators of ``K[j⊕a, k⊕b]·conj(K[j, k])``. The two-dimensional Walsh-Hadamard transform of ``g``
+holds that block of the matrix, each entry either real or imaginary, so that of ``Re g + Im g`` has
+the same magnitudes. This takes ``O(n·16ⁿ)`` time and ``O(4ⁿ)`` memory.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.compiled import on_all_cores
+from qiskit_magic_bounds.magic.norms import ZERO, row_norms
+from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.progress import progress
+
+#: Loading the compiler takes seconds, so only a budget of at least this much work leads to it.
+COMPILER_WORK = 4e9
+
+_CHUNK_ENTRIES = 2**19
+
+
+def kraus_rows(operators: NDArray[np.complex128], p: float, budget: Budget) -> Floats:
+    """Give the logarithm of each row's ``p``-norm, row I first, for a stack of Kraus operators."""
+    count, rows, columns = operators.shape
+    entries = (rows * columns) ** 2
+    if entries < 16**5 or rows < 8 or not budget.affords(COMPILER_WORK):
+        budget.spend(entries * (8 + 4 * count))
+        return _with_numpy(operators, p)
+    budget.spend(entries * (2 + count))
+    from qiskit_magic_bounds.magic.kernels import walsh_rows
+
+    transposed = operators.transpose(0, 2, 1)
+    real, imaginary = np.ascontiguousarray(transposed.real), np.ascontiguousarray(transposed.imag)
+    result = np.empty((rows, rows))
+    step = max(1, _CHUNK_ENTRIES * rows // entries)
+
+    def run(start: int) -> None:
+        for a in range(start, min(start + step, rows)):
+            walsh_rows(real, imaginary, a, p, ZERO * rows, result[a])
+
+    with progress("Magic norm", rows) as advance:
+        for _ in on_all_cores(run, range(0, rows, step)):
+            advance(step)
+    return result.ravel() - np.log2(rows)
+
+
+def _hadamard(size: int) -> Floats:
+    states = np.arange(size)
+    return 1.0 - 2 * (np.bitwise_count(states[:, None] & states) & 1)
+
+
+def _with_numpy(operators: NDArray[np.complex128], p: float) -> Floats:
+    _, rows, columns = operators.shape
+    left, right = _hadamard(rows) / rows, _hadamard(columns)
+    shifted = operators[:, :, np.arange(columns)[:, None] ^ np.arange(columns)]
+    conjugates = (1 - 1j) * operators.conj()
+    result = []
+    for a in range(rows):
+        g = np.einsum("rjbk,rjk->jbk", shifted[:, np.arange(rows) ^ a], conjugates).real
+        half = np.ascontiguousarray(g).reshape(-1, columns) @ right
+        result.append(row_norms(left @ half.reshape(rows, -1), p))
+    return np.concatenate(result)
