@@ -60,8 +60,13 @@ class Block:
 
     @property
     def rank(self) -> int:
-        """The dimension of the span, which limits a row to ``2**rank`` entries."""
+        """The dimension of the span."""
         return len(self.basis)
+
+    @cached_property
+    def entries(self) -> int:
+        """The most entries in a row. No row but I of a unitary has one in column I."""
+        return 2**self.rank - (self.unitary and self.rank < 64 and self.rank == 2 * self.width)
 
     @cached_property
     def unitary(self) -> bool:

@@ -163,7 +163,7 @@ class Meter:
         log2 = self._loose(parts, p, q)
         if unital:
             log2 = without_identity(log2, block.rank, q)
-        loose = Norm(min(log2, cap(block.rank, p)), block.rank, False)
+        loose = Norm(min(log2, cap(block.entries, p)), block.rank, False)
         if found and found[0].log2 <= tensor([loose], orders, found[0].rank).log2:
             return found[0]
         return loose

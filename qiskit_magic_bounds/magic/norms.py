@@ -113,6 +113,6 @@ def without_identity(log2: float, rank: int, q: float) -> float:
     )
 
 
-def cap(log2_entries: float, p: float) -> float:
+def cap(entries: int, p: float) -> float:
     """Bound the ``p``-norm of a row with so many entries: no row of a channel is longer than 1."""
-    return log2_entries * max(1 / p - 0.5, 0.0)
+    return math.log2(entries) * max(1 / p - 0.5, 0.0)

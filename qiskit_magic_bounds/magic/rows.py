@@ -83,7 +83,7 @@ class Supports:
 
     def caps(self, p: float) -> Floats:
         """Bound the logarithm of each row's norm by its number of entries."""
-        return cap(1.0, p) * np.log2(np.bitwise_count(self._bits).sum(1).clip(1))
+        return cap(2, p) * np.log2(np.bitwise_count(self._bits).sum(1).clip(1))
 
     def table(self) -> NDArray[np.uint8]:
         """Give a matrix with 1 where there can be an entry."""
@@ -105,7 +105,7 @@ def bounded_rows(block: Block, angles: Angles, p: float, budget: Budget) -> Floa
     if single_paths(block):
         logs = _path_rows(block, angles, p, budget)
         # Row norms of 2^(k/2), the usual case, stay free of rounding.
-        unit = cap(1.0, p) or 1.0
+        unit = cap(2, p) or 1.0
         clean = np.round(logs / unit) * unit
         return np.where(np.isclose(logs, clean, rtol=0, atol=1e-14), clean, logs)
     pairs = list(zip(block.ops, angles, strict=True))
@@ -119,7 +119,7 @@ def bounded_rows(block: Block, angles: Angles, p: float, budget: Budget) -> Floa
             supports.apply(op, angle, budget)
         if not (evolution := isinstance(op.part, Evolution)):
             vector.apply(move)
-        vector.limit(supports.caps(low) if supports else cap(block.rank, low), replace=evolution)
+        vector.limit(supports.caps(low) if supports else cap(block.entries, low), replace=evolution)
     logs = vector.finish()
     if p > 1:  # between the 1-norm and the 2-norm, which is at most 1
         logs = np.minimum(logs, max(2 / p - 1, 0.0) * logs.clip(0))
