@@ -1,0 +1,196 @@
+"""Expectations of many Pauli strings in the encoded states, at any width."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
+from qiskit_magic_bounds.model.cones import string_cone
+from qiskit_magic_bounds.model.frame import Step
+from qiskit_magic_bounds.model.parts import Channel, Preparation
+from qiskit_magic_bounds.model.reader import Model
+from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, support
+from qiskit_magic_bounds.simulate.amplitudes import Encoder, Register, vector_work
+from qiskit_magic_bounds.simulate.angles import Binding, Complexes, Samples
+from qiskit_magic_bounds.simulate.meanings import Meaning, with_meaning
+from qiskit_magic_bounds.simulate.preparations import preparations_first
+from qiskit_magic_bounds.simulate.program import (
+    CALL_WORK,
+    COMPILED_SPEEDUP,
+    WORTH_COMPILING,
+    chunks,
+    require_memory,
+)
+from qiskit_magic_bounds.simulate.propagation import propagate
+
+#: Wires, as a mask, and the steps that act on them and on no others.
+Cluster = tuple[int, list[Step]]
+
+# Below this work, state vectors are used without a look at the alternatives.
+_CHEAP = 3e7
+#: How many multiplications a product of dense matrices does for one unit of work.
+BLAS_SPEEDUP = 10
+
+
+def expectations(
+    model: Model,
+    data: Floats,
+    strings: Sequence[PauliString],
+    budget: Budget,
+    meaning: Meaning = "exact",
+) -> Floats:
+    """Give ``Tr[P·ρ(x)]``, with a row for each sample and a column for each string.
+
+    The strings are in the frame of the steps, and ``ρ(x)`` is what ``model.form.encoding``
+    prepares, noise included. Unentangled parts are simulated apart, each within the light cone
+    of the strings, on state vectors or by Pauli propagation.
+
+    Raises:
+        OverBudgetError: If no method can be afforded.
+    """
+    require_memory(len(strings) * len(data))
+    budget.spend(len(strings) * (len(data) + 4 * PYTHON_STEP))
+    parts = clusters(with_meaning(model.form.encoding, meaning))
+    idle = ~sum(mask for mask, _ in parts)
+    live = [j for j, (x, _) in enumerate(strings) if not x & idle]
+    samples = Samples(model.parameters, data)
+    found = _product(parts, [strings[j] for j in live], samples, budget)
+    if len(live) == len(strings):
+        return found.T
+    values = np.zeros((len(strings), len(data)))
+    values[live] = found
+    return values.T
+
+
+def clusters(steps: Sequence[Step]) -> list[Cluster]:
+    """Split steps into groups on separate wires. From ``|0…0⟩`` they prepare a product state."""
+    supports = [support(step.axes) for step in steps]
+    masks: list[int] = []
+    for mask in dict.fromkeys(supports):
+        for other in masks:
+            mask |= other if other & mask else 0
+        masks = [other for other in masks if not other & mask] + [mask]
+    return [
+        (mask, [step for step, wires in zip(steps, supports, strict=True) if wires & mask])
+        for mask in sorted(masks)
+    ]
+
+
+def _product(
+    parts: Sequence[Cluster], strings: Sequence[PauliString], samples: Samples, budget: Budget
+) -> Floats:
+    """Multiply the expectations on two halves, on each of which many strings coincide."""
+    mask = sum(wires for wires, _ in parts)
+    numbers: dict[PauliString, int] = {}
+    index = [numbers.setdefault((x & mask, z & mask), len(numbers)) for x, z in strings]
+    distinct = list(numbers)
+    budget.spend(2 * PYTHON_STEP * len(strings) + 2 * len(distinct) * len(samples))
+    used = support(distinct)
+    parts = [part for part in parts if part[0] & used]
+    if not parts:
+        return np.ones((len(strings), len(samples)))
+    if len(parts) == 1:
+        values = _entangled(parts[0][1], distinct, samples, budget)
+    else:
+        values = _product(parts[: len(parts) // 2], distinct, samples, budget)
+        values *= _product(parts[len(parts) // 2 :], distinct, samples, budget)
+    return values if len(distinct) == len(strings) else values[index]
+
+
+def _entangled(
+    steps: Sequence[Step], strings: Sequence[PauliString], samples: Samples, budget: Budget
+) -> Floats:
+    """Use state vectors, or else propagate the strings, or else give each half its own cone."""
+    budget.spend(10 * PYTHON_STEP * (len(steps) + len(strings)))
+    cone = preparations_first(string_cone(steps, strings)[0])
+    register = Register(cone)
+    work = vector_work(cone, register.width, len(samples))
+    if work < np.inf:
+        flips = len({x for x, _ in strings})
+        work += 2**register.width * len(samples) * (4 * flips + len(strings) / BLAS_SPEEDUP)
+    if work <= _CHEAP or not cone:
+        budget.spend(work)
+        return _from_vectors(cone, register, strings, samples)
+    # A try that fails has still done its work, so it gets only a share of what is left.
+    share = min(work / 4, budget.left / (2 if work < np.inf else 1.1))
+    trial = Budget(share)
+    try:
+        return _from_propagation(cone, strings, samples, trial)
+    except OverBudgetError:
+        pass
+    finally:
+        budget.spend(share - trial.left if share < np.inf else 0)
+    if work < np.inf and budget.affords(work):
+        budget.spend(work)
+        return _from_vectors(cone, register, strings, samples)
+    if len(strings) == 1:
+        raise OverBudgetError
+    order = np.array(sorted(range(len(strings)), key=lambda j: strings[j][0] | strings[j][1]))
+    values = np.empty((len(strings), len(samples)))
+    for half in np.array_split(order, 2):
+        values[half] = _entangled(cone, [strings[j] for j in half], samples, budget)
+    return values
+
+
+def _from_propagation(
+    steps: Sequence[Step], strings: Sequence[PauliString], samples: Samples, budget: Budget
+) -> Floats:
+    """Carry the strings back to ``|0…0⟩``, or to the state after the last preparation."""
+    cut = max((j + 1 for j, s in enumerate(steps) if isinstance(s.part, Preparation)), default=0)
+    if cut == len(steps) or any(isinstance(step.part, Channel) for step in steps[:cut]):
+        raise OverBudgetError
+    program, reached = propagate(steps[cut:], strings, budget)
+    work = program.work * len(samples)
+    budget.spend(min(work, WORTH_COMPILING + work / COMPILED_SPEEDUP))
+    budget.spend(CALL_WORK * len(program.operations) * (1 + len(samples) // program.columns))
+    zero = np.array([[not x] for x, _ in reached], float)
+    if cut:
+        require_memory(len(reached) * len(samples))
+    start = _entangled(steps[:cut], reached, samples, budget) if cut else zero
+    values = np.empty((len(strings), len(samples)))
+    for rows in chunks(len(samples), program.columns):
+        state = np.empty((program.size, 1, rows.stop - rows.start))
+        state[:, 0] = start[:, rows] if cut else start
+        program.run_transposed(state, Binding(samples[rows]), work > WORTH_COMPILING)
+        values[:, rows] = state[: len(strings), 0]
+    return values
+
+
+def _from_vectors(
+    steps: Sequence[Step], register: Register, strings: Sequence[PauliString], samples: Samples
+) -> Floats:
+    by_flip: dict[int, list[tuple[int, int, int]]] = {}
+    for number, string in enumerate(strings):
+        if register.reaches(string):
+            (x, z), sign = register.image(string) if string != IDENTITY else (string, 1)
+            by_flip.setdefault(x, []).append((number, z, (x & z).bit_count() + 1 - sign))
+    groups = {x: np.array(members).T for x, members in by_flip.items()}
+    values = np.zeros((len(strings), len(samples)))
+    for rows, vectors in _gathered(Encoder(steps, register, len(samples)).vectors(samples)):
+        basis = np.arange(len(vectors))
+        for x, (numbers, zs, powers) in groups.items():
+            products = vectors[basis ^ x].conj() * vectors
+            # The real part of i^power times the sum of ±products.
+            for odd, part in enumerate((products.real, products.imag)):
+                chosen = np.flatnonzero(powers & 1 == odd)
+                for some in chunks(len(chosen), 2**22 // len(basis)):
+                    which = chosen[some]
+                    parity = np.bitwise_count(zs[which, None] & basis) & 1
+                    sums = (1.0 - 2.0 * parity) @ np.ascontiguousarray(part)
+                    values[numbers[which], rows] = sums * (1 - (powers[which, None] + odd & 2))
+    return values
+
+
+def _gathered(pieces: Iterable[tuple[slice, Complexes]]) -> Iterable[tuple[slice, Complexes]]:
+    """Join small batches of states, so that each table of signs serves many samples."""
+    start, held = 0, []
+    for rows, vectors in pieces:
+        held.append(vectors)
+        if (rows.stop - start) * len(vectors) >= 2**18:
+            yield slice(start, rows.stop), np.concatenate(held, axis=1)
+            start, held = rows.stop, []
+    if held:
+        yield slice(start, None), np.concatenate(held, axis=1)

@@ -1,0 +1,165 @@
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter, ParameterVector
+from qiskit.circuit.library import efficient_su2, real_amplitudes
+from qiskit.quantum_info import SparsePauliOp, Statevector
+from qiskit_machine_learning.circuit.library import raw_feature_vector
+
+from qiskit_magic_bounds import MagicBoundsError
+from qiskit_magic_bounds.budget import Budget, OverBudgetError
+from qiskit_magic_bounds.model.reader import read_circuit
+from qiskit_magic_bounds.pauli.operators import read_operator
+from qiskit_magic_bounds.simulate import program, simulator
+from qiskit_magic_bounds.simulate.simulator import Simulator
+from tests.models import iris_circuit, iris_data
+from tests.simulate.cases import Case, random_case
+
+
+def terms_of(operator):
+    return read_operator(operator, "The observable")[0]
+
+
+def prepared(case, meaning="exact", **options):
+    return Simulator(
+        case.read(), [terms_of(case.observable)], case.data, meaning=meaning, **options
+    )
+
+
+@pytest.fixture(params=["vectors", "strings", "compiled"])
+def picture(request, monkeypatch):
+    if request.param == "strings":
+        monkeypatch.setattr(simulator, "vector_work", lambda *_: np.inf)
+    if request.param == "compiled":
+        monkeypatch.setattr(simulator, "WORTH_COMPILING", -1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_values_and_gradients_are_those_of_qiskit(seed, picture):
+    case = random_case(seed, num_samples=2)
+    rng = np.random.default_rng(seed)
+    weights, direction = rng.normal(size=(2, len(case.weights)))
+    coefficients = rng.normal(size=(2, 1))
+    meaning = ("exact", "definition")[seed % 2]
+    sim = prepared(case, meaning)
+    above, below = (case.outputs(weights + h * direction, meaning) for h in (1e-6, -1e-6))
+    values, jacobian = sim.jacobian(weights)
+    assert values[:, 0] == pytest.approx((above + below) / 2, abs=1e-8)
+    assert jacobian[:, 0] @ direction == pytest.approx((above - below) / 2e-6, abs=1e-6)
+    assert sim.values(weights) == pytest.approx(values, abs=1e-12)
+    total, gradient = sim.weighted(weights, coefficients)
+    assert total == pytest.approx((coefficients * values).sum(), abs=1e-11)
+    assert gradient == pytest.approx(np.einsum("ik,ikt->t", coefficients, jacobian), abs=1e-10)
+
+
+@pytest.mark.parametrize("features", [(), ("reupload", "product"), ("channels",)])
+def test_batches_and_chunks_change_nothing(features, picture, monkeypatch):
+    case = random_case(5, num_samples=7, features=features)
+    width = case.circuit.num_qubits
+    observables = [
+        terms_of(case.observable),
+        {(1, 0): 2.0, (0, 0): 1.0},
+        {(0, 2**width - 1): 1},
+        {},
+    ]
+    rng = np.random.default_rng(0)
+    weights = rng.normal(size=(2, 3, len(case.weights)))
+    coefficients = rng.normal(size=(2, 3, 7, 4))
+    singles = [Simulator(case.read(), [terms], case.data) for terms in observables]
+    expected = [[one.jacobian(w) for one in singles] for w in weights.reshape(6, -1)]
+    values, slopes = (
+        np.array([np.hstack([found[j] for found in row]) for row in expected]) for j in (0, 1)
+    )
+    monkeypatch.setattr(program, "_CACHE_NUMBERS", 1)
+    monkeypatch.setattr(program, "_MIN_COLUMNS", 4)
+    sim = Simulator(case.read(), observables, case.data)
+    assert sim.values(weights) == pytest.approx(values.reshape(2, 3, 7, 4))
+    assert sim.jacobian(weights)[1] == pytest.approx(slopes.reshape(2, 3, 7, 4, -1))
+    gradient = np.einsum("wik,wikt->wt", coefficients.reshape(6, 7, 4), slopes)
+    assert sim.weighted(weights, coefficients)[1] == pytest.approx(gradient.reshape(2, 3, -1))
+
+
+def test_iris_agrees_with_the_network():
+    from qiskit_machine_learning.neural_networks import EstimatorQNN
+
+    circuit, data = iris_circuit(), iris_data()[::40]
+    model = read_circuit(circuit)
+    network = EstimatorQNN(
+        circuit=circuit,
+        input_params=model.parameters.inputs,
+        weight_params=model.parameters.weights,
+    )
+    weights = np.linspace(-2, 3, 16)
+    values, slopes = Simulator(model, [terms_of("ZZZZ")], data).jacobian(weights)
+    assert values == pytest.approx(network.forward(data, weights), abs=1e-9)
+    assert slopes == pytest.approx(network.backward(data, weights)[1], abs=1e-9)
+
+
+def chain(width):
+    circuit = QuantumCircuit(width)
+    for wire, feature in enumerate(ParameterVector("x", width)):
+        circuit.ry(feature, wire)
+    return circuit
+
+
+def test_a_light_cone_at_100_qubits_is_the_same_as_at_6():
+    data = np.random.default_rng(0).uniform(0, 3, (4, 100))
+    wide, narrow = (
+        chain(n).compose(efficient_su2(n, reps=2, entanglement="pairwise")) for n in (100, 6)
+    )
+    weights = np.random.default_rng(1).normal(size=(6, 100))
+    inputs = list(narrow.parameters)[:6]
+    case = Case(narrow, SparsePauliOp("IIIIIX"), data[:, :6], inputs, {}, frozenset())
+    found = Simulator(read_circuit(wide), [{(1, 0): 1.0}], data).values(weights.ravel())
+    assert found[:, 0] == pytest.approx(case.outputs(weights[:, :6].ravel()))
+
+
+def test_amplitude_encoding(picture):
+    circuit = raw_feature_vector(4).compose(real_amplitudes(2, reps=1))
+    data = np.random.default_rng(0).normal(size=(5, 4))
+    weights = [0.3, 1.2, -0.7, 2.0]
+    ansatz = real_amplitudes(2, reps=1).assign_parameters(weights)
+    expected = [
+        Statevector(row / np.linalg.norm(row)).evolve(ansatz).expectation_value(SparsePauliOp("XZ"))
+        for row in data
+    ]
+    found = Simulator(read_circuit(circuit), [terms_of("XZ")], data).values(weights)
+    assert found[:, 0] == pytest.approx(np.real(expected))
+    with pytest.raises(MagicBoundsError, match="not defined for the sample"):
+        Simulator(read_circuit(circuit), [terms_of("XZ")], np.zeros((1, 4))).values(weights)
+
+
+def test_a_circuit_without_inputs_runs_from_zero():
+    circuit = real_amplitudes(3, reps=1)
+    weights = np.arange(6.0)
+    state = Statevector(circuit.assign_parameters(weights))
+    found = Simulator(read_circuit(circuit), [terms_of("ZXZ")], None).values(weights)
+    assert found.item() == pytest.approx(state.expectation_value(SparsePauliOp("ZXZ")).real)
+
+
+def test_an_observable_that_no_gate_touches(picture):
+    circuit = QuantumCircuit(2)
+    circuit.ry(Parameter("x") + Parameter("w"), 0)
+    sim = Simulator(read_circuit(circuit), [terms_of({"ZI": 2, "XI": 1})], np.ones((1, 1)))
+    assert [array.item() for array in sim.jacobian([1.0])] == [2, 0]
+
+
+def test_refusals():
+    circuit = QuantumCircuit(1)
+    circuit.ry(Parameter("x").arcsin(), 0)
+    circuit.rx(Parameter("w").log(), 0)
+    model, observables = read_circuit(circuit), [terms_of("Z")]
+    with pytest.raises(MagicBoundsError, match=r"asin\(x\) is not a finite real number at x = 2"):
+        Simulator(model, observables, np.array([[0.5], [2.0]]))
+    sim = Simulator(model, observables, np.array([[0.5]]))
+    with pytest.raises(MagicBoundsError, match="at w = -1"):
+        sim.values([-1.0])
+    assert np.isnan(sim.values([[-1.0], [1.0]], strict=False).ravel()).tolist() == [True, False]
+    with pytest.raises(MagicBoundsError, match="has 1 weights"):
+        sim.values([1.0, 2.0])
+
+
+def test_a_deep_wide_circuit_is_over_budget():
+    circuit = chain(40).compose(efficient_su2(40, reps=4))
+    with pytest.raises(OverBudgetError):
+        Simulator(read_circuit(circuit), [terms_of("Z" * 40)], np.ones((5, 40)), Budget(1e8))

@@ -1,0 +1,173 @@
+import itertools
+
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter, ParameterVector
+from qiskit.circuit.library import PauliEvolutionGate, zz_feature_map
+from qiskit.quantum_info import Pauli, SparsePauliOp, Statevector
+from qiskit.synthesis import QDrift
+from scipy.linalg import block_diag
+
+from qiskit_magic_bounds.budget import Budget, OverBudgetError
+from qiskit_magic_bounds.model.reader import read_circuit
+from qiskit_magic_bounds.pauli.strings import from_label, multiply, to_label
+from qiskit_magic_bounds.simulate import expectations as expectations_module
+from qiskit_magic_bounds.simulate.expectations import expectations
+from qiskit_magic_bounds.simulate.meanings import meanings
+from qiskit_magic_bounds.simulate.states import gram, reduced_states
+from qiskit_magic_bounds.simulate.virtual import VirtualQubits
+from tests.model.dense import pauli_matrix
+from tests.simulate.cases import final_state, random_case
+
+ENCODINGS = [(), ("fixed", "nonlinear"), ("channels",), ("evolution",), ("transpiled",)]
+
+
+def plenty():
+    return Budget(1e11)
+
+
+def as_model(encoding):
+    """Read a circuit as an encoding, by giving it a weight that does nothing."""
+    circuit = encoding.copy()
+    circuit.global_phase = Parameter("w")
+    return read_circuit(circuit)
+
+
+def random_encoding(seed):
+    case = random_case(seed, features=("reupload", *ENCODINGS[seed % len(ENCODINGS)]))
+    rng = np.random.default_rng(seed)
+    circuit = case.circuit.assign_parameters({w: rng.normal() for w in case.weights})
+    meaning = ("exact", "definition")[seed % 2]
+    states = [final_state(circuit.assign_parameters(row), (), meaning) for row in case.data]
+    return as_model(circuit), case.data, states, meaning
+
+
+def on_wires(model, states, string):
+    pushed, sign = model.form.frame.push(string)
+    pauli = Pauli(to_label(pushed, model.num_qubits))
+    return [sign * state.expectation_value(pauli).real for state in states]
+
+
+def random_strings(rng, width, count):
+    return [(int(x), int(z)) for x, z in rng.integers(2**width, size=(count, 2))]
+
+
+def span_of(strings):
+    members = {(0, 0)}
+    for string in strings:
+        members |= {multiply(member, string)[0] for member in members}
+    return sorted(members)
+
+
+@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("propagated", [False, True])
+def test_expectations_are_those_of_qiskit(seed, propagated, monkeypatch):
+    if propagated:
+        real = expectations_module.vector_work
+        monkeypatch.setattr(
+            expectations_module, "vector_work", lambda s, *rest: np.inf if s else real(s, *rest)
+        )
+    model, data, states, meaning = random_encoding(seed)
+    strings = random_strings(np.random.default_rng(seed), model.num_qubits, 20)
+    expected = np.array([on_wires(model, states, string) for string in strings]).T
+    assert expectations(model, data, strings, plenty(), meaning) == pytest.approx(
+        expected, abs=1e-9
+    )
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_reduced_states_give_every_string_of_the_span_its_expectation(seed):
+    model, data, states, meaning = random_encoding(seed)
+    rng = np.random.default_rng(seed)
+    strings = random_strings(rng, model.num_qubits, rng.integers(1, 6))
+    reduced = reduced_states(model, data, strings, plenty(), meaning)
+    matrices = np.array([block_diag(*blocks) for blocks in reduced.matrices()])
+    assert np.linalg.eigvalsh(matrices).min() > -1e-10
+    for string in span_of(strings):
+        virtual, sign = reduced.qubits.map(string)
+        matrix = sign * pauli_matrix(virtual, reduced.qubits.num_qubits)
+        found = np.einsum("iab,ba->i", matrices, matrix)
+        assert found == pytest.approx(on_wires(model, states, string), abs=1e-9)
+    signs = rng.choice([-1.0, 1.0], (2, len(data)))
+    sums = np.array([block_diag(*blocks) for blocks in reduced.signed_sums(signs)])
+    assert sums == pytest.approx(np.tensordot(signs, matrices, 1))
+    assert block_diag(*reduced.square_sum()) == pytest.approx((matrices @ matrices).sum(axis=0))
+    assert reduced.gram() == pytest.approx(np.einsum("iab,jba->ij", matrices, matrices).real)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_gram_matrix_of_the_whole_states(seed):
+    model, data, states, meaning = random_encoding(seed)
+    matrices = np.array([state.to_operator().data for state in states])
+    expected = np.einsum("iab,jba->ij", matrices, matrices).real
+    assert gram(model, data, plenty(), meaning) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_virtual_qubits_keep_products(seed):
+    strings = random_strings(np.random.default_rng(seed), 3, 4)
+    qubits = VirtualQubits(strings)
+
+    def image(string):
+        virtual, sign = qubits.map(string)
+        return sign * pauli_matrix(virtual, qubits.num_qubits)
+
+    for a, b in itertools.product(strings, span_of(strings)):
+        product, power = multiply(a, b)
+        assert image(a) @ image(b) == pytest.approx(1j**power * image(product))
+    assert 2 ** (2 * qubits.pairs + qubits.classical) == len(span_of(strings))
+
+
+def test_a_string_outside_the_span_has_no_image():
+    with pytest.raises(ValueError, match="not in the span"):
+        VirtualQubits([from_label("IX")]).map(from_label("ZI"))
+
+
+def test_pure_states_stay_vectors():
+    model = as_model(zz_feature_map(3))
+    strings = [string for j in range(3) for string in ((1 << j, 0), (0, 1 << j))]
+    assert reduced_states(model, np.ones((2, 3)), strings, plenty()).pure
+    assert not reduced_states(model, np.ones((2, 3)), strings[:4], plenty()).pure
+
+
+def test_fermion_strings_under_a_product_encoding_on_100_qubits():
+    circuit = QuantumCircuit(100)
+    for wire, feature in enumerate(ParameterVector("x", 100)):
+        circuit.ry(feature, wire)
+    data = np.random.default_rng(0).uniform(0, 0.3, (5, 100))
+    pairs = list(itertools.combinations(range(100), 2))
+    strings = [(1 << a | 1 << b, (1 << b) - (2 << a)) for a, b in pairs]  # X Z…Z X
+    sin, cos = np.sin(data), np.cos(data)
+    expected = np.array([sin[:, a] * sin[:, b] * cos[:, a + 1 : b].prod(1) for a, b in pairs]).T
+    assert np.allclose(expectations(as_model(circuit), data, strings, Budget(1e8)), expected)
+
+
+def test_strings_all_along_an_entangled_chain_of_60_qubits():
+    data = np.random.default_rng(0).uniform(0, 3, (2, 60))
+    model = as_model(zz_feature_map(60, reps=2, entanglement="linear"))
+    strings, signs = zip(*(model.form.frame.pull((1 << j, 0)) for j in range(60)), strict=True)
+    found = expectations(model, data, strings, Budget(1e9)) * signs
+    small = zz_feature_map(7, reps=2, entanglement="linear")
+    for wire in (3, 31, 56):
+        states = [Statevector(small.assign_parameters(row[wire - 3 : wire + 4])) for row in data]
+        expected = [state.expectation_value(Pauli("IIIXIII")).real for state in states]
+        assert found[:, wire] == pytest.approx(expected)
+
+
+def test_what_cannot_be_afforded_raises():
+    model = as_model(zz_feature_map(30, reps=2))
+    with pytest.raises(OverBudgetError):
+        expectations(model, np.ones((10, 30)), [(0, 1)], Budget(1e8))
+    with pytest.raises(OverBudgetError):
+        reduced_states(model, np.ones((10, 30)), [(0, 1), (1, 0)], Budget(1e8))
+
+
+def test_a_random_product_formula_has_no_one_state():
+    circuit = QuantumCircuit(1)
+    gate = PauliEvolutionGate(SparsePauliOp(["X", "Z"]), Parameter("x"), synthesis=QDrift())
+    circuit.append(gate, [0])
+    model = as_model(circuit)
+    assert meanings(model.form.encoding) == ("exact", "definition")
+    with pytest.raises(OverBudgetError):
+        expectations(model, np.ones((1, 1)), [(0, 1)], plenty(), "definition")
