@@ -16,6 +16,7 @@ from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Channel, Evolution, Preparation, Rotation
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import PauliString
+from qiskit_magic_bounds.pauli.virtual import Coordinates, Signed, signed_product
 from qiskit_magic_bounds.simulate.angles import Binding, Complexes, Samples
 from qiskit_magic_bounds.simulate.preparations import BINDING_WORK, pauli_terms, starts_from_zero
 from qiskit_magic_bounds.simulate.program import (
@@ -30,7 +31,6 @@ from qiskit_magic_bounds.simulate.program import (
     chunks,
     flow,
 )
-from qiskit_magic_bounds.simulate.virtual import Coordinates, Signed, signed_product
 
 _MAX_WIDTH = 22
 _POWERS_OF_I = np.array([1, 1j, -1, -1j])

@@ -8,6 +8,7 @@ import numpy as np
 
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
 from qiskit_magic_bounds.model.cones import string_cone
+from qiskit_magic_bounds.model.form import Form
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Channel, Preparation
 from qiskit_magic_bounds.model.reader import Model
@@ -41,19 +42,20 @@ def expectations(
     strings: Sequence[PauliString],
     budget: Budget,
     meaning: Meaning = "exact",
+    form: Form | None = None,
 ) -> Floats:
     """Give ``Tr[P·ρ(x)]``, with a row for each sample and a column for each string.
 
-    The strings are in the frame of the steps, and ``ρ(x)`` is what ``model.form.encoding``
-    prepares, noise included. Unentangled parts are simulated apart, each within the light cone
-    of the strings, on state vectors or by Pauli propagation.
+    The strings are in the frame of the steps, and ``ρ(x)`` is what the encoding of ``form``, by
+    default ``model.form``, prepares, noise included. Unentangled parts are simulated apart, each
+    within the light cone of the strings, on state vectors or by Pauli propagation.
 
     Raises:
         OverBudgetError: If no method can be afforded.
     """
     require_memory(len(strings) * len(data))
     budget.spend(len(strings) * (len(data) + 4 * PYTHON_STEP))
-    parts = clusters(with_meaning(model.form.encoding, meaning))
+    parts = clusters(with_meaning((form or model.form).encoding, meaning))
     idle = ~sum(mask for mask, _ in parts)
     live = [j for j, (x, _) in enumerate(strings) if not x & idle]
     samples = Samples(model.parameters, data)

@@ -38,8 +38,14 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "RDIV": lambda a, b: np.divide(b, a),
     "RPOW": lambda a, b: np.float_power(b, a),
 }
-# A point with no special value, inside the domain of every elementary function.
-_PROBE = 0.3183
+#: A point with no special value, inside the domain of every elementary function.
+PROBE = 0.3183
+
+#: A function, as text and the names of its parameters.
+Term = tuple[str, frozenset[str]]
+#: A sum of terms with their factors.
+Terms = dict[Term, complex]
+CONSTANT: Term = ("", frozenset())
 
 
 class Formula:
@@ -96,6 +102,23 @@ class Formula:
             return np.nan_to_num(slope(values, strict=False))
         return slope.real
 
+    def terms(self) -> Terms:
+        """Write the expression as a sum. Terms that are equal as keys are equal as functions."""
+        if not self._program:
+            return {(f"expression {id(self)}", frozenset(self._symbols)): 1.0}
+        stack: list[Terms] = []
+        for operation, operands in self._program:
+            stack += [
+                {(repr(a), frozenset([a])): 1.0} if isinstance(a, str) else {CONSTANT: 1.0 * a}
+                for a in operands
+            ]
+            arguments = [stack.pop() for _ in range(1 if operation in _UNARY else 2)]
+            if operation in ("RSUB", "RDIV", "RPOW"):
+                stack.append(_combine(operation[1:], arguments))
+            else:
+                stack.append(_combine(operation, arguments[::-1]))
+        return stack.pop()
+
     def _at(self, point: Mapping[str, float]) -> float:
         try:
             value = complex(self._expression.bind_all({self._symbols[n]: point[n] for n in point}))
@@ -111,7 +134,7 @@ class Formula:
         The only view of an expression's tree is the private list that Qiskit keeps for QPY. So
         that list is used only if it gives what ``bind_all`` gives.
         """
-        point = {name: _PROBE / (1 + j / 7) for j, name in enumerate(sorted(self._symbols))}
+        point = {name: PROBE / (1 + j / 7) for j, name in enumerate(sorted(self._symbols))}
         try:
             program = [
                 (
@@ -138,6 +161,32 @@ def _run(program: list[tuple[str, list[Any]]], arrays: Mapping[str, Floats]) -> 
             unary = _UNARY.get(operation)
             stack.append(unary(last) if unary else _BINARY[operation](stack.pop(), last))
     return np.asarray(stack.pop())
+
+
+def _combine(operation: str, arguments: list[Terms]) -> Terms:
+    left, right = arguments[0], arguments[-1]
+    if operation in ("ADD", "SUB"):
+        sign = 1 if operation == "ADD" else -1
+        total = {term: left.get(term, 0) + sign * right.get(term, 0) for term in left | right}
+        return {term: factor for term, factor in total.items() if factor}
+    if operation == "DIV" and right.keys() == {CONSTANT}:
+        return {term: factor / right[CONSTANT] for term, factor in left.items()}
+    scale: complex = 1.0
+    if operation == "MUL":
+        for constant, other in ((left, right), (right, left)):
+            if constant.keys() <= {CONSTANT}:
+                scale = constant.get(CONSTANT, 0.0)
+                return {term: scale * factor for term, factor in other.items() if scale}
+        leads = [terms[max(terms)] for terms in arguments]
+        scale = leads[0] * leads[1]
+        arguments = [
+            {t: f / lead for t, f in a.items()} for a, lead in zip(arguments, leads, strict=True)
+        ]
+    texts = [
+        " + ".join(f"{terms[term]}·{term[0]}" for term in sorted(terms)) for terms in arguments
+    ]
+    text = f"{operation}({', '.join(sorted(texts) if operation == 'MUL' else texts)})"
+    return {(text, frozenset().union(*(names for _, names in left | right))): scale}
 
 
 def evaluate(

@@ -15,6 +15,7 @@ from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Channel, Evolution, Rotation
 from qiskit_magic_bounds.pauli.strings import PauliString, support
+from qiskit_magic_bounds.pauli.virtual import signed_product
 from qiskit_magic_bounds.simulate.program import (
     CALL_WORK,
     Linear,
@@ -25,7 +26,6 @@ from qiskit_magic_bounds.simulate.program import (
     flow,
     require_memory,
 )
-from qiskit_magic_bounds.simulate.virtual import signed_product
 
 # Strings as arrays: the last two axes are X or Z, and the 64-bit words.
 Words = NDArray[np.uint64]

@@ -13,12 +13,12 @@ from qiskit_magic_bounds.model.cones import string_cone
 from qiskit_magic_bounds.model.reader import Model
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, bits
+from qiskit_magic_bounds.pauli.virtual import VirtualQubits, align
 from qiskit_magic_bounds.simulate.amplitudes import Encoder, Register, planes_of, vector_work
 from qiskit_magic_bounds.simulate.angles import Complexes, Samples
 from qiskit_magic_bounds.simulate.expectations import BLAS_SPEEDUP, clusters, expectations
 from qiskit_magic_bounds.simulate.meanings import Meaning, with_meaning
 from qiskit_magic_bounds.simulate.program import Turn, chunks, require_memory
-from qiskit_magic_bounds.simulate.virtual import VirtualQubits, align
 
 
 @dataclass(frozen=True, eq=False)

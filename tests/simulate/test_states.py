@@ -12,11 +12,11 @@ from scipy.linalg import block_diag
 from qiskit_magic_bounds.budget import Budget, OverBudgetError
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.strings import from_label, multiply, to_label
+from qiskit_magic_bounds.pauli.virtual import VirtualQubits
 from qiskit_magic_bounds.simulate import expectations as expectations_module
 from qiskit_magic_bounds.simulate.expectations import expectations
 from qiskit_magic_bounds.simulate.meanings import meanings
 from qiskit_magic_bounds.simulate.states import gram, reduced_states
-from qiskit_magic_bounds.simulate.virtual import VirtualQubits
 from tests.model.dense import pauli_matrix
 from tests.simulate.cases import final_state, random_case
 
