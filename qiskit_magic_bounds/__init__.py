@@ -7,12 +7,46 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from qiskit_magic_bounds.bounds.magic_class import magic_bound as magic_bound
     from qiskit_magic_bounds.errors import MagicBoundsError as MagicBoundsError
+    from qiskit_magic_bounds.lie.algebra import LieAlgebra as LieAlgebra
+    from qiskit_magic_bounds.lie.api import lie_algebra as lie_algebra
+    from qiskit_magic_bounds.magic.api import magic_norm as magic_norm
+    from qiskit_magic_bounds.magic.api import mean_norm as mean_norm
+    from qiskit_magic_bounds.magic.api import path_norm as path_norm
+    from qiskit_magic_bounds.magic.api import product_norm as product_norm
+    from qiskit_magic_bounds.magic.realisations import Realisation as Realisation
+    from qiskit_magic_bounds.magic.realisations import least_magic as least_magic
+    from qiskit_magic_bounds.passes.analyses import DLAAnalysis as DLAAnalysis
+    from qiskit_magic_bounds.passes.analyses import MagicNormAnalysis as MagicNormAnalysis
+    from qiskit_magic_bounds.passes.analyses import RademacherReport as RademacherReport
+    from qiskit_magic_bounds.passes.merge_rotations import MergeRotations as MergeRotations
     from qiskit_magic_bounds.quantity import Quantity as Quantity
+    from qiskit_magic_bounds.report.analyze import analyze as analyze
+    from qiskit_magic_bounds.report.report import Report as Report
+    from qiskit_magic_bounds.report.sweep import sweep as sweep
+    from qiskit_magic_bounds.simulate.estimate import estimate_rademacher as estimate_rademacher
 
 _HOMES = {
+    "DLAAnalysis": "passes.analyses",
+    "LieAlgebra": "lie.algebra",
     "MagicBoundsError": "errors",
+    "MagicNormAnalysis": "passes.analyses",
+    "MergeRotations": "passes.merge_rotations",
     "Quantity": "quantity",
+    "RademacherReport": "passes.analyses",
+    "Realisation": "magic.realisations",
+    "Report": "report.report",
+    "analyze": "report.analyze",
+    "estimate_rademacher": "simulate.estimate",
+    "least_magic": "magic.realisations",
+    "lie_algebra": "lie.api",
+    "magic_bound": "bounds.magic_class",
+    "magic_norm": "magic.api",
+    "mean_norm": "magic.api",
+    "path_norm": "magic.api",
+    "product_norm": "magic.api",
+    "sweep": "report.sweep",
 }
 
 __all__ = list(_HOMES)

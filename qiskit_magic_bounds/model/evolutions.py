@@ -18,6 +18,7 @@ def evolution_parts(
     """Lower ``exp(−i·time·H)``: into rotations if every way to run it is their product."""
     operators = gate.params[0] if isinstance(gate, HamiltonianGate) else gate.operator
     terms: PauliSum = {}
+    size = 0.0
     for operator in operators if isinstance(operators, list) else [operators]:
         # A product formula applies terms that cancel in the sum, so each is read alone.
         for term in [operator] if isinstance(gate, HamiltonianGate) else operator:
@@ -25,6 +26,7 @@ def evolution_parts(
             for string, value in read_operator(read, f"The operator of '{gate.name}'")[0].items():
                 placed = place(string, qubits)
                 terms[placed] = terms.get(placed, 0.0) + value
+                size += abs(value) if placed != IDENTITY else 0.0
     terms.pop(IDENTITY, None)
     if not terms or (time.fixed and not time.offset):
         return ()
@@ -32,7 +34,7 @@ def evolution_parts(
     if len(terms) > 1 and not (
         isinstance(synthesis, SuzukiTrotter | MatrixExponential) and _commuting(terms)
     ):
-        return (Evolution(tuple(bits(support(terms))), terms, time.times(2), gate),)
+        return (Evolution(tuple(bits(support(terms))), terms, time.times(2), gate, size),)
     return tuple(
         part
         for axis, value in terms.items()

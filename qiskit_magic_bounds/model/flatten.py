@@ -61,6 +61,13 @@ Qubits = tuple[int, ...]
 class Noise(Protocol):
     """The errors of a noise model."""
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a report has to say about them, once the circuit has been read."""
+
+    def idle(self, delay: Delay, qubits: Qubits) -> tuple[Channel, ...]:
+        """Give the relaxation during a delay."""
+
     def errors(self, key: str, qubits: Qubits) -> tuple[Channel, ...]:
         """Give the error of the instruction whose label, or else name, is ``key``."""
 
@@ -123,7 +130,7 @@ class _Flattener:
         gate = Gate(name, qubits, parts or (), self.visited, self.position)
         if parts is not None:
             self.gates.append(gate)
-        if self.noise and (errors := self.noise.errors(instruction.label or name, qubits)):
+        if self.noise and (errors := _errors(self.noise, instruction, qubits)):
             place_at = len(self.gates) - (name == "measure")
             self.gates.insert(place_at, _noise_gate(gate, errors))
 
@@ -212,7 +219,7 @@ class _Flattener:
 
 
 def _is_aer_snapshot(operation: Any) -> bool:
-    return "save_instructions" in type(operation).__module__
+    return "save_instructions" in str(type(operation).__module__)
 
 
 def _unrolled(operation: ControlFlowOp) -> Iterator[QuantumCircuit]:
@@ -230,6 +237,22 @@ def _unrolled(operation: ControlFlowOp) -> Iterator[QuantumCircuit]:
             f"The circuit holds '{operation.name}', whose effect depends on measurement results. "
             "Defer the measurement, and replace the branch with controlled gates."
         )
+
+
+def _errors(noise: Noise, instruction: CircuitInstruction, qubits: Qubits) -> tuple[Channel, ...]:
+    """Look an instruction up as Aer does."""
+    key = instruction.label or instruction.name
+    if instruction.is_standard_gate():
+        return noise.errors(key, qubits)
+    operation = instruction.operation
+    if isinstance(operation, Barrier) or instruction_channels(operation, qubits) is not None:
+        return ()
+    if isinstance(operation, Measure | Reset):
+        key = operation.name
+    elif isinstance(operation, library.PauliGate):
+        key = operation.params[0]
+    relaxation = noise.idle(operation, qubits) if isinstance(operation, Delay) else ()
+    return noise.errors(key, qubits) + relaxation
 
 
 def _noise_gate(gate: Gate, errors: tuple[Channel, ...]) -> Gate:

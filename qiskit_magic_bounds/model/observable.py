@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from qiskit.transpiler import TranspileLayout
+
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.pauli.spectrum import spectrum_range
@@ -29,6 +31,14 @@ class Observable:
     def norm(self) -> float:
         """An upper bound on the operator norm."""
         return max(map(abs, self.range))
+
+
+def final_positions(layout: TranspileLayout | None) -> list[int] | None:
+    """Give the wire on which each qubit as written ends, if there is a layout."""
+    # OpenQASM 3 does not store a layout. Its importer makes one up, without the original width.
+    if layout is None or layout._input_qubit_count is None:
+        return None
+    return list(layout.final_index_layout())
 
 
 def read_observable(

@@ -51,13 +51,15 @@ class Evolution:
     """``exp(−i·angle·H/2)`` for terms of ``H`` that do not commute, or a product formula for it.
 
     Simulators run the exact exponential and hardware runs ``operation.definition``, so whatever is
-    derived from this part has to hold for both.
+    derived from this part has to hold for both. ``size`` is the sum of the absolute coefficients
+    as they were listed, before equal strings were added up.
     """
 
     qubits: tuple[int, ...]
     terms: PauliSum
     angle: Angle
     operation: Instruction
+    size: float
 
 
 @dataclass(slots=True, eq=False)

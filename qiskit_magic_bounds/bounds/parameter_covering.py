@@ -1,0 +1,177 @@
+"""The bound from a grid over the weights, which also holds with re-uploading and any noise.
+
+The proof is in docs/covering.md.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from itertools import product
+
+import numpy as np
+from qiskit.synthesis import MatrixExponential, SuzukiTrotter
+
+from qiskit_magic_bounds.bounds.curves import Covering
+from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
+from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.expressions import derivative
+from qiskit_magic_bounds.model.frame import Step
+from qiskit_magic_bounds.model.parts import Evolution, Rotation
+from qiskit_magic_bounds.simulate.expressions import evaluate
+
+_PERIOD = 2 * math.pi
+
+
+def grid_covering(sweeps: Sequence[float], low: float, high: float) -> tuple[Covering, ...]:
+    """Bound a model with values in ``[low, high]`` that depends on one coordinate for each sweep.
+
+    A sweep is the total angle by which a coordinate turns its Pauli rotations as it crosses its
+    range. The value then moves by at most ``sweep·(high − low)/2``.
+
+    >>> print(grid_covering([2 * math.pi], -1, 1)[0].at(10_000))
+    ≤ 0.04208
+    """
+    half = (high - low) / 2
+    counts = Counter(sweep for sweep in sweeps if sweep)
+    if len(counts) > 32:  # rounding them up keeps the record short
+        counts = Counter(2 ** (math.ceil(8 * math.log2(s)) / 8) for s in counts.elements())
+    terms = tuple(
+        (float(count), counts.total() * sweep * half / 2) for sweep, count in sorted(counts.items())
+    )
+    plain = Covering("grid", terms, max(-low, high))
+    return (plain, Covering("grid", terms, half, abs(low + half))) if low != -high else (plain,)
+
+
+def parameter_covering(problem: Problem) -> Bound:
+    """Apply :func:`grid_covering` to the weights that can affect the observable."""
+    problem.require_weights()
+    gates = [
+        (step, step.part.angle)
+        for step in problem.cone[0]
+        if isinstance(step.part, Rotation | Evolution) and step.trainable
+    ]
+    periodic = [angle for step, angle in gates if _is_free_angle(step, angle)]
+    others = [(step, angle) for step, angle in gates if not _is_free_angle(step, angle)]
+    rates = _rates(problem, others)
+    lengths = {weight: high - low for weight, (low, high) in problem.ranges.items()}
+    apart = [_PERIOD] * len(periodic) + [lengths[w] * rate for w, rate in rates.items()]
+    choices = {tuple(sorted(sweeps)) for sweeps in (apart, _tied(periodic, rates, lengths))}
+    curves = tuple(c for s in sorted(choices) for c in grid_covering(s, *problem.observable.range))
+    notes = ("parameter_covering holds for weights in weight_range only.",) if lengths else ()
+    if any(angle.nonlinear for _, angle in others):
+        values = [curve.at(len(problem.require_data())) for curve in curves]
+        return Bound(value=min(values, key=float), notes=notes)
+    return Bound(curves, notes=notes)
+
+
+def _is_free_angle(step: Step, angle: Angle) -> bool:
+    return isinstance(step.part, Rotation) and angle.separable
+
+
+def _tied(angles: list[Angle], rates: dict[int, float], lengths: dict[int, float]) -> list[float]:
+    """Give each weight one coordinate for all its gates, where it has a range or a period."""
+    affine = [angle for angle in angles if not angle.nonlinear]
+    slopes = _slopes_by_weight(affine)
+    spans = {w: min(lengths.get(w, math.inf), common_period(found)) for w, found in slopes.items()}
+    spans.update({weight: lengths[weight] for weight in rates})
+    if math.inf in spans.values():
+        affine = [a for a in affine if all(spans[weight] < math.inf for weight, _ in a.slopes)]
+        slopes = _slopes_by_weight(affine)
+    sweeps = [spans[w] * (sum(slopes.get(w, ())) + rates.get(w, 0)) for w in slopes.keys() | rates]
+    return sweeps + [_PERIOD] * (len(angles) - len(affine))
+
+
+def _slopes_by_weight(angles: Iterable[Angle]) -> dict[int, list[float]]:
+    slopes = defaultdict(list)
+    for angle in angles:
+        for weight, slope in angle.slopes:
+            slopes[weight].append(abs(slope))
+    return slopes
+
+
+def common_period(slopes: list[float]) -> float:
+    """Give a shift of a weight that turns each of its rotations by whole turns, or infinity."""
+    multiple = 1
+    for slope in set(slopes) - {slopes[0]}:
+        ratio = Fraction(slope / slopes[0]).limit_denominator(1000)
+        if not math.isclose(ratio, slope / slopes[0], rel_tol=1e-15) or multiple > 10**9:
+            return math.inf
+        multiple = math.lcm(multiple, ratio.denominator)
+    return _PERIOD * multiple / slopes[0]
+
+
+def _rates(problem: Problem, gates: list[tuple[Step, Angle]]) -> dict[int, float]:
+    """Bound the angle by which a unit of each weight turns the gates that have no period."""
+    rates: dict[int, float] = defaultdict(float)
+    for step, angle in gates:
+        evolution = step.part if isinstance(step.part, Evolution) else None
+        for weight in angle.weights:
+            if weight not in problem.ranges:
+                cause = "its terms do not commute" if evolution else "it multiplies an input"
+                raise NotApplicableError(
+                    f"gate '{step.gate.name}' has no period in the weight "
+                    f"'{problem.model.parameters.weights[weight].name}', because {cause}; "
+                    "pass weight_range="
+                )
+        size = _evolution_size(evolution) if evolution else 1.0
+        for weight, slope in angle.slopes:
+            rates[weight] += abs(slope) * size
+        for weight in angle.nonlinear:
+            rates[weight] += _largest_slope(problem, step, angle, weight) * size
+    return rates
+
+
+def _evolution_size(part: Evolution) -> float:
+    """Sum the terms' angles for a unit of time, in the exact gate and in its product formula."""
+    synthesis = getattr(part.operation, "synthesis", MatrixExponential())
+    if not isinstance(synthesis, MatrixExponential | SuzukiTrotter):
+        raise NotApplicableError(
+            f"the synthesis of '{part.operation.name}' is random or unknown; decompose() the gate"
+        )
+    size = part.size
+    # From order 4 on, Suzuki's formula takes four steps of p and one of 1 − 4p, which is negative.
+    for order in range(4, getattr(synthesis, "order", 1) + 1, 2):
+        size *= 8 / (4 - 4 ** (1 / (order - 1))) - 1
+    return size
+
+
+def _largest_slope(problem: Problem, step: Step, angle: Angle, weight: int) -> float:
+    """Bound ``|∂angle/∂weight|`` on the data, where the angle is affine in each of its weights."""
+    parameters = problem.model.parameters
+    symbol = parameters.weights[weight]
+    if problem.data is None:
+        raise NotApplicableError(
+            f"how fast gate '{step.gate.name}' turns with '{symbol.name}' depends on the inputs; "
+            "pass data="
+        )
+    symbols = [parameters.weights[other] for other in angle.nonlinear]
+    slope = derivative(angle.rest, symbol)
+    if len(symbols) <= 8 and all(derivative(derivative(angle.rest, s), s) == 0 for s in symbols):
+        # Such a slope is affine in each other weight too, so it is largest at a corner.
+        inputs = [parameters.inputs[column] for column in angle.inputs]
+        rows = problem.data[:, list(angle.inputs)]
+        ends = np.array([problem.ranges[other] for other in angle.nonlinear])
+        own = angle.nonlinear.index(weight)
+
+        def at(expression: object, corner: Sequence[float]) -> np.ndarray:
+            columns = np.hstack((rows, np.tile(corner, (len(rows), 1))))
+            return evaluate(expression, [*inputs, *symbols], columns)
+
+        largest = 0.0
+        for corner in product(*ends):
+            rise = at(angle.rest, [*corner[:own], ends[own, 1], *corner[own + 1 :]])
+            rise = rise - at(angle.rest, corner)
+            found = at(slope, corner)
+            # A derivative does not show jumps, such as those of arctan(tan(w)).
+            if not np.allclose(rise, found * (ends[own, 1] - corner[own]), rtol=1e-9, atol=1e-9):
+                break
+            largest = max(largest, float(np.abs(found).max()))
+        else:
+            return abs(angle.scale) * largest
+    raise NotApplicableError(
+        f"the angle of gate '{step.gate.name}' is not affine in '{symbol.name}', so there is no "
+        "proved limit on how fast it turns; make the nonlinear part a weight of its own"
+    )

@@ -1,0 +1,52 @@
+"""The pass with which the plugin puts a report in a circuit's metadata."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from qiskit.converters import dag_to_circuit
+from qiskit.dagcircuit import DAGCircuit
+from qiskit.transpiler import AnalysisPass, TranspileLayout
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.observable import final_positions
+from qiskit_magic_bounds.report.analyze import build_report
+from qiskit_magic_bounds.report.facts import CircuitFacts
+from qiskit_magic_bounds.report.fingerprint import fingerprint
+from qiskit_magic_bounds.report.options import Options
+from qiskit_magic_bounds.report.report import METADATA_KEY
+from qiskit_magic_bounds.report.storage import to_builtins
+
+OPTIONS_KEY = "magic_bounds_options"
+
+
+class AttachReport(AnalysisPass):
+    """Store a report, or the reason why there is none. It never fails a transpile."""
+
+    def __init__(self, stage: str) -> None:
+        super().__init__()
+        self.stage = stage
+
+    def run(self, dag: DAGCircuit) -> None:
+        """Analyse ``dag`` with the options in its metadata, and change that metadata alone."""
+        metadata = dict(dag.metadata or {})
+        try:
+            stored = self._report(dag, metadata.get(OPTIONS_KEY, {}))
+        except Exception as error:
+            cause = str(error) if isinstance(error, MagicBoundsError) else repr(error)
+            warnings.warn(f"magic_bounds made no report for '{dag.name}'. {cause}", stacklevel=2)
+            stored = {"stage": self.stage, "error": cause}
+        dag.metadata = metadata | {METADATA_KEY: stored}
+
+    def _report(self, dag: DAGCircuit, given: Any) -> dict[str, Any]:
+        circuit = dag_to_circuit(dag, copy_operations=False)
+        options = Options.from_mapping(given)
+        positions = final_positions(TranspileLayout.from_property_set(dag, self.property_set))
+        if options.observable_qubits is None and len(positions or ()) == circuit.num_qubits:
+            # The options were written before there was a layout.
+            options = replace(options, observable_qubits="virtual")
+        report = replace(build_report(CircuitFacts(circuit), options, positions), stage=self.stage)
+        checked = {"fingerprint": fingerprint(circuit)} if self.stage == "scheduling" else {}
+        return to_builtins(report) | checked

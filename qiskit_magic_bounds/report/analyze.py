@@ -1,0 +1,176 @@
+"""From a circuit to a report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from qiskit.circuit import QuantumCircuit
+
+from qiskit_magic_bounds.bounds.catalogue import THEOREMS, apply_theorem, trivial
+from qiskit_magic_bounds.bounds.magic import magic_search
+from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.magic.means import product
+from qiskit_magic_bounds.model.observable import final_positions, read_observable
+from qiskit_magic_bounds.model.values import read_data, read_ranges
+from qiskit_magic_bounds.quantity import Quantity
+from qiskit_magic_bounds.report.assumptions import assumptions
+from qiskit_magic_bounds.report.facts import CircuitFacts
+from qiskit_magic_bounds.report.options import Options
+from qiskit_magic_bounds.report.record import LayerRecord
+from qiskit_magic_bounds.report.report import Report
+from qiskit_magic_bounds.simulate.angles import check_data
+
+
+def analyze(
+    circuit: QuantumCircuit,
+    *,
+    observable: Any = None,
+    observable_qubits: str | None = None,
+    inputs: Any = None,
+    data: Any = None,
+    num_samples: int | None = None,
+    weights: Any = None,
+    weight_range: Any = None,
+    noise_model: Any = None,
+    layers: str = "auto",
+    p: float = 1,
+    q: float = math.inf,
+    unital: bool = False,
+    mean_order: float = 1,
+    search: bool = False,
+    estimate: bool = False,
+    delta: float = 0.05,
+    seed: int = 0,
+    budget: float | None = None,
+) -> Report:
+    """Report on the model ``f(x) = ⟨observable⟩`` of a circuit with inputs and weights.
+
+    Args:
+        circuit: The model, with its weights unassigned. It may have been transpiled.
+        observable: A Pauli label, ``SparsePauliOp``, ``SparseObservable`` or ``Operator``. By
+            default it is Z on every qubit of the circuit as written.
+        observable_qubits: For a transpiled circuit as wide as the original, ``"virtual"`` maps the
+            observable through the layout and ``"physical"`` takes it as it is.
+        inputs: The inputs, as parameters, a vector or names, or ``()`` for none. By default they
+            are the parameters named ``x`` or ``x[i]``. All others are weights.
+        data: A row for each training sample and a column for each input. It tightens the bounds.
+        num_samples: The number of training samples, if there is no ``data``.
+        weights: Values at which to take the magic: a mapping, or a sequence in the order of
+            ``circuit.parameters`` without the inputs. The bounds still cover all weights.
+        weight_range: ``(low, high)`` for all weights, or a mapping to such pairs. It is needed
+            where a weight multiplies an input.
+        noise_model: An Aer ``NoiseModel``.
+        layers: ``"auto"``, ``"dag"`` or ``"barriers"``.
+        p: The norm taken of each row of a Pauli transfer matrix.
+        q: The order of the mean over its rows.
+        unital: Whether to drop the identity's row and column.
+        mean_order: The order of the power mean in ``magic_mean``.
+        search: Whether to add ``magic_search``, the least magic bound over a grid of (p, q).
+        estimate: Whether to add the lower estimate of the complexity, which needs ``data``.
+        delta: The probability with which the generalisation gap may fail.
+        seed: The seed of all random draws.
+        budget: The work that each costly part may do; ``1e9`` is about a second. Past it, that
+            part gives a looser upper bound.
+
+    Raises:
+        MagicBoundsError: For any input that cannot be analysed soundly.
+
+    >>> from qiskit.circuit.library import real_amplitudes, zz_feature_map
+    >>> circuit = zz_feature_map(4, reps=1).compose(real_amplitudes(4, reps=3))
+    >>> report = analyze(circuit, num_samples=120)
+    >>> report.dla.name, report.magic.value, report.best_name, report.best.digits()
+    ('so(16)', 256.0, 'orbit', '0.3536')
+    """
+    options = Options(**{name: value for name, value in locals().items() if name != "circuit"})
+    layout = circuit.layout if isinstance(circuit, QuantumCircuit) else None
+    return build_report(CircuitFacts(circuit), options, final_positions(layout))
+
+
+def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Problem:
+    """Check the options against the circuit. ``positions`` come from its layout, if it has one."""
+    model = facts.model(options)
+    data = None if options.data is None else read_data(options.data, model.parameters)
+    if data is not None and options.num_samples not in (None, len(data)):
+        raise MagicBoundsError(
+            f"num_samples={options.num_samples}, but data has {len(data)} rows. Leave it out, and "
+            "ask report.gap(num_samples) about other counts."
+        )
+    if data is not None:
+        check_data(model, data)
+    count = options.num_samples if data is None else len(data)
+    return Problem(
+        model=model,
+        observable=read_observable(
+            options.observable, model.num_qubits, positions, options.observable_qubits
+        ),
+        data=data,
+        num_samples=None if count is None else int(count),
+        ranges=read_ranges(options.weight_range, model.parameters),
+        layer_norms=facts.norms(replace(options, weights=None)),
+        algebra=facts.dimensions(options)[1],
+        p=float(options.p),
+        q=float(options.q),
+        unital=bool(options.unital),
+        mean_order=float(options.mean_order),
+        seed=int(options.seed),
+        work=options.budget,
+    )
+
+
+def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Report:
+    """Make a report. Reports for several observables of one circuit can share their ``facts``."""
+    problem = pose_problem(facts, options, positions)
+    norms, (dimensions, algebra) = facts.norms(options), facts.dimensions(options)
+    answers: dict[str, Bound] = {}
+    skipped: dict[str, str] = {}
+    theorems = THEOREMS | ({"magic_search": magic_search} if options.search else {})
+    for name, theorem in theorems.items():
+        try:
+            answers[name] = apply_theorem(theorem, problem)
+        except NotApplicableError as reason:
+            skipped[name] = str(reason)
+        else:
+            if answers[name].value is None:
+                skipped[name] = "it needs data= or num_samples="
+    notes = [*assumptions(problem, at_weights=options.weights is not None)]
+    notes += [note for answer in answers.values() for note in answer.notes]
+    parameters = problem.model.parameters
+    return Report(
+        name=str(facts.circuit.name),
+        num_qubits=problem.model.num_qubits,
+        inputs=tuple(parameter.name for parameter in parameters.inputs),
+        weights=tuple(parameter.name for parameter in parameters.weights),
+        num_samples=problem.num_samples,
+        p=problem.p,
+        q=problem.q,
+        unital=problem.unital,
+        delta=float(options.delta),
+        layers=tuple(
+            LayerRecord(norm, size.own, size.cumulative, size.kind)
+            for norm, size in zip(norms, dimensions, strict=True)
+        ),
+        magic=product(norms),
+        dla=algebra,
+        bounds={"trivial": trivial(problem)}
+        | {name: answer.value for name, answer in answers.items() if answer.value is not None},
+        skipped=skipped,
+        curves={name: answer.curves for name, answer in answers.items() if answer.curves},
+        failure=math.fsum(answer.failure for answer in answers.values()),
+        estimate=_estimate(problem) if options.estimate else None,
+        assumptions=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _estimate(problem: Problem) -> Quantity:
+    if problem.data is None:
+        raise MagicBoundsError("estimate=True needs the samples themselves. Pass data=.")
+    from qiskit_magic_bounds.simulate.estimate import lower_estimate
+
+    model, observable, ranges = problem.model, problem.observable, problem.ranges
+    return lower_estimate(
+        model, observable, problem.data, ranges, seed=problem.seed, budget=problem.work
+    )

@@ -1,0 +1,36 @@
+"""What a report takes for granted, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from qiskit_magic_bounds.bounds.problem import Problem
+from qiskit_magic_bounds.model.parameters import describe
+from qiskit_magic_bounds.model.parts import Channel, Evolution
+
+
+def assumptions(problem: Problem, *, at_weights: bool) -> Iterator[str]:
+    """Say how the circuit was read, and what that means for the numbers."""
+    model, form = problem.model, problem.model.form
+    inputs, weights = model.parameters.inputs, model.parameters.weights
+    yield f"Inputs: {describe(p.name for p in inputs)}. Weights: {describe(p.name for p in weights)}."
+    yield problem.observable.reading
+    if not weights:
+        yield "With no weights, the magic bounds speak of all circuits that have no more magic."
+    elif at_weights:
+        yield "Magic is taken at the given weights. The bounds still cover all weights."
+    else:
+        yield "Each layer's magic is bounded over all weights."
+    if not inputs:
+        yield "With no inputs, the whole circuit is the ansatz and may act on any states."
+    if form.reupload:
+        yield "The circuit re-uploads; its later input gates count as free angles in each layer."
+    others = [step for step in form.ansatz if isinstance(step.part, Channel | Evolution)]
+    if any(isinstance(step.part, Channel) for step in others):
+        yield "The algebra is that of the gates alone, without noise, resets and measurements."
+    if any(isinstance(step.part, Evolution) for step in others):
+        yield "The numbers hold for an evolution gate run exactly and run as a product formula."
+    if any(gate.name == "measure" and not gate.parts for gate in model.gates):
+        yield "The observable is taken just before the final measurements."
+    yield from model.noise.notes if model.noise else ["There is no noise model."]
+    yield "The samples are independent, and the circuit was chosen without looking at them."

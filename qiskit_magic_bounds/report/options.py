@@ -1,0 +1,86 @@
+"""The options of a report."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.magic.layers import check_orders
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The keyword arguments of :func:`~qiskit_magic_bounds.analyze`, which describes them.
+
+    Those that can be checked without the circuit are checked on construction.
+    """
+
+    observable: Any = None
+    observable_qubits: str | None = None
+    inputs: Any = None
+    data: Any = None
+    num_samples: int | None = None
+    weights: Any = None
+    weight_range: Any = None
+    noise_model: Any = None
+    layers: str = "auto"
+    p: float = 1.0
+    q: float = math.inf
+    unital: bool = False
+    mean_order: float = 1.0
+    search: bool = False
+    estimate: bool = False
+    delta: float = 0.05
+    seed: int = 0
+    budget: float | None = None
+
+    def __post_init__(self) -> None:
+        check_orders(self.p, self.q)
+        Budget.from_option(self.budget, 0)
+        if self.num_samples is not None:
+            check_count("num_samples", self.num_samples, least=1)
+        check_count("seed", self.seed, least=0)
+        check_number("delta", self.delta, below=1)
+        check_number("mean_order", self.mean_order)
+        for name in ("unital", "search", "estimate"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise MagicBoundsError(f"{name}={getattr(self, name)!r}: pass True or False.")
+
+    @classmethod
+    def from_mapping(cls, options: Any) -> Options:
+        """Read options whose names may be misspelt."""
+        if not isinstance(options, Mapping):
+            raise MagicBoundsError(
+                f"The options are a {type(options).__name__}. Pass a dictionary of the keyword "
+                "arguments of analyze()."
+            )
+        known = [field.name for field in fields(cls)]
+        for name in options.keys() - known:
+            close = difflib.get_close_matches(str(name), known, 1)
+            fix = f"Did you mean '{close[0]}'?" if close else f"Choose among: {', '.join(known)}."
+            raise MagicBoundsError(f"There is no option {name!r}. {fix}")
+        return cls(**options)
+
+
+def check_count(name: str, value: Any, *, least: int) -> int:
+    """Refuse anything but a whole number that is at least ``least``; ``1e6`` is one."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and least <= value < 2**1000 and value == int(value)):
+        raise MagicBoundsError(f"{name}={value!r}: pass a whole number that is at least {least}.")
+    return int(value)
+
+
+def check_number(name: str, value: Any, *, below: float = math.inf) -> float:
+    """Refuse anything but a number strictly between 0 and ``below``."""
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < below):
+        limit = "a finite number above 0" if below == math.inf else f"a number in (0, {below:g})"
+        raise MagicBoundsError(f"{name}={value!r}: pass {limit}.")
+    return float(value)

@@ -1,0 +1,126 @@
+"""Reports for many circuits, on any executor."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
+from functools import partial
+from typing import Any
+
+from qiskit.circuit import QuantumCircuit
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.progress import progress
+from qiskit_magic_bounds.report.analyze import analyze
+from qiskit_magic_bounds.report.options import Options
+from qiskit_magic_bounds.report.report import Report
+
+Outcome = Report | MagicBoundsError
+
+
+def sweep(
+    circuits: Iterable[QuantumCircuit], *, executor: Executor | None = None, **options: Any
+) -> list[Outcome]:
+    """Analyse each circuit with the same options, and give the reports in order.
+
+    One circuit's failure loses no other result: its place holds the :class:`MagicBoundsError`, and
+    a warning counts the failures. A killed worker breaks a ``ProcessPoolExecutor`` for good, so
+    the circuits that it left undone are then analysed in a new process.
+
+    Args:
+        circuits: The circuits.
+        executor: Any ``concurrent.futures.Executor``, such as ``client.get_executor()`` of a Dask
+            client. It is left running. By default all work is done in this process.
+        **options: The keyword arguments of :func:`analyze`.
+
+    >>> from qiskit.circuit.library import real_amplitudes
+    >>> [report.dla.dimension for report in sweep(real_amplitudes(n) for n in (2, 4))]
+    [6, 120]
+    """
+    Options.from_mapping(options)
+    if isinstance(circuits, QuantumCircuit | str) or not isinstance(circuits, Iterable):
+        raise MagicBoundsError("sweep takes a list of circuits. For one circuit, call analyze().")
+    if executor is not None and not isinstance(executor, Executor):
+        raise MagicBoundsError(
+            f"executor is a {type(executor).__name__}, not a concurrent.futures.Executor. For a "
+            "Dask client, pass client.get_executor()."
+        )
+    waiting = dict(enumerate(circuits))
+    outcomes: dict[int, Outcome] = {}
+    work = partial(_analyze, options=options)
+    with progress("Analysing circuits", len(waiting)) as advance:
+
+        def finish(index: int, outcome: Outcome) -> None:
+            outcomes[index] = outcome
+            del waiting[index]
+            advance(1)
+
+        if executor is None:
+            for index, circuit in list(waiting.items()):
+                finish(index, work(circuit))
+        else:
+            _run(executor, work, waiting, finish)
+            _recover(work, waiting, finish)
+    ordered = [outcomes[index] for index in sorted(outcomes)]
+    if failed := [j for j, outcome in enumerate(ordered) if not isinstance(outcome, Report)]:
+        warnings.warn(
+            f"{len(failed)} of {len(ordered)} circuits have an error in place of a report. "
+            f"The first is at index {failed[0]}: {ordered[failed[0]]}",
+            stacklevel=2,
+        )
+    return ordered
+
+
+def _analyze(circuit: QuantumCircuit, options: dict[str, Any]) -> Outcome:
+    try:
+        return analyze(circuit, **options)
+    except MagicBoundsError as error:
+        return error.with_traceback(None)
+    except Exception as error:
+        return _failure(error)
+
+
+def _failure(error: BaseException) -> MagicBoundsError:
+    return MagicBoundsError(
+        f"The analysis failed with {error!r}. Call analyze() on this circuit alone to see why."
+    )
+
+
+def _run(
+    executor: Executor,
+    work: Callable[[QuantumCircuit], Outcome],
+    waiting: dict[int, QuantumCircuit],
+    finish: Callable[[int, Outcome], None],
+) -> None:
+    """Finish what the executor can do. What it loses by breaking stays in ``waiting``."""
+    futures: dict[Future[Outcome], int] = {}
+    try:
+        for index, circuit in list(waiting.items()):
+            try:
+                futures[executor.submit(work, circuit)] = index
+            except BrokenExecutor:
+                break
+            except TypeError as error:  # Dask pickles as it submits
+                finish(index, _failure(error))
+        for future in as_completed(futures):
+            failure = future.exception()
+            if not isinstance(failure, BrokenExecutor):
+                finish(futures[future], _failure(failure) if failure else future.result())
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _recover(
+    work: Callable[[QuantumCircuit], Outcome],
+    waiting: dict[int, QuantumCircuit],
+    finish: Callable[[int, Outcome], None],
+) -> None:
+    """Do the rest on one worker, in order: if that dies, the first circuit left has killed it."""
+    while waiting:
+        with ProcessPoolExecutor(1) as pool:
+            _run(pool, work, waiting, finish)
+        if waiting:
+            killed = "The process that analysed this circuit died, perhaps for want of memory."
+            finish(min(waiting), MagicBoundsError(f"{killed} Pass a smaller budget=."))

@@ -1,0 +1,97 @@
+"""Reports survive JSON and pickle, and damaged ones are refused."""
+
+import json
+import pickle
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from qiskit.circuit import library
+
+from qiskit_magic_bounds import MagicBoundsError, Report, analyze
+from tests.model.dense import random_model
+from tests.models import iris_circuit
+
+seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+STORED = Path(__file__).with_name("report-format-1.json")
+
+
+def strictly(text):
+    def whole(digits):
+        assert abs(int(digits)) <= 2**53
+        return int(digits)
+
+    return json.loads(text, parse_constant=pytest.fail, parse_int=whole)
+
+
+@cache
+def iris_json():
+    return analyze(iris_circuit(), num_samples=120).to_json()
+
+
+@settings(seeded, max_examples=25)
+@given(st.integers(0, 10**6), st.sampled_from([None, 7]), st.sampled_from([0.5, 1, 3]))
+def test_round_trip(seed, num_samples, p):
+    report = analyze(random_model(seed, size=10, inputs=seed % 2), num_samples=num_samples, p=p)
+    strictly(report.to_json())
+    for copy in (Report.from_json(report.to_json()), pickle.loads(pickle.dumps(report))):
+        assert copy == report
+        assert str(copy) == str(report)
+
+
+def test_huge_integers_and_infinities_survive_strict_parsers():
+    report = analyze(library.efficient_su2(400, reps=3), num_samples=10**20)
+    copy = Report.from_json(json.dumps(strictly(report.to_json())))
+    assert copy == report
+    assert (copy.dla.dimension, copy.magic.value) == (4**400 - 1, float("inf"))
+
+
+def test_stored_report_of_format_1_opens_whole():
+    report = Report.from_json(STORED.read_bytes())
+    assert json.loads(report.to_json()) == json.loads(STORED.read_bytes())
+    assert [layer.cumulative for layer in report.layers] == [4, 63, 120, 120]
+    assert report.bounds_at(120)["orbit"].value == pytest.approx((16 / 120) ** 0.5)
+    assert report.samples_needed(0.1) == 14_579
+
+
+def test_newer_format_is_refused():
+    with pytest.raises(MagicBoundsError, match="Upgrade"):
+        Report.from_json(json.dumps(json.loads(iris_json()) | {"format_version": 2}))
+
+
+def test_edited_bound_is_refused():
+    stored = json.loads(iris_json())
+    stored["bounds"]["orbit"]["value"] = 0.01
+    with pytest.raises(MagicBoundsError, match="damaged"):
+        Report.from_json(json.dumps(stored))
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}", "null", b"\xff", "[" * 100_000, None, STORED])
+def test_what_is_not_a_report_is_refused(text):
+    with pytest.raises(MagicBoundsError):
+        Report.from_json(text)
+
+
+def test_report_that_is_cut_short_is_refused():
+    with pytest.raises(MagicBoundsError, match="damaged"):
+        Report.from_json(iris_json()[:-20])
+
+
+@seeded
+@given(st.data(), st.sampled_from([None, -1, 0, 1e308, "nan", "inf", "x", [], {}, "9" * 400]))
+def test_damaged_field_is_refused_or_leaves_a_report_that_prints(data, junk):
+    stored = node = json.loads(iris_json())
+    while True:
+        key = data.draw(st.sampled_from([*(node if isinstance(node, dict) else range(len(node)))]))
+        if not (isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 4))):
+            break
+        node = node[key]
+    node[key] = junk
+    try:
+        report = Report.from_json(json.dumps(stored))
+    except MagicBoundsError as error:
+        assert "stored report" in str(error)
+    else:
+        assert "trivial" in str(report)
