@@ -9,16 +9,16 @@ import math
 from dataclasses import replace
 from itertools import product as grid
 
+from qiskit_magic_bounds.bounds.curves import PowerLaw
 from qiskit_magic_bounds.bounds.magic_cone import MagicCone, magic_cone
 from qiskit_magic_bounds.bounds.magic_theorems import (
-    Measure,
     magic_curves,
     require_theorem,
     state_cap,
 )
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.magic.means import power_mean, product
+from qiskit_magic_bounds.magic.means import Measure, power_mean, product
 from qiskit_magic_bounds.magic.meter import Meter, require_unital
 from qiskit_magic_bounds.magic.norms import Orders, row_norms
 from qiskit_magic_bounds.magic.paths import channel_norm, path_norm
@@ -67,7 +67,7 @@ def magic_search(problem: Problem) -> Bound:
     measures: tuple[Measure, ...] = ("channel", "product", "path")
     found = {
         (measure, orders): _bound(cone, measure, orders)
-        for orders in (Orders(*pair, form) for pair, form in grid(dict.fromkeys(pairs), forms))
+        for orders in (Orders(p, q, form) for (p, q), form in grid(dict.fromkeys(pairs), forms))
         for measure in measures
     }
 
@@ -78,9 +78,9 @@ def magic_search(problem: Problem) -> Bound:
     (measure, (p, q, unital)), best = min(found.items(), key=lambda item: size(item[1]))
     note = f"magic_search is magic_{measure} at p={p:.4g}, q={q:.4g}, unital={unital}."
     # The winner for these samples need not win for other numbers of them, so the other curves stay.
-    curves = {}
-    for curve in sorted((c for b in found.values() for c in b.curves), key=lambda c: -c.log2_scale):
-        curves[curve.exponent, curve.shift] = curve
+    laws = [law for bound in found.values() for law in bound.curves if isinstance(law, PowerLaw)]
+    laws.sort(key=lambda law: -law.log2_scale)
+    curves = {(law.exponent, law.shift): law for law in laws}
     return replace(best, curves=tuple(curves.values()), notes=(note,))
 
 

@@ -9,16 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.curves import PowerLaw
 from qiskit_magic_bounds.bounds.problem import NotApplicableError
-from qiskit_magic_bounds.magic.norms import Orders, log_mean
+from qiskit_magic_bounds.magic.means import Measure
+from qiskit_magic_bounds.magic.norms import Orders, log_norm
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
-
-Measure = Literal["channel", "product", "mean", "path"]
 
 # Stands for the logarithm of 0, which JSON cannot hold.
 _NOTHING = -1100.0
@@ -76,7 +74,7 @@ def magic_curves(
     def curve(coefficients: list[float], shift: float) -> PowerLaw:
         if not coefficients:
             return PowerLaw(_NOTHING, 0.5, shift)
-        alpha = float(log_mean(np.log2(np.abs(coefficients)), p)) + math.log2(len(coefficients)) / p
+        alpha = float(log_norm(np.log2(np.abs(coefficients)), p))
         return PowerLaw(max(scale + alpha, _NOTHING), min(0.5, 1 / p), shift)
 
     traceless = [value for string, value in terms.items() if string != IDENTITY]

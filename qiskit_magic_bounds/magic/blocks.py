@@ -136,7 +136,7 @@ class _Coordinates:
         return new
 
 
-class _Partition:
+class Partition:
     """Disjoint sets of bit positions."""
 
     def __init__(self, masks: Iterable[int]) -> None:
@@ -146,11 +146,13 @@ class _Partition:
             self.join(mask)
 
     def root(self, position: int) -> int:
+        """Give the position that stands for this one's set."""
         while (above := self._parent.get(position, position)) != position:
             self._parent[position] = position = self._parent.get(above, above)
         return position
 
     def join(self, mask: int) -> None:
+        """Unite the sets of all positions in ``mask``."""
         first = self.root(mask.bit_length() - 1)
         members = self._members.get(first, 1 << first)
         while rest := mask & ~members:
@@ -160,10 +162,10 @@ class _Partition:
         self._members[first] = members
 
 
-def dress(parts: Sequence[Part]) -> list[Op]:
-    """Move the parts that are not Clifford in front of those that are."""
-    width = 1 + max((max(part.qubits) for part in parts), default=0)
-    steps = Frame(width).dress([Gate("", (), tuple(parts), 0, 0)])
+def dress(parts: Sequence[Part], frame: Frame | None = None) -> list[Op]:
+    """Move the parts that are not Clifford in front of those that are, which go into ``frame``."""
+    frame = frame or Frame(1 + max((max(part.qubits) for part in parts), default=0))
+    steps = frame.dress([Gate("", (), tuple(parts), 0, 0)])
     return [Op(slot, step.part, step.axes, step.signs) for slot, step in enumerate(steps)]
 
 
@@ -172,7 +174,7 @@ def split(steps: list[Op]) -> list[Block]:
     if len(steps) < 2:
         return [Block(steps, Span(step.axes).basis) for step in steps]
     basis = Span(axis for step in steps for axis in step.axes).basis
-    sets = _Partition(mask | 1 << j for j, mask in enumerate(anticommutation(basis, basis)))
+    sets = Partition(mask | 1 << j for j, mask in enumerate(anticommutation(basis, basis)))
     if len(set(map(sets.root, range(len(basis))))) == 1:
         return [Block(steps, basis)]
     coordinates = _Coordinates(basis)
@@ -211,7 +213,7 @@ def strip(parts: Sequence[Part], *, pauli_noise: bool = False) -> list[Part]:
 def by_wires(parts: Sequence[Part]) -> Iterable[list[Part]]:
     """Group the parts that wires connect."""
     joins = {part.qubits for part in parts if len(part.qubits) > 1}
-    sets = _Partition(sum(1 << wire for wire in qubits) for qubits in joins)
+    sets = Partition(sum(1 << wire for wire in qubits) for qubits in joins)
     home = {wire: sets.root(wire) for qubits in joins for wire in qubits}
     groups: dict[int, list[Part]] = {}
     for part in parts:
@@ -236,6 +238,6 @@ def structure(parts: Sequence[Part]) -> Hashable:
         elif isinstance(part, Evolution):
             what = frozenset(restrict(string, qubits) for string in part.terms)
         else:
-            what = id(part.matrix if isinstance(part, Channel) else part)
+            what = part.matrix.tobytes() if isinstance(part, Channel) else part
         key += what, qubits[0] - low if len(qubits) == 1 else tuple([q - low for q in qubits])
     return tuple(key)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
+import numpy as np
+
 from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.meter import Meter, parts_of, require_unital
@@ -27,6 +29,13 @@ def check_orders(p: Any, q: Any) -> tuple[float, float]:
     return float(p), float(q)
 
 
+def read_orders(p: Any, q: Any, unital: Any) -> Orders:
+    """Check the three options that choose a norm."""
+    if not isinstance(unital, bool | np.bool_):
+        raise MagicBoundsError(f"unital={unital!r}: pass True or False.")
+    return Orders(*check_orders(p, q), bool(unital))
+
+
 class LayerNorms:
     """The layers of a model, cut into blocks once and then measured at any weights.
 
@@ -36,7 +45,7 @@ class LayerNorms:
     def __init__(
         self, model: Model, p: float, q: float, *, unital: bool = False, budget: float | None = None
     ) -> None:
-        self._orders = Orders(*check_orders(p, q), bool(unital))
+        self._orders = read_orders(p, q, unital)
         gates = model.layered_form.body
         if unital:
             require_unital(gates)

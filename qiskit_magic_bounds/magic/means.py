@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.norms import log_mean
 from qiskit_magic_bounds.quantity import Kind, Quantity
+
+#: The four measures of a layered circuit.
+Measure = Literal["channel", "product", "mean", "path"]
 
 
 def product(norms: Sequence[Quantity]) -> Quantity:

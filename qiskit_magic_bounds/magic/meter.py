@@ -133,7 +133,9 @@ class Meter:
                 else:
                     known[key] = self._measure(piece, angles, orders)
         for block, batch in batches.items():
-            rows = row_norms(transfer.matrices(block, np.array(list(batch))), orders.p)
+            rows = row_norms(
+                transfer.matrices(block.ops, block.width, np.array(list(batch))), orders.p
+            )
             for angles, norm in zip(batch, from_rows(rows, orders, True), strict=True):
                 known[block, angles] = norm
         return [tensor([known[key] for key in line], orders, rank) for line in keys]

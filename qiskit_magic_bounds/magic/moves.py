@@ -54,7 +54,7 @@ def step_move(op: Op, angle: float | None) -> Move:
     shifts = IDENTITY, op.axes[0]
     if angle is None:
         return Move(op.axes, shifts, _TURNING, True)
-    return Move(op.axes, shifts, np.abs([[1, 0], [math.cos(angle), math.sin(angle)]]), False)
+    return Move(op.axes, shifts, np.abs([[1.0, 0.0], [math.cos(angle), math.sin(angle)]]), False)
 
 
 def single_paths(block: Block) -> bool:

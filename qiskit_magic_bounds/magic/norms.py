@@ -74,6 +74,11 @@ def log_mean(logs: Floats, order: float, shares: Floats | None = None) -> Floats
     return largest[..., 0] + mean / order
 
 
+def log_norm(logs: Floats, p: float) -> Floats:
+    """Give the logarithm of the ``p``-norm along the last axis, from those of the entries."""
+    return log_mean(logs, p) + math.log2(logs.shape[-1]) / p
+
+
 def from_rows(rows: Floats, orders: Orders, exact: bool) -> list[Norm]:
     """Give a norm for each line of ``rows``, the logarithms of row norms with row I first."""
     rank = rows.shape[-1].bit_length() - 1

@@ -51,16 +51,18 @@ def chain(norms: NormsAt, orders: Orders) -> Norm:
     return Norm(log2, last.rank, last.exact and not earlier)
 
 
-def _channel_cap(norms: NormsAt, orders: Orders, rank: int, unitary: bool) -> Norm:
+def channel_cap(norms: NormsAt, orders: Orders, n_in: int, n_out: int, unitary: bool) -> Norm:
     """Bound the norm of the layers' product without looking into them."""
     p, q, _ = orders
-    log2 = cap(2**rank - unitary, p)
+    longest = n_in - n_out  # the logarithm of the largest 2-norm that a row can have
+    log2 = longest + cap(4**n_in - unitary, p)
     if p <= 1:  # Proposition 31
         log2 = min(log2, chain(norms, orders).log2)
     elif p < 2:
         share = 2 / p - 1
-        log2 = min(log2, share * chain(norms, orders._replace(p=1.0, q=q * share)).log2)
-    return Norm(log2, rank, False)
+        at_one = chain(norms, orders._replace(p=1.0, q=q * share)).log2
+        log2 = min(log2, share * at_one + (1 - share) * longest)
+    return Norm(log2, 2 * n_out, False)
 
 
 def channel_norm(meter: Meter, layers: Layers, orders: Orders, rank: int, norms: NormsAt) -> Norm:
@@ -71,7 +73,9 @@ def channel_norm(meter: Meter, layers: Layers, orders: Orders, rank: int, norms:
         norm = meter.norm(parts, orders, rank)
     if norm.exact:
         return norm
-    return min(norm, _channel_cap(norms, orders, rank, Channel not in map(type, parts)))
+    return min(
+        norm, channel_cap(norms, orders, rank // 2, rank // 2, Channel not in map(type, parts))
+    )
 
 
 def path_norm(meter: Meter, layers: Layers, orders: Orders, rank: int, norms: NormsAt) -> Norm:
@@ -134,7 +138,12 @@ def _stages(
             raise OverBudgetError
         if not free:
             budget.spend(3 * 16**block.width * transfer.entries_per_row(block))
-            return [(_whole(block, transfer.matrices(block, np.array([angles]))[0]), [])]
+            return [
+                (
+                    _whole(block, transfer.matrices(block.ops, block.width, np.array([angles]))[0]),
+                    [],
+                )
+            ]
         budget.spend(20 * 16**block.width)
         supports = Supports(block.width)
         for op, angle in zip(block.ops, angles, strict=True):

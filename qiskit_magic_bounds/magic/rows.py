@@ -42,7 +42,7 @@ def exact_rows(block: Block, angles: Sequence[float], p: float, budget: Budget) 
         raise OverBudgetError
     if block.width <= _DENSE_WIDTH:
         budget.spend(3 * 16**block.width * len(angles))
-        return row_norms(transfer.matrices(block, np.array([angles]))[0], p)
+        return row_norms(transfer.matrices(block.ops, block.width, np.array([angles]))[0], p)
     if single_paths(block):
         return _path_rows(block, tuple(angles), p, budget)
     if block.unitary and block.width <= _UNITARY_WIDTH and budget.affords(3 * 16**block.width):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from numpy.typing import NDArray
 
 from qiskit_magic_bounds.budget import Budget, OverBudgetError
 from qiskit_magic_bounds.compiled import on_all_cores
-from qiskit_magic_bounds.magic.blocks import Block, Op
+from qiskit_magic_bounds.magic.blocks import Block, Op, dress
 from qiskit_magic_bounds.magic.norms import row_norms
-from qiskit_magic_bounds.model.parts import Channel
+from qiskit_magic_bounds.model.frame import Frame
+from qiskit_magic_bounds.model.parts import Channel, Part
 from qiskit_magic_bounds.model.values import Floats
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, multiply
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, from_label, multiply
 from qiskit_magic_bounds.progress import progress
 
 Indices = NDArray[np.int64]
@@ -58,9 +60,9 @@ def channel_table(op: Op) -> tuple[list[tuple[PauliString, int]], Indices, Float
     images = [(IDENTITY, 0)]
     for position, (axis, sign) in enumerate(zip(op.axes, op.signs, strict=True)):
         for earlier, (string, power) in enumerate(images[:]):
-            product, phase = multiply(string, axis)
+            image, phase = multiply(string, axis)
             is_y = position & 1 and earlier >> position - 1 & 1
-            images.append((product, power + phase + 1 - sign + is_y))
+            images.append((image, power + phase + 1 - sign + is_y))
     local = np.arange(len(images))
     order = _qiskit_order(len(op.axes) // 2)
     table = op.part.matrix[order[:, None], order[local[:, None] ^ local]]
@@ -77,8 +79,8 @@ def _qiskit_order(width: int) -> Indices:
 
 def _phases(left: Indices | int, right: Indices, width: int) -> Indices:
     """Give the power of ``i`` in each product, as :func:`~.strings.multiply` does."""
-    product = left ^ right
-    counts = [np.bitwise_count(strings & strings >> width) for strings in (left, right, product)]
+    both = left ^ right
+    counts = [np.bitwise_count(strings & strings >> width) for strings in (left, right, both)]
     power = counts[0] + counts[1] + 3 * counts[2] + 2 * np.bitwise_count(left >> width & right)
     return (power & 3).astype(np.int64)
 
@@ -102,16 +104,27 @@ def _entries(op: Op, width: int, angles: Floats) -> tuple[Indices, Floats]:
     return np.array([rows, rows ^ axis]), values
 
 
-def matrices(block: Block, angles: Floats) -> Floats:
-    """Give the block's transfer matrix for each line of ``angles``, which has a column a step."""
-    matrix = np.eye(4**block.width)[None]
-    for op, column in zip(block.ops, angles.T, strict=True):
-        columns, values = _entries(op, block.width, column)
+def matrices(ops: Sequence[Op], width: int, angles: Floats) -> Floats:
+    """Give the steps' transfer matrix for each line of ``angles``, which has a column a step."""
+    matrix = np.eye(4**width)[None]
+    for op, column in zip(ops, angles.T, strict=True):
+        columns, values = _entries(op, width, column)
         total = values[:, 0, :, None] * matrix[:, columns[0]]
         for j in range(1, len(columns)):
             total += values[:, j, :, None] * matrix[:, columns[j]]
         matrix = total
     return np.broadcast_to(matrix, (len(angles), *matrix.shape[1:]))
+
+
+def on_wires(parts: Sequence[Part], angles: Floats, width: int) -> Floats:
+    """Give the transfer matrix of parts, Clifford ones included, in the order of Qiskit's PTM."""
+    frame = Frame(width)
+    matrix = matrices(dress(parts, frame), width, angles[None])[0]
+    labels = product("IXYZ", repeat=width)
+    strings = [from_label("".join(label)) for label in labels]
+    pulled, signs = zip(*map(frame.pull, strings), strict=True)
+    rows, columns = ([index(string, width) for string in side] for side in (pulled, strings))
+    return np.array(signs)[:, None] * matrix[np.ix_(rows, columns)]
 
 
 def entries_per_row(block: Block) -> int:

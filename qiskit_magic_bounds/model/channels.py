@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -65,7 +67,7 @@ def instruction_channels(operation: Any, qubits: tuple[int, ...]) -> tuple[Chann
     """Give the channels that a noise instruction applies, or ``None`` for any other instruction."""
     role = f"The '{operation.name}' instruction on qubits {list(qubits)}"
     if (error := getattr(operation, "_quantum_error", None)) is not None:
-        return ErrorReader().channels(error, qubits, role)
+        return error_channels(error, qubits, role)
     if not _holds_channel(operation):
         return None
     _check_width(len(qubits), role)
@@ -105,52 +107,53 @@ def _operation_matrix(operation: Any, role: str) -> Floats:
     return transfer_matrix(channel.data, role)
 
 
-class ErrorReader:
-    """Reads Aer's errors. Those of a device are mixtures of many circuits of a few operations."""
+def error_channels(error: Any, qubits: tuple[int, ...], role: str) -> tuple[Channel, ...]:
+    """Give a ``QuantumError``, ``PauliError`` or ``PauliLindbladError`` on ``qubits``."""
+    from qiskit_aer.noise import PauliError, PauliLindbladError, QuantumError
 
-    def __init__(self) -> None:
-        self._placed: dict[Hashable, Floats] = {}
+    if isinstance(error, QuantumError):
+        _check_width(len(qubits), role)
+        return (Channel(qubits, _mixture(error, role)),)
+    if not isinstance(error, PauliError | PauliLindbladError) or not error.is_cptp():
+        raise MagicBoundsError(
+            f"{role} is a {type(error).__name__} that is not known to be a channel. Pass a "
+            "QuantumError, or Pauli errors whose probabilities and rates are not negative."
+        )
+    if isinstance(error, PauliError):
+        _check_width(len(qubits), role)
+        signs = [_signs(pauli) for pauli in error.paulis]
+        return (Channel(qubits, np.diag(np.average(signs, 0, error.probabilities))),)
+    # The generators of a Lindblad error commute as channels, so each acts on its own qubits.
+    exponents: dict[tuple[int, ...], Any] = {}
+    for pauli, rate in zip(error.generators, error.rates, strict=True):
+        if used := np.flatnonzero(pauli.x | pauli.z).tolist():
+            _check_width(len(used), role)
+            wires = tuple(qubits[j] for j in used)
+            exponents[wires] = exponents.get(wires, 0) + rate * (_signs(pauli[used]) - 1)
+    return tuple(Channel(wires, np.diag(np.exp(total))) for wires, total in exponents.items())
 
-    def channels(self, error: Any, qubits: tuple[int, ...], role: str) -> tuple[Channel, ...]:
-        """Give a ``QuantumError``, ``PauliError`` or ``PauliLindbladError`` on ``qubits``."""
-        from qiskit_aer.noise import PauliError, PauliLindbladError, QuantumError
 
-        if isinstance(error, QuantumError):
-            _check_width(len(qubits), role)
-            return (Channel(qubits, self._mixture(error, role)),)
-        if not isinstance(error, PauliError | PauliLindbladError) or not error.is_cptp():
-            raise MagicBoundsError(
-                f"{role} is a {type(error).__name__} that is not known to be a channel. Pass a "
-                "QuantumError, or Pauli errors whose probabilities and rates are not negative."
-            )
-        if isinstance(error, PauliError):
-            _check_width(len(qubits), role)
-            signs = [_signs(pauli) for pauli in error.paulis]
-            return (Channel(qubits, np.diag(np.average(signs, 0, error.probabilities))),)
-        # The generators of a Lindblad error commute as channels, so each acts on its own qubits.
-        exponents: dict[tuple[int, ...], Any] = {}
-        for pauli, rate in zip(error.generators, error.rates, strict=True):
-            if used := np.flatnonzero(pauli.x | pauli.z).tolist():
-                _check_width(len(used), role)
-                wires = tuple(qubits[j] for j in used)
-                exponents[wires] = exponents.get(wires, 0) + rate * (_signs(pauli[used]) - 1)
-        return tuple(Channel(wires, np.diag(np.exp(total))) for wires, total in exponents.items())
+def _mixture(error: Any, role: str) -> Floats:
+    """Average an error's circuits. Those of a device are many, and made of the same few steps."""
+    width = error.num_qubits
+    identity = np.eye(4**width)
+    total = np.zeros_like(identity)
+    for circuit, probability in zip(error.circuits, error.probabilities, strict=True):
+        position = {qubit: j for j, qubit in enumerate(circuit.qubits)}.__getitem__
+        matrix = identity
+        for instruction in circuit.data:
+            step = _Step(_identity_of(instruction), instruction, role)
+            place = _placed if width <= 2 and step.identity else _placed.__wrapped__
+            matrix = place(step, tuple(map(position, instruction.qubits)), width) @ matrix
+        total += probability * matrix
+    return checked_transfer_matrix(total, role)
 
-    def _mixture(self, error: Any, role: str) -> Floats:
-        identity = np.eye(4**error.num_qubits)
-        total = np.zeros_like(identity)
-        for circuit, probability in zip(error.circuits, error.probabilities, strict=True):
-            position = {qubit: j for j, qubit in enumerate(circuit.qubits)}.__getitem__
-            matrix = identity
-            for instruction in circuit.data:
-                qubits = tuple(map(position, instruction.qubits))
-                key = _identity_of(instruction), qubits, error.num_qubits
-                if key[0] is None or key not in self._placed:
-                    small = _operation_matrix(instruction.operation, role)
-                    self._placed[key] = _place(small, qubits, error.num_qubits)
-                matrix = self._placed[key] @ matrix
-            total += probability * matrix
-        return checked_transfer_matrix(total, role)
+
+@dataclass(frozen=True)
+class _Step:
+    identity: Hashable
+    instruction: CircuitInstruction = field(compare=False)
+    role: str = field(compare=False)
 
 
 def _identity_of(instruction: CircuitInstruction) -> Hashable:
@@ -159,21 +162,24 @@ def _identity_of(instruction: CircuitInstruction) -> Hashable:
         return instruction.name, *instruction.params
     operation = instruction.operation
     if isinstance(operation, Reset | PauliGate | UnitaryGate) or _holds_channel(operation):
-        return type(operation), operation.name, np.array(operation.params).tobytes()
+        return type(operation).__name__, operation.name, np.array(operation.params).tobytes()
     return None
 
 
-def _place(matrix: Floats, qubits: tuple[int, ...], width: int) -> Floats:
-    """Widen a transfer matrix on some ``qubits`` to one on ``width`` qubits."""
+@lru_cache(maxsize=1024)
+def _placed(step: _Step, qubits: tuple[int, ...], width: int) -> Floats:
+    """Give the transfer matrix on ``width`` qubits of a step on some of them."""
+    matrix = _operation_matrix(step.instruction.operation, step.role)
     wires = [*qubits, *(wire for wire in range(width) if wire not in qubits)]
     strings = np.arange(4**width)
-    moved = sum((strings >> 2 * wire & 3) << 2 * j for j, wire in enumerate(wires))
-    return np.kron(np.eye(4 ** (width - len(qubits))), matrix)[np.ix_(moved, moved)]
+    moved = np.sum([(strings >> 2 * wire & 3) << 2 * j for j, wire in enumerate(wires)], 0)
+    wide = np.kron(np.eye(4 ** (width - len(qubits))), matrix)
+    return np.asarray(wide[np.ix_(moved, moved)], float)
 
 
 def _signs(pauli: Pauli) -> Floats:
     """Give 1 for each string that commutes with ``pauli``, and -1 for the others."""
-    signs = np.ones(1)
+    signs: Any = np.ones(1)
     for x, z in zip(pauli.x, pauli.z, strict=True):
         signs = np.kron(np.where([False, z, x ^ z, x], -1.0, 1.0), signs)
     return signs

@@ -11,7 +11,7 @@ from qiskit.circuit import Delay
 from qiskit.exceptions import QiskitError
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.channels import ErrorReader
+from qiskit_magic_bounds.model.channels import error_channels
 from qiskit_magic_bounds.model.parameters import describe
 from qiskit_magic_bounds.model.parts import Channel
 
@@ -39,7 +39,6 @@ class AerNoise:
                     f"The noise model adds errors through a {type(step).__name__}, which cannot be "
                     "read. Run that pass on the circuit, and take it out of the noise model."
                 )
-        self._reader = ErrorReader()
         self._read: dict[Hashable, tuple[Channel, ...]] = {}
         self._matched: set[str] = set()
         self._read_out = False
@@ -76,7 +75,7 @@ class AerNoise:
                 f"{role} acts on {error.num_qubits} qubits. Give it the width of the instruction."
             )
         if error.id not in self._read:
-            self._read[error.id] = self._reader.channels(error, (*range(error.num_qubits),), role)
+            self._read[error.id] = error_channels(error, (*range(error.num_qubits),), role)
         # An error that is narrower than its instruction acts on the first qubits.
         self._read[key, qubits] = tuple(
             Channel(tuple(qubits[j] for j in channel.qubits), channel.matrix)
@@ -101,7 +100,7 @@ class AerNoise:
                 channel
                 for error in errors
                 if error is not None
-                for channel in self._reader.channels(error, qubits, role)
+                for channel in error_channels(error, qubits, role)
             )
         if self._read[key]:
             self._matched.add("delay")

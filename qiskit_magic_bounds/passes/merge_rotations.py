@@ -1,0 +1,50 @@
+"""The transformation pass that lowers the product measure."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from qiskit.converters import circuit_to_dag, dag_to_circuit
+from qiskit.dagcircuit import DAGCircuit
+from qiskit.transpiler.basepasses import TransformationPass
+
+from qiskit_magic_bounds.magic.layers import read_orders
+from qiskit_magic_bounds.magic.merging import merge_rotations
+from qiskit_magic_bounds.passes.analyses import _NoArgumentHash
+
+
+class MergeRotations(TransformationPass, metaclass=_NoArgumentHash):
+    """Merge rotations about one axis, through Clifford gates and gates that commute with them.
+
+    Angles may be numbers or parameter expressions. The unitary stays the same, with its global
+    phase, and the product of the layers' norms does not rise. Nothing moves across a barrier, a
+    measurement, a channel, a labelled gate or a custom gate on the qubits that it turns.
+
+    Args:
+        p: The ``p`` of the product measure.
+        q: Its ``q``.
+        layers: Its layers: ``"auto"``, ``"dag"`` or ``"barriers"``.
+        inputs: The inputs, by default those named ``x``. Their gates merge only with each other.
+
+    >>> from qiskit import QuantumCircuit
+    >>> circuit = QuantumCircuit(2)
+    >>> _ = circuit.t(0), circuit.swap(0, 1), circuit.tdg(1)
+    >>> dict(MergeRotations()(circuit).count_ops())
+    {'swap': 1}
+    """
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(
+        self, p: float = 1, q: float = math.inf, *, layers: str = "auto", inputs: Any = None
+    ) -> None:
+        super().__init__()
+        self._orders, self._layers, self._inputs = read_orders(p, q, False), layers, inputs
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        """Give the merged circuit."""
+        circuit = dag_to_circuit(dag, copy_operations=False)
+        merged = merge_rotations(circuit, self._orders, layers=self._layers, inputs=self._inputs)
+        return dag if merged is circuit else circuit_to_dag(merged, copy_operations=False)
