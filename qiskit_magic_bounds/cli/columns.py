@@ -1,0 +1,121 @@
+"""Which columns of a table are the circuit's inputs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from qiskit_magic_bounds.cli.numerals import is_value
+from qiskit_magic_bounds.cli.sheet import Sheet
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.parameters import Parameters, describe
+
+_INDEX = re.compile(r"unnamed: \d+|index|idx|(\w+[ _])?id|row|no\.?", re.IGNORECASE)
+_LABEL = re.compile(r"(\w+[ _])?(labels?|targets?|class)|species|outcome", re.IGNORECASE)
+
+
+def chosen_columns(choice: str, names: Sequence[str]) -> list[int]:
+    """Read ``--columns``: names, numbers from 1 and ranges of numbers, between commas.
+
+    >>> chosen_columns("c,1-2", ["a", "b", "c"])
+    [2, 0, 1]
+    """
+    columns: list[int] = []
+    folded = [name.casefold() for name in names]
+    for item in map(str.strip, choice.split(",")):
+        if span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", item):
+            first, last = int(span[1]), int(span[2] or span[1])
+            if not 1 <= first <= last <= len(names):
+                raise MagicBoundsError(
+                    f"--columns holds {item}, and the columns are numbered 1 to {len(names)}."
+                )
+            columns += range(first - 1, last)
+        elif item and names.count(item) == 1:
+            columns.append(names.index(item))
+        elif item and folded.count(item.casefold()) == 1:
+            columns.append(folded.index(item.casefold()))
+        else:
+            raise MagicBoundsError(
+                f"--columns holds {item!r}, which is not the name of one column. Use numbers from "
+                f"1 to {len(names)}, or the names: {describe(filter(None, names))}."
+            )
+    if len(set(columns)) < len(columns):
+        raise MagicBoundsError("--columns names a column twice. List each once.")
+    return columns
+
+
+def input_columns(sheet: Sheet, parameters: Parameters) -> list[int]:
+    """Give the columns that bear the inputs' names, or else all, if each can be an input."""
+    stems = [_stem(name) for name in sheet.names]
+    wanted = [_stem(parameter.name) for parameter in parameters.inputs]
+    alike = [stem for stem in stems if _vector(stem) in map(_vector, wanted)]
+    if len(set(wanted)) == len(wanted) and sorted(alike) == sorted(wanted):
+        return [stems.index(stem) for stem in wanted]
+    columns = [j for j in range(len(stems)) if stems[j] or any(row.cell(j) for row in sheet.rows)]
+    doubts = {j: doubt for j in columns if (doubt := _doubt(sheet, j, columns))}
+    if len(columns) in parameters.columns and not doubts:
+        return columns
+    rest = [j for j in columns if j not in doubts]
+    causes = [f"{sheet.title(j)} {doubt}" for j, doubt in doubts.items()][:3]
+    if len(columns) not in parameters.columns:
+        causes.insert(0, width_mismatch(len(columns), parameters))
+    fix = "Name the inputs' columns with --columns"
+    if len(rest) in parameters.columns:
+        fix = f"To use the other columns, pass --columns {_spans(rest)}"
+    elif len(columns) in parameters.columns:
+        fix = f"If every column is an input, pass --columns {_spans(columns)}"
+    if sheet.delimiter == "," and len(columns) == 2 and len(wanted) == 1:
+        fix += "; for one column with decimal commas, pass --decimal comma"
+    raise MagicBoundsError(f"from line {sheet.rows[0].line}, {'; '.join(causes)}. {fix}.")
+
+
+def width_mismatch(width: int, parameters: Parameters) -> str:
+    """Say that a table is not as wide as the circuit's input."""
+    names = describe(parameter.name for parameter in parameters.inputs)
+    return f"the columns number {width} and the inputs {len(parameters.inputs)} ({names})"
+
+
+def _stem(name: str) -> str:
+    """Make ``x[0]``, ``_x_0_`` and ``X0`` one name."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _vector(stem: str) -> str:
+    return stem.rstrip("0123456789")
+
+
+def _doubt(sheet: Sheet, column: int, columns: list[int]) -> str | None:
+    """Say why a column may not be an input."""
+    name, cells = sheet.names[column], [row.cell(column) for row in sheet.rows]
+    if not any(map(is_value, cells)):
+        return "holds text" if any(cells) else "is empty"
+    if len(columns) == 1:
+        return None
+    whole = _whole_numbers(cells)
+    unnamed = not name and any(sheet.names)
+    if _INDEX.fullmatch(name) or (column == columns[0] and (unnamed or _counts(whole))):
+        return "looks like an index"
+    few = whole and len(set(whole)) <= min(10, len(cells) // 2)
+    at_edge = not name and column in (columns[0], columns[-1])
+    others = ([row.cell(j) for row in sheet.rows] for j in columns if j != column)
+    stands_out = few and (name.lower() == "y" or (at_edge and not any(map(_whole_numbers, others))))
+    return "looks like labels" if _LABEL.fullmatch(name) or stands_out else None
+
+
+def _whole_numbers(cells: list[str]) -> list[int]:
+    """Give the column's values if all are integers, also as ``1.0e+00``, and otherwise nothing."""
+    try:
+        values = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return []
+    return [int(value) for value in values] if all(map(float.is_integer, values)) else []
+
+
+def _counts(values: list[int]) -> bool:
+    return len(values) > 2 and values == list(range(values[0], values[0] + len(values)))
+
+
+def _spans(columns: list[int]) -> str:
+    if len(columns) > 1 and _counts([columns[0] - 1, *columns]):
+        return f"{columns[0] + 1}-{columns[-1] + 1}"
+    return ",".join(str(column + 1) for column in columns)

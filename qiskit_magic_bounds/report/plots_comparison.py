@@ -1,0 +1,116 @@
+"""Plots of several models. Each takes an ``ax`` to draw on, and returns the figure."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.report.canvas import PLAIN, LogScale, axes, figure_of, label_text, legend
+from qiskit_magic_bounds.report.plots import HEADROOM, bound_style, check_report, size_log2
+from qiskit_magic_bounds.report.record import Record
+from qiskit_magic_bounds.report.summary import count_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MEASURES = {
+    "bounds": "Rademacher complexity",
+    "magic": "Product of the layers' magic",
+    "dla": "Dimension of the Lie algebra",
+}
+
+
+def plot_comparison(
+    reports: Mapping[str, Any] | Iterable[Any],
+    measure: str | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a row for each of several models.
+
+    Args:
+        reports: A mapping from names to reports, or the list that :func:`sweep` gives. An error in
+            place of a report leaves its row empty.
+        measure: ``"bounds"`` for every bound, with the best one written out; ``"magic"``; or
+            ``"dla"``. By default it is ``"bounds"``, or ``"dla"`` if no report has samples.
+        ax: The axes to draw on; by default those of a new figure.
+
+    >>> from qiskit.circuit.library import efficient_su2, real_amplitudes
+    >>> from qiskit_magic_bounds import sweep
+    >>> figure = plot_comparison(sweep([real_amplitudes(3), efficient_su2(3)]))
+    >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    ['RealAmplitudes', 'EfficientSU2']
+    """
+    if isinstance(reports, Mapping):
+        named = list(reports.items())
+    else:
+        listed = reports if isinstance(reports, Iterable) else [reports]
+        named = [(getattr(report, "name", "refused"), report) for report in listed]
+    rows = {
+        row: check_report(report)
+        for row, (_, report) in enumerate(named)
+        if not isinstance(report, MagicBoundsError)
+    }
+    if not rows:
+        raise MagicBoundsError("There is no report to plot. Pass the list that sweep() gives.")
+    if measure is None:
+        measure = "bounds" if any(report.num_samples for report in rows.values()) else "dla"
+    if measure not in _MEASURES:
+        raise MagicBoundsError(f"measure={measure!r} is unknown. Pass 'bounds', 'magic' or 'dla'.")
+    ax = axes(ax, (7.5, max(3.0, 1 + 0.5 * min(len(named), 60))))
+    if measure == "bounds":
+        _draw_bounds(ax, rows)
+    elif measure == "magic":
+        _draw_sizes(ax, {row: (r.magic.log2, str(r.magic)) for row, r in rows.items()}, "C1")
+    else:
+        algebras = {row: report.dla for row, report in rows.items()}
+        sizes = {
+            row: (size_log2(algebra.dimension), count_text(algebra.dimension, algebra.kind))
+            for row, algebra in algebras.items()
+        }
+        _draw_sizes(ax, sizes, "C0")
+    ax.set_yticks(range(len(named)), [label_text(name, 32) for name, _ in named], **PLAIN)
+    ax.set(xlabel=_MEASURES[measure], ylim=(len(named) - 0.5, -0.7))
+    return figure_of(ax)
+
+
+def _draw_sizes(ax: Axes, sizes: dict[int, tuple[float, str]], colour: str) -> None:
+    finite = [0.0, *(log2 for log2, _ in sizes.values() if math.isfinite(log2))]
+    low, high = min(finite) - 1, max(finite) + 1
+    limits = low, high + 0.45 * (high - low)
+    scale = LogScale(ax.xaxis, limits)
+    for row, (log2, text) in sizes.items():
+        start, end = scale([low, min(max(log2, low), high)])
+        ax.barh(row, end - start, left=start, height=0.6, color=colour)
+        ax.annotate(text, (end, row), (4, 0), textcoords="offset points", va="center", **PLAIN)
+    ax.set_xlim(*scale(limits))
+
+
+def _draw_bounds(ax: Axes, rows: dict[int, Record]) -> None:
+    every = [
+        quantity.log2
+        for report in rows.values()
+        for quantity in (*report.bounds.values(), report.estimate)
+        if quantity is not None and math.isfinite(quantity.log2)
+    ] or [0.0]
+    trivial = max(min(every), *(report.bounds["trivial"].log2 for report in rows.values()))
+    low, high = min(every) - 1, min(max(every), trivial + HEADROOM)
+    scale = LogScale(ax.xaxis, (low, high))
+    handles: dict[str, Any] = {}
+    for row, report in rows.items():
+        for name, bound in report.bounds.items():
+            spot = float(scale(min(max(bound.log2, low), high)))
+            if name == "trivial":
+                (handles[name],) = ax.plot([spot, spot], [row - 0.5, row + 0.5], "k", linewidth=1)
+            elif bound.log2 <= high:
+                (handles[name],) = ax.plot(spot, row, "<", **bound_style(name))
+        best = float(scale(max(report.best.log2, low))), row
+        ax.annotate(str(report.best), best, (0, 7), textcoords="offset points", ha="center", size=8)
+        if estimate := report.estimate:
+            bar = ax.errorbar(estimate.value, row, xerr=estimate.error, fmt="k.", capsize=3)
+            handles["lower estimate"] = bar
+    ax.set_xlim(*scale([low, high + 0.5]))
+    legend(ax, [(handle, name) for name, handle in handles.items()])
