@@ -28,6 +28,7 @@ from qiskit_magic_bounds.model.cliffords import CLIFFORD_NAMES, clifford_action
 from qiskit_magic_bounds.model.definitions import definition
 from qiskit_magic_bounds.model.evolutions import evolution_parts
 from qiskit_magic_bounds.model.expressions import AngleReader
+from qiskit_magic_bounds.model.limits import check_circuit, check_progress
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.parts import (
     Channel,
@@ -39,10 +40,6 @@ from qiskit_magic_bounds.model.parts import (
 )
 from qiskit_magic_bounds.model.standard import ROTATIONS
 from qiskit_magic_bounds.pauli.strings import place
-
-MAX_QUBITS = 4096
-MAX_GATES = 4_000_000
-MAX_NESTING = 100
 
 # These stay one gate, and so one block of a layer. Other composite instructions are opened.
 _WHOLE = (
@@ -79,10 +76,7 @@ def flatten(
     circuit: QuantumCircuit, parameters: Parameters, noise: Noise | None = None
 ) -> list[Gate]:
     """Lower a circuit. Final measurements stay as gates without parts."""
-    if not 1 <= circuit.num_qubits <= MAX_QUBITS:
-        raise MagicBoundsError(
-            f"The circuit has {circuit.num_qubits} qubits. Pass one with 1 to {MAX_QUBITS}."
-        )
+    check_circuit(circuit)
     flattener = _Flattener(AngleReader(parameters), noise)
     gates = flattener.gates
     for position, (instruction, qubits) in enumerate(_wired(circuit, range(circuit.num_qubits))):
@@ -94,17 +88,8 @@ def flatten(
 def _wired(
     circuit: QuantumCircuit, wires: Sequence[int]
 ) -> Iterator[tuple[CircuitInstruction, Qubits]]:
-    if len(circuit.data) > MAX_GATES:
-        raise _too_long()
     wire = dict(zip(circuit.qubits, wires, strict=True)).__getitem__
     return ((instruction, tuple(map(wire, instruction.qubits))) for instruction in circuit.data)
-
-
-def _too_long() -> MagicBoundsError:
-    return MagicBoundsError(
-        f"The circuit has more than {MAX_GATES:,} gates once its loops and custom gates are "
-        "opened. Analyse fewer repetitions."
-    )
 
 
 class _Flattener:
@@ -119,8 +104,7 @@ class _Flattener:
     def add(self, instruction: CircuitInstruction, qubits: Qubits, depth: int) -> None:
         """Append the gates of one instruction, and their noise."""
         self.visited += 1
-        if self.visited > MAX_GATES:
-            raise _too_long()
+        check_progress(self.visited, depth)
         name = instruction.name
         parts: tuple[Part, ...] | None
         if instruction.is_standard_gate():
@@ -187,11 +171,6 @@ class _Flattener:
         return name, None
 
     def _open(self, body: QuantumCircuit, qubits: Qubits, depth: int) -> None:
-        if depth >= MAX_NESTING:
-            raise MagicBoundsError(
-                f"Custom gates are nested more than {MAX_NESTING} deep. Build the circuit with "
-                "compose() instead of append()."
-            )
         for instruction, wires in _wired(body, qubits):
             self.add(instruction, wires, depth + 1)
 
@@ -227,8 +206,6 @@ def _unrolled(operation: ControlFlowOp) -> Iterator[QuantumCircuit]:
         yield operation.body
     elif isinstance(operation, ForLoopOp) and hasattr(operation.params[0], "__len__"):
         indices, variable, body = operation.params
-        if len(indices) * max(1, len(body.data)) > MAX_GATES:
-            raise _too_long()
         uses_index = variable is not None and variable in body.parameters
         for index in indices:
             yield body.assign_parameters({variable: index}) if uses_index else body

@@ -131,8 +131,15 @@ class Frame:
         return steps
 
     def _image(self, string: PauliString) -> _Image:
+        sx, sz = string
+        if (sx | sz).bit_count() == 1:  # most gates, so worth a way without loops
+            slot = 2 * (sx | sz).bit_length() - 2
+            if not (sx and sz):
+                return self._images[slot + (not sx)]
+            (ax, az, ak), (bx, bz, bk) = self._images[slot : slot + 2]
+            return ax ^ bx, az ^ bz, (1 + ak + bk + 2 * (az & bx).bit_count()) & 3
         x = z = 0
-        power = (string[0] & string[1]).bit_count()
+        power = (sx & sz).bit_count()
         for is_z in (0, 1):
             for wire in bits(string[is_z]):
                 fx, fz, fk = self._images[2 * wire + is_z]

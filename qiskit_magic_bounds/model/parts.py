@@ -94,6 +94,8 @@ class Preparation:
 CliffordPart = CliffordGate | QuarterTurn
 Part = CliffordPart | Rotation | Evolution | Channel | Preparation
 
+_CLIFFORD_TYPES = frozenset((CliffordGate, QuarterTurn))
+
 
 def rotation_parts(qubits: tuple[int, ...], axis: PauliString, angle: Angle) -> tuple[Part, ...]:
     """Lower ``exp(−i·angle·axis/2)`` into its Clifford part and the rest."""
@@ -128,7 +130,7 @@ class Gate:
     @property
     def clifford(self) -> bool:
         """Whether each of its parts, if it has any, is Clifford."""
-        return all(isinstance(part, CliffordPart) for part in self.parts)
+        return _CLIFFORD_TYPES.issuperset(map(type, self.parts))
 
     def with_parts(self, parts: tuple[Part, ...]) -> Gate:
         """Replace what the gate does, and add any wires that the new parts need."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 from qiskit.circuit import ParameterVector
 
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.limits import MAX_ENTRIES, MAX_SAMPLES
 from qiskit_magic_bounds.model.parameters import Parameters, describe, element_of
 
 Floats = NDArray[np.float64]
@@ -17,11 +20,19 @@ Floats = NDArray[np.float64]
 
 def real_array(values: Any, option: str) -> Floats:
     """Copy ``values`` into an array of finite floats, or refuse them in the name of ``option``."""
+    shape = values.shape if hasattr(values, "shape") else ()
+    if max(shape, default=0) > MAX_SAMPLES or math.prod(shape) > MAX_ENTRIES:
+        raise MagicBoundsError(
+            f"{option} has shape {tuple(shape)}, and the limits are {MAX_SAMPLES:,} rows and "
+            f"{MAX_ENTRIES:,} numbers. For more samples, pass num_samples= instead of the data."
+        )
     try:
+        if np.ma.is_masked(values):
+            raise TypeError("some of its values are masked")
         if np.iscomplexobj(values):
             raise TypeError("it holds complex numbers")
         array = np.array(values, dtype=float)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise MagicBoundsError(
             f"{option} is not an array of real numbers ({error}). Pass numbers, in rows of one "
             "length."
@@ -33,6 +44,22 @@ def real_array(values: Any, option: str) -> Floats:
             "Remove or replace that value."
         )
     return array
+
+
+def check_count(name: str, value: Any, *, least: int) -> int:
+    """Refuse anything but a whole number that is at least ``least``; ``1e6`` is one."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and least <= value < 2**1000 and value == int(value)):
+        raise MagicBoundsError(f"{name}={value!r}: pass a whole number that is at least {least}.")
+    return int(value)
+
+
+def check_number(name: str, value: Any, *, below: float = math.inf) -> float:
+    """Refuse anything but a number strictly between 0 and ``below``."""
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < below):
+        limit = "a finite number above 0" if below == math.inf else f"a number in (0, {below:g})"
+        raise MagicBoundsError(f"{name}={value!r}: pass {limit}.")
+    return float(value)
 
 
 def read_data(data: Any, parameters: Parameters) -> Floats:

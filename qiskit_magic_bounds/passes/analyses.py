@@ -96,7 +96,7 @@ class MagicNormAnalysis(_Analysis):
 
 
 class DLAAnalysis(_Analysis):
-    """Write each layer's ``own`` and ``cumulative`` dimension to ``property_set["dla_dimensions"]``.
+    """Write each layer's ``own`` and ``cumulative`` dimension to the key ``"dla_dimensions"``.
 
     The arguments are those of :func:`~qiskit_magic_bounds.analyze`.
 

@@ -45,6 +45,8 @@ class Span:
         x, z = string
         if not (x & self._z or z & self._x):
             return True
+        if self._is_full():
+            return False
         return not any(((x & bz) ^ (z & bx)).bit_count() & 1 for bx, bz in reversed(self.basis))
 
     def symplectic_basis(self) -> tuple[list[tuple[PauliString, PauliString]], list[PauliString]]:

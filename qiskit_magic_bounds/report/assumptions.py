@@ -13,7 +13,8 @@ def assumptions(problem: Problem, *, at_weights: bool) -> Iterator[str]:
     """Say how the circuit was read, and what that means for the numbers."""
     model, form = problem.model, problem.model.form
     inputs, weights = model.parameters.inputs, model.parameters.weights
-    yield f"Inputs: {describe(p.name for p in inputs)}. Weights: {describe(p.name for p in weights)}."
+    names = [describe(parameter.name for parameter in group) for group in (inputs, weights)]
+    yield f"Inputs: {names[0]}. Weights: {names[1]}."
     yield problem.observable.reading
     if not weights:
         yield "With no weights, the magic bounds speak of all circuits that have no more magic."

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from qiskit.circuit import QuantumCircuit
@@ -65,8 +67,22 @@ class CircuitFacts:
         for known, known_key, value in self._known:
             if known == fact and all(map(_same, key, known_key)):
                 return value
-        self._known.append((fact, key, value := compute()))
+        with _collector_paused():
+            value = compute()
+        self._known.append((fact, key, value))
         return value
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Spare the search for cycles among the many small objects of a model, which has none."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _same(a: Any, b: Any) -> bool:

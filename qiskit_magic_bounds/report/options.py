@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.layers import check_orders
+from qiskit_magic_bounds.model.values import check_count, check_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,19 +68,3 @@ class Options:
             fix = f"Did you mean '{close[0]}'?" if close else f"Choose among: {', '.join(known)}."
             raise MagicBoundsError(f"There is no option {name!r}. {fix}")
         return cls(**options)
-
-
-def check_count(name: str, value: Any, *, least: int) -> int:
-    """Refuse anything but a whole number that is at least ``least``; ``1e6`` is one."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (real and least <= value < 2**1000 and value == int(value)):
-        raise MagicBoundsError(f"{name}={value!r}: pass a whole number that is at least {least}.")
-    return int(value)
-
-
-def check_number(name: str, value: Any, *, below: float = math.inf) -> float:
-    """Refuse anything but a number strictly between 0 and ``below``."""
-    if not (isinstance(value, numbers.Real) and 0 < float(value) < below):
-        limit = "a finite number above 0" if below == math.inf else f"a number in (0, {below:g})"
-        raise MagicBoundsError(f"{name}={value!r}: pass {limit}.")
-    return float(value)

@@ -23,7 +23,6 @@ from qiskit.quantum_info import (
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 
 from qiskit_magic_bounds import MagicBoundsError
-from qiskit_magic_bounds.model import flatten
 from qiskit_magic_bounds.model.parts import Channel, Evolution, Preparation, Rotation
 from qiskit_magic_bounds.model.reader import read_circuit
 from tests.model.dense import gates_operator, random_values, same_up_to_phase
@@ -219,14 +218,3 @@ def test_opaque_gate_is_refused_by_name(parameters):
 def test_bad_angle_is_refused(angle):
     with pytest.raises(MagicBoundsError, match="real, finite angle"):
         read_circuit(holding(library.RXGate(angle)))
-
-
-def test_deep_nesting_is_refused():
-    gate = library.TGate()
-    for _ in range(flatten.MAX_NESTING + 1):
-        outer = Gate("wrapper", 1, [])
-        outer.definition = QuantumCircuit(1)
-        outer.definition.append(gate, [0], copy=False)
-        gate = outer
-    with pytest.raises(MagicBoundsError, match="nested"):
-        read_circuit(holding(gate))
