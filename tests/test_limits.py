@@ -18,7 +18,8 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ForLoopOp, Gate, library
 from qiskit.quantum_info import SparseObservable
-from qiskit_magic_bounds import *
+import qiskit_magic_bounds as package
+from qiskit_magic_bounds import MagicBoundsError, analyze
 
 def nested(depth, copies):
     gate = library.TGate()
@@ -53,8 +54,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are th
     [
         ("analyze(QuantumCircuit(5000))", "1 to 4096"),
         ("analyze(nested(60, 2))", "2,000,000 gates"),
-        ("lie_algebra(looped(10**12))", "2,000,000 gates"),
-        ("magic_norm(nested(60, 2))", "2,000,000 gates"),
+        ("package.lie_algebra(looped(10**12))", "2,000,000 gates"),
+        ("package.magic_norm(nested(60, 2))", "2,000,000 gates"),
         ("analyze(nested(3000, 1))", "100 deep"),
         ("analyze(model(2), data=np.broadcast_to(0.5, (10**10, 2)))", "10,000,000 rows"),
         ("analyze(model(60), observable=SparseObservable('0' * 60))", "fewer qubits"),
