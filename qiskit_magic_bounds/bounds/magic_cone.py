@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -71,14 +71,11 @@ class MagicCone:
         for wire in bits(self.wires):
             for x, z in (frame.pull((1 << wire, 0))[0], frame.pull((0, 1 << wire))[0]):
                 strings += [(x ^ a, z ^ b) for a, b in strings]
-        # The states must be those that enter the layers, so the simulator is shown that form.
-        model = replace(problem.model)
-        vars(model)["form"] = form
         budget = problem.budget(_STATE_WORK)
         try:
             return np.concatenate(
                 [
-                    expectations(model, problem.data, strings, budget, meaning)
+                    expectations(problem.model, problem.data, strings, budget, meaning, form)
                     for meaning in meanings(form.encoding)
                 ]
             )

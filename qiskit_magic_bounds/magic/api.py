@@ -11,13 +11,16 @@ from qiskit_magic_bounds.magic.layers import read_orders
 from qiskit_magic_bounds.magic.means import Measure, check_mean_order, power_mean, product
 from qiskit_magic_bounds.magic.norms import Orders
 from qiskit_magic_bounds.magic.subjects import (
-    MEASURE_WORK,
     ChannelLayers,
     CircuitLayers,
     read_layers,
     whole_norm,
 )
 from qiskit_magic_bounds.quantity import Quantity
+
+# The default budgets: any unitary on 8 qubits, and the paths through 900 rotations on 12.
+_WORK = 2e10
+_PATH_WORK = 6e10
 
 
 def magic_norm(
@@ -58,7 +61,7 @@ def magic_norm(
     """
     orders = read_orders(p, q, unital)
     reading = {"inputs": inputs, "weights": weights, "noise_model": noise_model}
-    return whole_norm(thing, orders, measure_work(budget), **reading).quantity()
+    return whole_norm(thing, orders, measure_work(budget, "channel"), **reading).quantity()
 
 
 def path_norm(
@@ -99,7 +102,9 @@ def path_norm(
     """
     reading = {"layers": layers, "inputs": inputs, "weights": weights, "noise_model": noise_model}
     orders = read_orders(p, q, unital)
-    return take_measure(read_layers(circuit, measure_work(budget), **reading), "path", orders)
+    return take_measure(
+        read_layers(circuit, measure_work(budget, "path"), **reading), "path", orders
+    )
 
 
 def product_norm(
@@ -121,7 +126,9 @@ def product_norm(
     ≤ 256
     """
     orders = read_orders(p, q, unital)
-    return take_measure(read_layers(circuit, measure_work(budget), **options), "product", orders)
+    return take_measure(
+        read_layers(circuit, measure_work(budget, "product"), **options), "product", orders
+    )
 
 
 def mean_norm(
@@ -145,13 +152,13 @@ def mean_norm(
     """
     orders, order = read_orders(p, q, unital), check_mean_order(order)
     return take_measure(
-        read_layers(circuit, measure_work(budget), **options), "mean", orders, order
+        read_layers(circuit, measure_work(budget, "mean"), **options), "mean", orders, order
     )
 
 
-def measure_work(budget: float | None) -> float:
+def measure_work(budget: float | None, measure: Measure) -> float:
     """Check a user's ``budget=`` for one measure."""
-    return Budget.from_option(budget, MEASURE_WORK).left
+    return Budget.from_option(budget, _PATH_WORK if measure == "path" else _WORK).left
 
 
 def take_measure(

@@ -24,13 +24,11 @@ from qiskit_magic_bounds.model.parts import (
 from qiskit_magic_bounds.pauli.commutation import anticommutation
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import (
-    IDENTITY,
     PauliString,
-    bits,
-    multiply,
     restrict,
     support,
 )
+from qiskit_magic_bounds.pauli.virtual import Coordinates, VirtualQubits
 
 CLIFFORD_KINDS = (CliffordGate, QuarterTurn)
 
@@ -76,64 +74,21 @@ class Block:
     @cached_property
     def width(self) -> int:
         """The fewest qubits that hold the block."""
-        return len(self._qubits)
+        return self.qubits.num_qubits
 
     @cached_property
     def ops(self) -> list[Op]:
         """The steps, moved by one Clifford gate to ``width`` qubits."""
         moved = []
         for slot, part, axes, signs in self.steps:
-            local, flips = zip(*map(self.localise, axes), strict=True)
+            local, flips = zip(*map(self.qubits.map, axes), strict=True)
             moved.append(Op(slot, part, local, tuple(map(int.__mul__, signs, flips))))
         return moved
 
-    def localise(self, string: PauliString) -> tuple[PauliString, int]:
-        """Give a string of the span on the block's own qubits, with a sign."""
-        mask = self._coordinates.add(string)
-        x = z = power = 0
-        product = IDENTITY
-        for position in bits(mask):
-            outer, (local_x, local_z) = self._generators[position]
-            product, phase = multiply(product, outer)
-            x, z, power = x | local_x, z | local_z, power + phase
-        return (x, z), 1 - ((power + (x & z).bit_count()) & 2)
-
     @cached_property
-    def _qubits(self) -> list[tuple[PauliString | None, PauliString]]:
-        pairs, radical = Span(self.basis).symplectic_basis()
-        return [*pairs, *((None, string) for string in radical)]
-
-    @cached_property
-    def _generators(self) -> list[tuple[PauliString, PauliString]]:
-        qubits = list(enumerate(self._qubits))
-        return [(x, (1 << j, 0)) for j, (x, _) in qubits if x] + [
-            (z, (0, 1 << j)) for j, (_, z) in qubits
-        ]
-
-    @cached_property
-    def _coordinates(self) -> _Coordinates:
-        return _Coordinates([outer for outer, _ in self._generators])
-
-
-class _Coordinates:
-    """Writes strings as products of the strings of a basis."""
-
-    def __init__(self, basis: Sequence[PauliString]) -> None:
-        self._shift = support(basis).bit_length()
-        self._rows: dict[int, tuple[int, int]] = {}
-        for string in basis:
-            self.add(string)
-
-    def add(self, string: PauliString) -> int:
-        """Give the mask of the string's factors; one outside the span joins the basis."""
-        vector, mask = string[0] << self._shift | string[1], 0
-        while row := self._rows.get(vector.bit_length()):
-            vector, mask = vector ^ row[0], mask ^ row[1]
-        if not vector:
-            return mask
-        new = 1 << len(self._rows)
-        self._rows[vector.bit_length()] = vector, mask | new
-        return new
+    def qubits(self) -> VirtualQubits:
+        """The block's own qubits."""
+        return VirtualQubits(self.basis)
 
 
 class Partition:
@@ -177,12 +132,13 @@ def split(steps: list[Op]) -> list[Block]:
     sets = Partition(mask | 1 << j for j, mask in enumerate(anticommutation(basis, basis)))
     if len(set(map(sets.root, range(len(basis))))) == 1:
         return [Block(steps, basis)]
-    coordinates = _Coordinates(basis)
+    shift = support(basis).bit_length()
+    coordinates = Coordinates(x << shift | z for x, z in basis)
     homes = []
     for step in steps:
         mask = 0
-        for axis in step.axes:
-            mask |= coordinates.add(axis)
+        for x, z in step.axes:
+            mask |= coordinates.split(x << shift | z)[1]
         sets.join(mask)
         homes.append(mask.bit_length() - 1)
     blocks = {root: Block([], []) for root in map(sets.root, homes)}

@@ -92,7 +92,8 @@ def path_norm(meter: Meter, layers: Layers, orders: Orders, rank: int, norms: No
             own = {step.part for step in block.steps}
             used = sorted({level[part] for part in own})
             kept = [[p for p in layers[j] if p in own or type(p) in CLIFFORD_KINDS] for j in used]
-            factors.append(chain(layer_meter(meter, kept, 2 * block.width), orders))
+            size = 2 * block.width if orders.unital else block.rank
+            factors.append(chain(layer_meter(meter, kept, size), orders))
     norm = tensor(factors, orders, rank)
     if norm.exact:
         return norm
@@ -156,7 +157,7 @@ def _stages(
 
 def _whole(block: Block, matrix: Floats) -> Move:
     """Turn a block's matrix into a move. Rows with one syndrome have the same magnitudes."""
-    local = [block.localise(string)[0] for string in block.basis]
+    local = [block.qubits.map(string)[0] for string in block.basis]
     shifts, offsets = [IDENTITY], np.zeros(1, np.int64)
     for (x, z), string in zip(block.basis, local, strict=True):
         shifts += [(x ^ a, z ^ b) for a, b in shifts]

@@ -14,9 +14,10 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator, random_statevector
 from qiskit.transpiler import PassManager, passes
 
+from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.magic.api import measure_work, take_measure
-from qiskit_magic_bounds.magic.layers import read_orders
+from qiskit_magic_bounds.magic.api import take_measure
+from qiskit_magic_bounds.magic.layers import LAYER_WORK, read_orders
 from qiskit_magic_bounds.magic.means import Measure, check_mean_order
 from qiskit_magic_bounds.magic.merging import merge_rotations
 from qiskit_magic_bounds.magic.norms import Orders
@@ -92,7 +93,8 @@ def least_magic(
     >>> print(found.original, found.norm)
     = 1.769 ≤ 1.352
     """
-    orders, order, work = read_orders(p, q, unital), check_mean_order(order), measure_work(budget)
+    orders, order = read_orders(p, q, unital), check_mean_order(order)
+    work = Budget.from_option(budget, LAYER_WORK).left
     given = as_circuit(circuit.to_instruction() if isinstance(circuit, Operator) else circuit)
     if given is None:
         raise MagicBoundsError(

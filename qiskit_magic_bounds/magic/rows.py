@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +48,8 @@ def exact_rows(block: Block, angles: Sequence[float], p: float, budget: Budget) 
         return _path_rows(block, tuple(angles), p, budget)
     if block.unitary and block.width <= _UNITARY_WIDTH and budget.affords(3 * 16**block.width):
         budget.spend(4**block.width * 4 * len(angles))
-        return kraus_rows(transfer.unitary(block, angles)[None], p, budget)
+        with suppress(OverBudgetError):
+            return kraus_rows(transfer.unitary(block, angles)[None], p, budget)
     return transfer.sparse_rows(block, angles, p, budget)
 
 

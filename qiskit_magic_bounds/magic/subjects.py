@@ -28,9 +28,6 @@ from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.values import Floats, read_weights, real_array
 
-#: The default budget of one measure: enough for any unitary on 8 qubits.
-MEASURE_WORK = 2e10
-
 
 def as_circuit(thing: Any) -> QuantumCircuit | None:
     """Give a circuit as it is, wrap an operation or an Aer error, and give ``None`` otherwise."""
