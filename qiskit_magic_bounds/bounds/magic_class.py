@@ -37,7 +37,7 @@ def magic_bound(
     checks their assumptions.
 
     Args:
-        layers: A list of layers in the order in which they act, each anything that
+        layers: A circuit, or a list of layers in the order in which they act, each anything that
             :func:`~qiskit_magic_bounds.magic_norm` takes. They may change the number of qubits.
             All their parameters are weights.
         num_samples: The number of samples.
@@ -69,7 +69,7 @@ def magic_bound(
                 "A layer has a parameter named x, and these theorems do not hold for layers that "
                 "depend on the data. Pass the whole circuit to analyze(), or rename the weight."
             )
-    stack = read_layers(listed, measure_work(budget, measure))
+    stack = read_layers(layers, measure_work(budget, measure))
     if min(stack.widths) < 1:
         raise MagicBoundsError("A layer has no qubits on one side. Keep at least one.")
     terms = read_observable(observable, stack.widths[-1]).terms

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from qiskit_magic_bounds.model.frame import Frame
@@ -79,9 +79,9 @@ class Block:
     @cached_property
     def ops(self) -> list[Op]:
         """The steps, moved by one Clifford gate to ``width`` qubits."""
-        moved = []
+        moved, image = [], cache(self.qubits.map)
         for slot, part, axes, signs in self.steps:
-            local, flips = zip(*map(self.qubits.map, axes), strict=True)
+            local, flips = zip(*map(image, axes), strict=True)
             moved.append(Op(slot, part, local, tuple(map(int.__mul__, signs, flips))))
         return moved
 

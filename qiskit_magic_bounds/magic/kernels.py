@@ -59,6 +59,15 @@ def _accumulate(line: Floats, p: float, zero: float, sums: Floats, scales: Float
     elif p == 2:
         for j in range(len(line)):
             sums[j] += line[j] ** 2
+    elif p == 0.5:
+        for j in range(len(line)):
+            sums[j] += math.sqrt(abs(line[j])) * (abs(line[j]) > zero)
+    elif p == 1.5:
+        for j in range(len(line)):
+            sums[j] += math.sqrt(abs(line[j])) * abs(line[j])
+    elif p == 3:
+        for j in range(len(line)):
+            sums[j] += abs(line[j]) ** 3
     elif p == 4:
         for j in range(len(line)):
             sums[j] += line[j] ** 4

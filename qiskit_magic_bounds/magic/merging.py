@@ -11,6 +11,7 @@ from typing import Any
 from qiskit.circuit import CircuitInstruction, ParameterExpression, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 
+from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.means import product
 from qiskit_magic_bounds.magic.norms import Orders
 from qiskit_magic_bounds.magic.subjects import CircuitLayers
@@ -57,16 +58,22 @@ def merge_rotations(
     """
     names = {parameter.name for parameter in split_parameters(circuit.parameters, inputs).inputs}
     merged = circuit
-    while (shorter := _sweep(merged, names)) is not None:
+    while merged.num_qubits and (shorter := _sweep(merged, names)) is not None:
         merged = shorter
 
+    if merged is circuit:
+        return circuit
+
     def size(candidate: QuantumCircuit) -> float:
-        fenced = _fenced(candidate)
-        kept = [parameter for parameter in fenced.parameters if parameter.name in names]
-        norms = CircuitLayers(fenced, _CHECKING_WORK, layers=layers, inputs=kept).norms(orders)
+        kept = [parameter for parameter in candidate.parameters if parameter.name in names]
+        norms = CircuitLayers(candidate, _CHECKING_WORK, layers=layers, inputs=kept).norms(orders)
         return product([norm.quantity() for norm in norms]).log2
 
-    return merged if merged is not circuit and size(merged) <= size(circuit) + 1e-9 else circuit
+    try:
+        rise = size(merged) - size(circuit)
+    except MagicBoundsError:  # control flow has no measure, but the gates around it do
+        rise = size(_fenced(merged)) - size(_fenced(circuit))
+    return merged if rise <= 1e-9 else circuit
 
 
 def _fenced(circuit: QuantumCircuit) -> QuantumCircuit:

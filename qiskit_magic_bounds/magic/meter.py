@@ -42,7 +42,7 @@ Piece = tuple[Block, list[Part], list[Part]]
 # Blocks this narrow take a constant time for each step, so they need no budget.
 _NARROW = 2
 # The share of the budget that may go into tightening what stays an upper bound anyway.
-_TIGHTENING = 1 / 16
+_TIGHTENING = 1 / 24
 
 
 def parts_of(gates: Iterable[Gate]) -> list[Part]:
@@ -124,6 +124,8 @@ class Meter:
         keys = [[(b, tuple(map(self.angle, steps))) for b, _, steps in cut] for cut in cuts]
         batches: dict[Block, dict[Angles, None]] = {}
         for cut, line in zip(cuts, keys, strict=True):
+            # With one free angle the result is a bound, however much goes into the other blocks.
+            budget = self.tightening if any(None in key[1] for key in line) else self.budget
             for piece, key in zip(cut, line, strict=True):
                 if key in known:
                     continue
@@ -131,7 +133,7 @@ class Meter:
                 if None not in angles and _narrow(block):
                     batches.setdefault(block, {})[angles] = None
                 else:
-                    known[key] = self._measure(piece, angles, orders)
+                    known[key] = self._measure(piece, angles, orders, budget)
         for block, batch in batches.items():
             rows = row_norms(
                 transfer.matrices(block.ops, block.width, np.array(list(batch))), orders.p
@@ -144,7 +146,7 @@ class Meter:
         """Give the norm of parts as one channel on ``rank / 2`` qubits."""
         return self.norms([self.cut(parts)], orders, rank)[0]
 
-    def _measure(self, piece: Piece, angles: Angles, orders: Orders) -> Norm:
+    def _measure(self, piece: Piece, angles: Angles, orders: Orders, budget: Budget) -> Norm:
         block, group, steps = piece
         fixed = [angle for angle in angles if angle is not None]
         given = len(fixed) == len(angles)
@@ -153,7 +155,7 @@ class Meter:
             return Norm(0.0, block.rank, given)  # Lemma 11
         if given:
             with suppress(OverBudgetError):
-                return from_rows(exact_rows(block, fixed, p, self.budget), orders, True)[0]
+                return from_rows(exact_rows(block, fixed, p, budget), orders, True)[0]
         found = []
         with suppress(OverBudgetError):
             budget = Budget(math.inf) if _narrow(block) else self.tightening

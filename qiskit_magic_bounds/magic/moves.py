@@ -25,6 +25,7 @@ from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
 #: Two vectors on this many qubits take a gigabyte.
 MAX_WIDTH = 13
 
+_WORTH_COMPILING = 2**25
 _CHUNK = 2**19
 _RUN = 2**10
 _TURNING = np.array([[1.0, 0.0], [1.0, 1.0]])
@@ -73,7 +74,7 @@ def charge(moves: Sequence[Move], width: int, budget: Budget) -> bool:
     if width > MAX_WIDTH:
         raise OverBudgetError
     entries = 4**width * sum(len(move.shifts) for move in moves)
-    compiled = width > 5 and entries > 2**25 and budget.affords(COMPILER_WORK)
+    compiled = width > 5 and entries > _WORTH_COMPILING and budget.affords(COMPILER_WORK)
     budget.spend(entries * (2 if compiled else 15) + 100 * PYTHON_STEP * len(moves))
     return compiled
 

@@ -95,10 +95,12 @@ def least_magic(
     """
     orders, order = read_orders(p, q, unital), check_mean_order(order)
     work = Budget.from_option(budget, LAYER_WORK).left
-    given = as_circuit(circuit.to_instruction() if isinstance(circuit, Operator) else circuit)
+    unitary = isinstance(circuit, Operator) and circuit.num_qubits and circuit.is_unitary()
+    given = as_circuit(circuit.to_instruction() if unitary else circuit)
     if given is None:
         raise MagicBoundsError(
-            f"Expected a circuit, a gate or an Operator, but got a {type(circuit).__name__}."
+            f"Expected a circuit, but got a {type(circuit).__name__}. Pass a circuit, a gate or a "
+            "unitary Operator."
         )
     gates = read_circuit(given, inputs=()).gates
     kinds = {type(part) for gate in gates for part in gate.parts}
@@ -107,8 +109,9 @@ def least_magic(
             "Only a unitary can be synthesised, and the circuit holds a measurement, a reset or a "
             "channel. Remove it, as with circuit.remove_final_measurements()."
         )
-    if depth is not None and not (isinstance(depth, int | np.integer) and depth >= 1):
-        raise MagicBoundsError(f"depth={depth!r}: pass a whole number that is at least 1.")
+    for name, count, least in (("depth", 1 if depth is None else depth, 1), ("seed", seed, 0)):
+        if not (isinstance(count, int | np.integer) and count >= least):
+            raise MagicBoundsError(f"{name}={count!r}: pass a whole number, at least {least}.")
 
     def measured(candidate: QuantumCircuit) -> tuple[Quantity, int]:
         cut = CircuitLayers(candidate, work, layers=layers, inputs=())

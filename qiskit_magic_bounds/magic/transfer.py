@@ -29,6 +29,7 @@ Indices = NDArray[np.int64]
 _SPARSE_ENTRIES = 2**24
 _CHUNK_ENTRIES = 2**19
 _SPARSE_PRODUCT = 12
+_SAMPLE = 32
 
 
 def index(string: PauliString, width: int) -> int:
@@ -104,10 +105,26 @@ def _entries(op: Op, width: int, angles: Floats) -> tuple[Indices, Floats]:
     return np.array([rows, rows ^ axis]), values
 
 
+@cache
+def _rotation_terms(axis: PauliString, sign: int, width: int) -> Floats:
+    """Give the flat matrices that a rotation's holds times 1, the cosine and the sine."""
+    rows = np.arange(4**width)
+    power = _phases(index(axis, width), rows, width)
+    terms = np.zeros((3, len(rows), len(rows)))
+    terms[power & 1, rows, rows] = 1
+    terms[2, rows, rows ^ index(axis, width)] = sign * (power & 1) * (power - 2)
+    return terms.reshape(3, -1)
+
+
 def matrices(ops: Sequence[Op], width: int, angles: Floats) -> Floats:
     """Give the steps' transfer matrix for each line of ``angles``, which has a column a step."""
     matrix = np.eye(4**width)[None]
-    for op, column in zip(ops, angles.T, strict=True):
+    factors = np.stack((np.ones_like(angles), np.cos(angles), np.sin(angles)), -1)
+    for position, (op, column) in enumerate(zip(ops, angles.T, strict=True)):
+        if width <= 2 and not isinstance(op.part, Channel):
+            step = factors[:, position] @ _rotation_terms(op.axes[0], op.signs[0], width)
+            matrix = step.reshape(-1, 4**width, 4**width) @ matrix
+            continue
         columns, values = _entries(op, width, column)
         total = values[:, 0, :, None] * matrix[:, columns[0]]
         for j in range(1, len(columns)):
@@ -163,32 +180,33 @@ def sparse_rows(block: Block, angles: Sequence[float], p: float, budget: Budget)
         step.eliminate_zeros()
         steps.append(step)
 
-    def carry(rows: Indices) -> tuple[Floats, float]:
+    def carry(rows: Indices) -> tuple[Floats, float, int]:
+        """Give the norms, the work for each row, and the most entries held for each."""
         held: Any = steps[0][rows]
-        work = 0.0
+        work, peak = 0.0, 1
         for step in steps[1:]:
             if not isinstance(held, np.ndarray) and _SPARSE_PRODUCT * held.nnz > len(rows) * size:
                 held = held.toarray(order="F")
             cost = 1 if isinstance(held, np.ndarray) else _SPARSE_PRODUCT
-            work += cost * held.size * step.nnz / size + 10 * size
+            work += cost * held.size * step.nnz / size
             held = held @ step
+            peak = max(peak, held.size // len(rows))
         if not isinstance(held, np.ndarray):
             counts = np.diff(held.indptr)
             filled = np.arange(counts.max(initial=1)) < counts[:, None]
             data, held = held.data, np.zeros(filled.shape)
             held[filled] = data
-        return row_norms(held, p), work
+        return row_norms(held, p), work / len(rows), peak
 
-    # The first chunk is a fair sample, so it tells what the others will cost.
-    order = np.random.default_rng(0).permutation(size)
-    chunks = np.array_split(order, max(1, size // max(64, _CHUNK_ENTRIES // size)))
-    first, work = carry(chunks[0])
-    budget.spend(min(work, budget.left))
-    budget.spend(work * (len(chunks) - 1))
+    # A fair sample of the rows tells what the others will cost.
+    sample, rest = np.split(np.random.default_rng(0).permutation(size), [_SAMPLE])
     result = np.empty(size)
-    result[chunks[0]] = first
-    with progress("Transfer matrix", len(chunks) - 1) as advance:
-        for rows, (norms, _) in zip(chunks[1:], on_all_cores(carry, chunks[1:]), strict=True):
+    result[sample], work, peak = carry(sample)
+    budget.spend(min(work * _SAMPLE, budget.left))
+    budget.spend(work * len(rest))
+    chunks = np.array_split(rest, 1 + len(rest) // max(_SAMPLE, _CHUNK_ENTRIES // peak))
+    with progress("Transfer matrix", len(chunks)) as advance:
+        for rows, (norms, _, _) in zip(chunks, on_all_cores(carry, chunks), strict=True):
             result[rows] = norms
             advance(1)
     return result

@@ -23,6 +23,7 @@ from qiskit.quantum_info import (
 from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
 
 from qiskit_magic_bounds import MagicBoundsError, magic_norm, mean_norm, path_norm, product_norm
+from qiskit_magic_bounds.magic import moves
 from qiskit_magic_bounds.magic.layers import LayerNorms, layer_norms
 from qiskit_magic_bounds.model.reader import read_circuit
 from tests.magic import oracle
@@ -217,7 +218,7 @@ def test_the_compiled_kernel():
     channel = oracle.random_channel(6, 4, seed=2, count=4)
     for thing in (unitary, channel):
         matrix = transfer(thing)
-        for p, q in ORDERS:
+        for p, q in [*ORDERS, (0.7, 1), (2.5, 1), (3, 1)]:
             assert close(magic_norm(thing, p, q), group_norm(matrix, p, q))
     assert close(magic_norm(unitary, budget=1e8), group_norm(transfer(unitary), 1, INF))
     assert close(magic_norm(library.UnitaryGate(unitary)), magic_norm(unitary).value)
@@ -234,17 +235,21 @@ def test_five_noisy_qubits_are_exact(noise):
 
 
 @pytest.mark.parametrize(("p", "q"), [(1, INF), (1.5, 2), (6, 1), (INF, 1)])
-def test_the_compiled_path_norm_of_a_tensor_square(p, q):
-    # Clifford gates in front hide nothing from the blocks, so the halves are joined by a rotation
-    # too small to matter.
+def test_the_compiled_path_norm_of_a_tensor_product(p, q, monkeypatch):
+    monkeypatch.setattr(moves, "_WORTH_COMPILING", 0)
     rng = np.random.default_rng(7)
-    halves = [[random_layer(4, rng, size=10) for _ in range(5)] for _ in range(2)]
+    halves = [[random_layer(3, rng, size=8, free=True) for _ in range(4)] for _ in range(2)]
     circuit = oracle.joined([a.tensor(b) for a, b in zip(*halves, strict=True)])
-    circuit.rxx(1e-10, 3, 4)
-    circuit.barrier()
-    circuit.rzz(1e-10, 3, 4)
-    value = math.prod(oracle.path([transfer(layer) for layer in half], p, q) for half in halves)
-    assert close(path_norm(circuit, p, q, layers="barriers"), value)
+    for rotate in (circuit.rxx, circuit.rzz):  # too small to matter, but they make one block
+        rotate(1e-10, 2, 3)
+        circuit.barrier()
+    values = oracle.draw_values(circuit, rng)
+    matrices = [[transfer(oracle.bound(layer, values)) for layer in half] for half in halves]
+    value = math.prod(oracle.path(half, p, q) for half in matrices)
+    assert close(path_norm(circuit, p, q, layers="barriers", weights=values), value)
+    compiled = path_norm(circuit, p, q, layers="barriers")
+    with_numpy = path_norm(circuit, p, q, layers="barriers", budget=1e9)
+    assert above(compiled, value) and compiled.value == pytest.approx(with_numpy.value)
 
 
 def test_independent_blocks_are_measured_apart():

@@ -80,6 +80,14 @@ def test_nothing_merges_across(between):
     assert MergeRotations()(circuit) == circuit
 
 
+def test_gates_around_control_flow_still_merge():
+    circuit = QuantumCircuit(2, 1)
+    circuit.t(0)
+    circuit.if_test((0, 1), QuantumCircuit(1).compose(library.XGate()), [1], [])
+    circuit.tdg(0)
+    assert dict(MergeRotations()(circuit).count_ops()) == {"if_else": 1}
+
+
 def test_inputs_stay_apart_from_weights():
     circuit = QuantumCircuit(1)
     circuit.ry(Parameter("x"), 0)
