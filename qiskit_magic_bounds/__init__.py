@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.passes.merge_rotations import MergeRotations as MergeRotations
     from qiskit_magic_bounds.quantity import Quantity as Quantity
     from qiskit_magic_bounds.report.analyze import analyze as analyze
+    from qiskit_magic_bounds.report.plots import plot_bounds as plot_bounds
+    from qiskit_magic_bounds.report.plots import plot_layers as plot_layers
+    from qiskit_magic_bounds.report.plots_comparison import plot_comparison as plot_comparison
     from qiskit_magic_bounds.report.report import Report as Report
     from qiskit_magic_bounds.report.sweep import sweep as sweep
     from qiskit_magic_bounds.simulate.estimate import estimate_rademacher as estimate_rademacher
@@ -45,6 +48,9 @@ _HOMES = {
     "magic_norm": "magic.api",
     "mean_norm": "magic.api",
     "path_norm": "magic.api",
+    "plot_bounds": "report.plots",
+    "plot_comparison": "report.plots_comparison",
+    "plot_layers": "report.plots",
     "product_norm": "magic.api",
     "sweep": "report.sweep",
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 
 #: Seconds of work before the bar appears.
 DELAY = 1.0
@@ -14,7 +15,8 @@ DELAY = 1.0
 def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with each further amount of ``total`` that is done.
 
-    The bar goes to standard error, in a terminal or a notebook, and is erased at the end.
+    The bar goes to standard error, in a terminal or in a notebook with ``ipywidgets``, and is
+    erased at the end.
     """
     start = time.monotonic()
     done = 0.0
@@ -38,7 +40,7 @@ def _open_bar(stack: ExitStack, description: str, total: float | None) -> Callab
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    visible = console.is_terminal or console.is_jupyter
+    visible = console.is_terminal or (console.is_jupyter and find_spec("ipywidgets") is not None)
     bar = Progress(console=console, transient=True, redirect_stdout=False, disable=not visible)
     if visible:
         stack.enter_context(bar)

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from qiskit_magic_bounds.quantity import Quantity
 
+#: The ``log2_scale`` of the bound 0. It is finite, so that sums of logarithms stay numbers.
+NOTHING = -1100.0
+
 
 class PowerLaw(msgspec.Struct, frozen=True, tag="power_law"):
     """The bound ``2**log2_scale / m**exponent + shift / √m``.

@@ -8,15 +8,15 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from fractions import Fraction
 from itertools import product
 
 import numpy as np
 from qiskit.synthesis import MatrixExponential, SuzukiTrotter
 
 from qiskit_magic_bounds.bounds.curves import Covering
+from qiskit_magic_bounds.bounds.fourier_weights import moment_curves
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
-from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.angles import Angle, common_period
 from qiskit_magic_bounds.model.expressions import derivative
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Evolution, Rotation
@@ -46,7 +46,10 @@ def grid_covering(sweeps: Sequence[float], low: float, high: float) -> tuple[Cov
 
 
 def parameter_covering(problem: Problem) -> Bound:
-    """Apply :func:`grid_covering` to the weights that can affect the observable."""
+    """Apply :func:`grid_covering` to the weights that can affect the observable.
+
+    Where the model is a trigonometric polynomial in them, its moments usually give less.
+    """
     problem.require_weights()
     gates = [
         (step, step.part.angle)
@@ -64,7 +67,7 @@ def parameter_covering(problem: Problem) -> Bound:
     if any(angle.nonlinear for _, angle in others):
         values = [curve.at(len(problem.require_data())) for curve in curves]
         return Bound(value=min(values, key=float), notes=notes)
-    return Bound(curves, notes=notes)
+    return Bound((*curves, *moment_curves(problem)), notes=notes)
 
 
 def _is_free_angle(step: Step, angle: Angle) -> bool:
@@ -90,17 +93,6 @@ def _slopes_by_weight(angles: Iterable[Angle]) -> dict[int, list[float]]:
         for weight, slope in angle.slopes:
             slopes[weight].append(abs(slope))
     return slopes
-
-
-def common_period(slopes: list[float]) -> float:
-    """Give a shift of a weight that turns each of its rotations by whole turns, or infinity."""
-    multiple = 1
-    for slope in set(slopes) - {slopes[0]}:
-        ratio = Fraction(slope / slopes[0]).limit_denominator(1000)
-        if not math.isclose(ratio, slope / slopes[0], rel_tol=1e-15) or multiple > 10**9:
-            return math.inf
-        multiple = math.lcm(multiple, ratio.denominator)
-    return _PERIOD * multiple / slopes[0]
 
 
 def _rates(problem: Problem, gates: list[tuple[Step, Angle]]) -> dict[int, float]:

@@ -92,7 +92,10 @@ class Problem:
     @cached_property
     def measured(self) -> PauliSum:
         """The observable in the frame of the steps, with the state of idle qubits put in."""
-        form = self.model.form
+        return self.measured_in(self.model.form)
+
+    def measured_in(self, form: Form) -> PauliSum:
+        """Give what ``measured`` is for another form of the circuit."""
         terms = form.frame.pull_sum(self.observable.terms)
         if not form.has_inputs:
             return terms
@@ -111,12 +114,20 @@ class Problem:
 
     def require_single_upload(self, form: Form | None = None) -> None:
         """Rule out re-uploading, under which the model is not one channel applied to ``ρ(x)``."""
-        if step := (form or self.model.form).reupload:
-            how = "has a weight in its angle" if step.trainable else "cannot be moved before them"
-            raise NotApplicableError(
-                f"the circuit re-uploads its inputs among the weights: gate '{step.gate.name}' on "
-                f"qubits {list(step.gate.qubits)} depends on an input and {how}"
+        form = form or self.model.form
+        if (step := form.reupload) is None:
+            return
+        how = "has a weight in its angle" if step.trainable else "cannot be moved before them"
+        earlier = form.ansatz[: form.ansatz.index(step)]
+        if not step.trainable and any(other.gate.noise for other in earlier):
+            how += (
+                " (nothing moves across noise; if routing has mixed the feature map with the "
+                "ansatz, put a barrier between them before you transpile)"
             )
+        raise NotApplicableError(
+            f"the circuit re-uploads its inputs among the weights: gate '{step.gate.name}' on "
+            f"qubits {list(step.gate.qubits)} depends on an input and {how}"
+        )
 
     def require_data(self) -> Floats:
         """Give the data, for a bound that needs it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from qiskit.circuit import ParameterExpression
 
@@ -72,3 +73,14 @@ def quarter_turns(angle: float) -> tuple[int, float]:
     turns = round(angle / (math.pi / 2))
     remainder = angle - turns * (math.pi / 2)
     return turns % 4, 0.0 if abs(remainder) < CLIFFORD_TOLERANCE else remainder
+
+
+def common_period(slopes: list[float]) -> float:
+    """Give a shift of a weight that turns each of its rotations by whole turns, or infinity."""
+    multiple = 1
+    for slope in set(slopes) - {slopes[0]}:
+        ratio = Fraction(slope / slopes[0]).limit_denominator(1000)
+        if not math.isclose(ratio, slope / slopes[0], rel_tol=1e-15) or multiple > 10**9:
+            return math.inf
+        multiple = math.lcm(multiple, ratio.denominator)
+    return 2 * math.pi * multiple / slopes[0]

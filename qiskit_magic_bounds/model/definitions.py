@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 from qiskit.circuit import Operation, QuantumCircuit
-from qiskit.circuit.library import StatePreparation, UnitaryGate
+from qiskit.circuit.library import UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford, Operator, random_statevector, random_unitary
 from qiskit.synthesis import qs_decomposition
@@ -13,9 +13,8 @@ from qiskit.transpiler.passes import HighLevelSynthesis
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 
-#: The widest gate that is read from its matrix, and the widest state that is read from a vector.
-MAX_MATRIX_QUBITS = 8
-MAX_STATE_QUBITS = 16
+#: The widest gate that is read from its matrix. Its synthesis has about 4^n rotations.
+MAX_MATRIX_QUBITS = 7
 
 
 def definition(operation: Operation) -> QuantumCircuit | None:
@@ -24,18 +23,11 @@ def definition(operation: Operation) -> QuantumCircuit | None:
         return _synthesise(operation.to_matrix(), operation.name)
     if isinstance(operation, Clifford):
         return operation.to_circuit()
-    if isinstance(operation, StatePreparation) and len(operation.params) > 2**MAX_STATE_QUBITS:
-        raise MagicBoundsError(
-            f"'{operation.name}' prepares a state of more than {MAX_STATE_QUBITS} qubits from its "
-            "amplitudes. Remove it and pass inputs=(): the bounds then hold for any state."
-        )
     try:
         circuit = getattr(operation, "definition", None)
         if circuit is not None:
             return circuit
-        circuit = QuantumCircuit(operation.num_qubits, operation.num_clbits)
-        circuit.append(operation, circuit.qubits, circuit.clbits)
-        lowered = HighLevelSynthesis(qubits_initially_zero=False)(circuit)
+        lowered = HighLevelSynthesis(qubits_initially_zero=False)(alone(operation))
         if [instruction.name for instruction in lowered.data] != [operation.name]:
             return lowered
         matrix = operation.to_matrix()
@@ -75,3 +67,10 @@ def _equal(circuit: QuantumCircuit, unitary: NDArray[np.complex128]) -> bool:
     state = random_statevector(len(unitary), seed=0)
     expected, actual = unitary @ state.data, state.evolve(circuit).data
     return bool(np.linalg.norm(actual - np.vdot(expected, actual) * expected) < 1e-11)
+
+
+def alone(operation: Operation) -> QuantumCircuit:
+    """Give a circuit that holds just this operation."""
+    circuit = QuantumCircuit(operation.num_qubits, operation.num_clbits)
+    circuit.append(operation, circuit.qubits, circuit.clbits)
+    return circuit

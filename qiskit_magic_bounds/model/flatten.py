@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from qiskit.circuit import (
+    AnnotatedOperation,
     Barrier,
     BoxOp,
     CircuitInstruction,
@@ -25,7 +26,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.angles import Angle
 from qiskit_magic_bounds.model.channels import DEPHASING, RESET, instruction_channels
 from qiskit_magic_bounds.model.cliffords import CLIFFORD_NAMES, clifford_action
-from qiskit_magic_bounds.model.definitions import definition
+from qiskit_magic_bounds.model.definitions import alone, definition
 from qiskit_magic_bounds.model.evolutions import evolution_parts
 from qiskit_magic_bounds.model.expressions import AngleReader
 from qiskit_magic_bounds.model.limits import check_circuit, check_progress
@@ -33,6 +34,7 @@ from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.parts import (
     Channel,
     CliffordGate,
+    Evolution,
     Gate,
     Part,
     Preparation,
@@ -51,6 +53,9 @@ _WHOLE = (
     library.UCGate,
     library.UnitaryGate,
 )
+
+# A state with more amplitudes is not synthesised, and can only be part of an encoding.
+_AMPLITUDES = 2**10
 
 Qubits = tuple[int, ...]
 
@@ -162,6 +167,10 @@ class _Flattener:
             for body in _unrolled(operation):
                 self._open(body, qubits, depth)
             return name, None
+        if isinstance(operation, AnnotatedOperation):
+            self._check_annotated(operation, depth)
+        if isinstance(operation, library.StatePreparation) and len(operation.params) > _AMPLITUDES:
+            return name, (Preparation(qubits, alone(operation).to_instruction()),)
         body = definition(operation)
         if body is None:
             return name, (self._opaque(operation, qubits),)
@@ -181,6 +190,16 @@ class _Flattener:
         del self.gates[start:]
         self.noise = noise
         return parts
+
+    def _check_annotated(self, operation: AnnotatedOperation, depth: int) -> None:
+        """Qiskit simulates a modified evolution exactly, but synthesises a product formula."""
+        base = alone(operation.base_op)
+        parts = self._whole(base, tuple(range(base.num_qubits)), depth)
+        if any(isinstance(part, Evolution) for part in parts):
+            raise MagicBoundsError(
+                f"An annotated '{operation.base_op.name}' holds an evolution whose terms do not "
+                "commute. Call its inverse(), power() or control() with annotated=False."
+            )
 
     def _opaque(self, operation: Any, qubits: Qubits) -> Preparation:
         angles = [

@@ -77,6 +77,11 @@ def normal_form(gates: list[Gate], num_qubits: int, has_inputs: bool) -> Form:
     frame = Frame(num_qubits)
     steps = frame.dress(gates)
     if not has_inputs:
+        if step := next((step for step in steps if isinstance(step.part, Preparation)), None):
+            raise MagicBoundsError(
+                f"Gate '{step.gate.name}' prepares a state that is too large to be read as part of "
+                "an ansatz. Remove it: in a circuit without inputs, the bounds hold for any state."
+            )
         return Form(num_qubits, gates, [], steps, frame, False, None)
     encoding: list[Step] = []
     ansatz: list[Step] = []
@@ -103,8 +108,8 @@ def normal_form(gates: list[Gate], num_qubits: int, has_inputs: bool) -> Form:
     for step in ansatz:
         if isinstance(step.part, Preparation):
             raise MagicBoundsError(
-                f"Gate '{step.gate.name}' on qubits {list(step.gate.qubits)} has no definition "
-                "until it is bound, and comes after weights that act on its qubits. Put it in "
+                f"Gate '{step.gate.name}' on qubits {list(step.gate.qubits)} can only be read "
+                "as an encoding, but it comes after weights that act on its qubits. Put it in "
                 "front of them, or write it with standard gates."
             )
     reupload = next((step for step in ansatz if step.uploads), None)

@@ -80,10 +80,11 @@ def _key(step: Step) -> tuple[Hashable, float]:
     angle = step.part.angle
     if angle.rest is None and len(angle.slopes) == 1:
         return angle.slopes[0]
-    # Any other angle is shared only among the rotations of one gate.
     lead = angle.slopes[0][1] if angle.slopes else angle.scale
     shape = tuple((weight, slope / lead) for weight, slope in angle.slopes)
-    return (step.gate.index, id(angle.rest), angle.rest is None or angle.scale / lead, shape), lead
+    rest = None if angle.rest is None else (str(angle.rest), angle.nonlinear, angle.scale / lead)
+    # An angle with an input is a free angle of its own gate.
+    return (step.gate.index if angle.inputs else None, rest, shape), lead
 
 
 def _grouped(steps: list[Step]) -> list[_Group]:

@@ -85,7 +85,7 @@ def read_observable(
         )
     chosen = observable_qubits or next(iter(readings))
     mapped = positions is not None and chosen == "virtual"
-    where = "is mapped through the layout" if mapped else "acts on the wires as they are"
+    where = "is mapped through the latest layout" if mapped else "acts on the wires as they are"
     return Observable(readings[chosen], f"The observable {where}.")
 
 

@@ -82,9 +82,10 @@ class Channel:
 
 @dataclass(slots=True, eq=False)
 class Preparation:
-    """An instruction that has no definition until its inputs are bound: any channel on its wires.
+    """An instruction that is not opened, and counts as any channel on its wires.
 
-    ``raw_feature_vector`` is one. It never depends on a weight.
+    It is a large state, or has no definition until its inputs are bound, as ``raw_feature_vector``.
+    It never depends on a weight.
     """
 
     qubits: tuple[int, ...]

@@ -62,11 +62,16 @@ def check_number(name: str, value: Any, *, below: float = math.inf) -> float:
     return float(value)
 
 
-def read_data(data: Any, parameters: Parameters) -> Floats:
-    """Give the data with a row for each sample and a column for each of ``parameters.inputs``."""
+def read_data(data: Any, parameters: Parameters, *, any_width: bool = False) -> Floats:
+    """Give the data with a row for each sample and a column for each of ``parameters.inputs``.
+
+    With ``any_width``, data for a circuit whose inputs are unknown keeps only its number of rows.
+    """
     array = real_array(data, "data")
     if array.ndim == 0 or not len(array):
         raise MagicBoundsError("data has no samples. Pass an array with a row for each sample.")
+    if parameters.ambiguous and any_width:
+        return np.empty((len(array), 0))
     if array.ndim == 1 and 1 in parameters.columns:
         array = array[:, None]
     if array.ndim != 2 or array.shape[1] not in parameters.columns:

@@ -3,40 +3,41 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from qiskit.circuit import CircuitInstruction, QuantumCircuit
 from qiskit.converters import dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
-from qiskit.transpiler import TranspileLayout
+from qiskit.exceptions import QiskitError
+from qiskit.passmanager import PassManagerState
 from qiskit.transpiler.basepasses import AnalysisPass, MetaPass
 
-from qiskit_magic_bounds.model.observable import final_positions
-from qiskit_magic_bounds.report.analyze import build_report
+from qiskit_magic_bounds.passes.wires import pass_report, running_positions
 from qiskit_magic_bounds.report.facts import CircuitFacts
 from qiskit_magic_bounds.report.options import Options
 
 _SHARED_KEY = "_magic_bounds_shared"
-_NO_LAYOUT = "A pass sees no layout from an earlier transpile, so it takes the wires as they are."
 
 
 @dataclass
 class _Shared:
-    """What the passes have found out about one circuit, and the options that each was given."""
+    """What the passes of one run have found out, and the options that each was given."""
 
+    run: object
     facts: CircuitFacts
     given: dict[type, dict[str, Any]] = field(default_factory=dict)
 
 
-class _NoArgumentHash(MetaPass):
+class NoArgumentHash(MetaPass):
     """Qiskit hashes a pass's arguments, which fails for arrays and confuses noise models."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        """Construct the pass."""
         return type.__call__(cls, *args, **kwargs)
 
 
-class _Analysis(AnalysisPass, metaclass=_NoArgumentHash):
+class _Analysis(AnalysisPass, metaclass=NoArgumentHash):
     """A pass that is equal to no other, so that a pass manager never skips it for another."""
 
     __eq__ = object.__eq__
@@ -46,12 +47,30 @@ class _Analysis(AnalysisPass, metaclass=_NoArgumentHash):
         super().__init__()
         Options.from_mapping(given)
         self._given = given
+        self._run: object = None
+
+    def execute(
+        self, passmanager_ir: DAGCircuit, state: PassManagerState, callback: Any = None
+    ) -> Any:
+        """Note which run this is: a property set can outlive its run, but the status cannot."""
+        self._run = state.workflow_status
+        try:
+            return super().execute(passmanager_ir, state, callback)
+        finally:
+            self._run = None
 
     def _shared(self, dag: DAGCircuit) -> _Shared:
         circuit = dag_to_circuit(dag, copy_operations=False)
-        shared = self.property_set[_SHARED_KEY]
-        if shared is None or not _same_circuit(shared.facts.circuit, circuit):
-            shared = self.property_set[_SHARED_KEY] = _Shared(CircuitFacts(circuit))
+        run = self._run
+        earlier, shared = self.property_set[_SHARED_KEY], _Shared(run, CircuitFacts(circuit))
+        if earlier is not None:
+            same_run = run is not None and run is earlier.run
+            same_circuit = _same_circuit(earlier.facts.circuit, circuit)
+            if same_run or same_circuit:
+                shared.given = earlier.given
+            if same_run and same_circuit:  # between runs, an option may have been changed in place
+                shared.facts = earlier.facts
+        self.property_set[_SHARED_KEY] = shared
         return shared
 
     def _offer(self, dag: DAGCircuit) -> tuple[CircuitFacts, Options]:
@@ -122,7 +141,7 @@ class RademacherReport(_Analysis):
     """Write a :class:`~qiskit_magic_bounds.Report` to ``property_set["rademacher_report"]``.
 
     It takes the options of :func:`~qiskit_magic_bounds.analyze`. Those that are not given come from
-    the other two passes, if they ran on this very circuit; where they differ, from the later one.
+    the other two passes, if they ran on this circuit; where they differ, from the later one.
     The layout is the one that the running pass manager has chosen, if it has.
     """
 
@@ -133,11 +152,9 @@ class RademacherReport(_Analysis):
         """Analyse ``dag`` and leave it as it is."""
         shared = self._shared(dag)
         inherited = {name: v for given in shared.given.values() for name, v in given.items()}
-        positions = final_positions(TranspileLayout.from_property_set(dag, self.property_set))
-        report = build_report(shared.facts, Options(**inherited | self._given), positions)
-        if positions is None:
-            report = replace(report, assumptions=(*report.assumptions, _NO_LAYOUT))
-        self.property_set["rademacher_report"] = report
+        options = Options(**inherited | self._given)
+        positions = running_positions(dag, self.property_set)
+        self.property_set["rademacher_report"] = pass_report(shared.facts, options, positions)
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -151,6 +168,9 @@ def _same_circuit(a: QuantumCircuit, b: QuantumCircuit) -> bool:
 
 
 def _same_instruction(a: CircuitInstruction, b: CircuitInstruction) -> bool:
-    if a.is_standard_gate() or a.name in ("barrier", "measure", "delay", "reset"):
+    if not a.is_standard_gate() and a.operation is b.operation:
+        return bool(a.qubits == b.qubits)
+    try:
         return bool(a == b and a.label == b.label)
-    return a.operation is b.operation and a.qubits == b.qubits
+    except QiskitError:  # Qiskit compares definitions, and some gates have none until bound
+        return (a.name, a.qubits, a.params) == (b.name, b.qubits, b.params)

@@ -8,11 +8,10 @@ from typing import Any
 
 from qiskit.converters import dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
-from qiskit.transpiler import AnalysisPass, TranspileLayout
+from qiskit.transpiler import AnalysisPass
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.observable import final_positions
-from qiskit_magic_bounds.report.analyze import build_report
+from qiskit_magic_bounds.passes.wires import pass_report, running_positions
 from qiskit_magic_bounds.report.facts import CircuitFacts
 from qiskit_magic_bounds.report.fingerprint import fingerprint
 from qiskit_magic_bounds.report.options import Options
@@ -20,6 +19,7 @@ from qiskit_magic_bounds.report.report import METADATA_KEY
 from qiskit_magic_bounds.report.storage import to_builtins
 
 OPTIONS_KEY = "magic_bounds_options"
+_FIRST_RUN = "_magic_bounds_first_run"
 
 
 class AttachReport(AnalysisPass):
@@ -43,10 +43,19 @@ class AttachReport(AnalysisPass):
     def _report(self, dag: DAGCircuit, given: Any) -> dict[str, Any]:
         circuit = dag_to_circuit(dag, copy_operations=False)
         options = Options.from_mapping(given)
-        positions = final_positions(TranspileLayout.from_property_set(dag, self.property_set))
+        # With both plugins in one transpile, the report that is there is from this very run.
+        again = METADATA_KEY in (dag.metadata or {}) and not self.property_set[_FIRST_RUN]
+        self.property_set[_FIRST_RUN] = not again
+        if again and options.observable is not None and options.observable_qubits != "physical":
+            raise MagicBoundsError(
+                "The circuit has been transpiled before, so the observable in its options may name "
+                "qubits that have since moved. Transpile the original circuit, or give the "
+                "observable on the wires with observable_qubits='physical'."
+            )
+        positions = running_positions(dag, self.property_set)
         if options.observable_qubits is None and len(positions or ()) == circuit.num_qubits:
             # The options were written before there was a layout.
             options = replace(options, observable_qubits="virtual")
-        report = replace(build_report(CircuitFacts(circuit), options, positions), stage=self.stage)
+        report = replace(pass_report(CircuitFacts(circuit), options, positions), stage=self.stage)
         checked = {"fingerprint": fingerprint(circuit)} if self.stage == "scheduling" else {}
         return to_builtins(report) | checked

@@ -11,10 +11,10 @@ from qiskit.transpiler.basepasses import TransformationPass
 
 from qiskit_magic_bounds.magic.layers import read_orders
 from qiskit_magic_bounds.magic.merging import merge_rotations
-from qiskit_magic_bounds.passes.analyses import _NoArgumentHash
+from qiskit_magic_bounds.passes.analyses import NoArgumentHash
 
 
-class MergeRotations(TransformationPass, metaclass=_NoArgumentHash):
+class MergeRotations(TransformationPass, metaclass=NoArgumentHash):
     """Merge rotations about one axis, through Clifford gates and gates that commute with them.
 
     Angles may be numbers or parameter expressions. The unitary stays the same, with its global

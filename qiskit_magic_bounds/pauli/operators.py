@@ -14,7 +14,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, pack
 
 #: The most Pauli strings into which we expand a product of projectors.
-MAX_TERMS = 2**20
+MAX_TERMS = 2**16
 
 
 def read_operator(operator: Any, role: str) -> tuple[PauliSum, int]:

@@ -93,7 +93,9 @@ def analyze(
 def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Problem:
     """Check the options against the circuit. ``positions`` come from its layout, if it has one."""
     model = facts.model(options)
-    data = None if options.data is None else read_data(options.data, model.parameters)
+    data = options.data
+    if data is not None:
+        data = read_data(data, model.parameters, any_width=not options.estimate)
     if data is not None and options.num_samples not in (None, len(data)):
         raise MagicBoundsError(
             f"num_samples={options.num_samples}, but data has {len(data)} rows. Leave it out, and "

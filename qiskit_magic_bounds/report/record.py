@@ -121,8 +121,8 @@ class Record:
             lambda count: self._gap(count, lipschitz, loss_range, with_data=False).value <= target
         )
         if needed is None:
-            reason = self.skipped.get("parameter_covering", "each bound needs the data")
-            raise MagicBoundsError(f"No number of samples guarantees a gap of {gap}: {reason}.")
+            reason = self.skipped.get("parameter_covering", "each one here depends on the data")
+            raise MagicBoundsError(f"No bound guarantees a gap of {gap} on all data: {reason}.")
         return needed
 
     def _gap(

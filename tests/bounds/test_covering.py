@@ -13,6 +13,7 @@ from scipy.integrate import quad
 from scipy.optimize import minimize_scalar
 
 from qiskit_magic_bounds import analyze
+from qiskit_magic_bounds.bounds.curves import Covering
 from tests.models import iris_circuit, scaled_input_circuit
 
 w, v, x = Parameter("w"), Parameter("v"), Parameter("x")
@@ -42,7 +43,12 @@ def covering(build, samples=10_000, **options):
         options["num_samples"] = samples
     report = analyze(circuit, **options)
     name = "parameter_covering"
-    return report.bounds[name].value if name in report.bounds else report.skipped[name]
+    if name in report.skipped:
+        return report.skipped[name]
+    grids = [curve for curve in report.curves.get(name, ()) if isinstance(curve, Covering)]
+    found = [grid.at(report.num_samples).value for grid in grids] or [report.bounds[name].value]
+    assert report.bounds[name].value <= min(found)
+    return min(found)
 
 
 @pytest.mark.parametrize("samples", [120, 10**7, 10**10])

@@ -91,6 +91,8 @@ def test_qaoa_has_one_generator_for_each_weight_also_when_transpiled():
             lambda c: (c.rx(w, 0), c.rz(w, 0), c.rx(w, 1), c.rz(w, 1)),
             [{"IX": 1, "XI": 1}, {"IZ": 1, "ZI": 1}],
         ),
+        (lambda c: c.rx(w * v, [0, 1]), [{"IX": 1, "XI": 1}]),
+        (lambda c: (c.rx(w + v, 0), c.rx(v - w, 1)), [{"IX": 1}, {"XI": 1}]),
         (lambda c: c.crx(w * v, 0, 1), [{"XI": 0.5, "XZ": -0.5}]),
         (lambda c: (c.rz(w, 0), c.rz(-w, 0)), []),
     ],

@@ -218,3 +218,19 @@ def test_opaque_gate_is_refused_by_name(parameters):
 def test_bad_angle_is_refused(angle):
     with pytest.raises(MagicBoundsError, match="real, finite angle"):
         read_circuit(holding(library.RXGate(angle)))
+
+
+def test_annotated_evolution_with_two_meanings_is_refused():
+    evolution = library.PauliEvolutionGate(SparsePauliOp(["XI", "ZZ"]), np.pi / 4)
+    for base in (evolution, holding(evolution).to_gate()):
+        with pytest.raises(MagicBoundsError, match="annotated=False"):
+            read_circuit(holding(AnnotatedOperation(base, InverseModifier())))
+
+
+def test_large_state_is_an_opaque_encoding():
+    circuit = QuantumCircuit(14)
+    circuit.initialize(random_statevector(2**14, seed=0))
+    model = circuit.compose(library.z_feature_map(14)).compose(library.real_amplitudes(14))
+    assert len(read_circuit(model).form.ansatz) == 56
+    with pytest.raises(MagicBoundsError, match="Remove it"):
+        _ = read_circuit(circuit).form

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
-from qiskit.circuit import library
+from qiskit.circuit import ParameterVector, library
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler import PassManager, generate_preset_pass_manager
@@ -111,3 +111,28 @@ def test_bad_options_are_refused_on_construction():
         RademacherReport(n_samples=3)
     with pytest.raises(MagicBoundsError, match="p"):
         MagicNormAnalysis(-1)
+
+
+@pytest.mark.parametrize("between", [[], [Optimize1qGatesDecomposition(["ry", "rz"])]])
+def test_inputs_are_inherited_whatever_the_circuit_holds(between):
+    circuit, (feature, weight) = QuantumCircuit(1), ParameterVector("w", 2)
+    circuit.ry(feature * weight, 0)
+    circuit.unitary(np.eye(2), 0)
+    circuit.h([0, 0])
+    passes = [DLAAnalysis(inputs=[feature]), *between, RademacherReport(num_samples=100)]
+    manager, called = PassManager(passes), {}
+    manager.run(circuit)
+    passes[0](circuit, called)
+    passes[-1](circuit, called)
+    for found in (manager.property_set, called):
+        assert found["rademacher_report"].inputs == ("w[0]",)
+        assert found["rademacher_report"].vacuous
+
+
+def test_pass_sees_weights_that_changed_in_place():
+    circuit, weights, found = library.real_amplitudes(2, reps=0), np.zeros(2), {}
+    analysis = MagicNormAnalysis(weights=weights)
+    analysis(circuit, found)
+    weights[:] = np.pi / 4
+    analysis(circuit, found)
+    assert found["magic_norms"][0].value == pytest.approx(2)

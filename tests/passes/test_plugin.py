@@ -109,3 +109,12 @@ for stage in ("init", "scheduling"):
         [sys.executable, "-c", program], env=environment, capture_output=True, text=True
     )
     assert output.stdout.splitlines() == [parallel.title(), "[6, 120, 496]", "[6, 120, 496]"]
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_observable_is_not_read_again_after_its_qubits_have_moved(stage):
+    both = {"init_method": "magic_bounds", "scheduling_method": "magic_bounds"}
+    once = transpile(with_options(observable="IIIZ"), line(4), initial_layout=[3, 2, 1, 0], **both)
+    assert Report.from_circuit(once).stage == "scheduling"
+    with pytest.warns(UserWarning, match="transpiled before"):
+        transpile(once, line(4), **{f"{stage}_method": "magic_bounds"})

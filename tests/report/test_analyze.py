@@ -133,7 +133,7 @@ def test_reuploading_leaves_the_bounds_that_allow_it():
 
 
 def test_input_that_may_be_taken_for_a_weight_leaves_the_trivial_bound():
-    report = analyze(reuploading_circuit("feature"), num_samples=400)
+    report = analyze(reuploading_circuit("feature"), data=np.ones((400, 1)))
     assert list(report.bounds) == ["trivial"]
     assert all("inputs=" in reason for reason in report.skipped.values())
     assert report.dla.dimension == 3
