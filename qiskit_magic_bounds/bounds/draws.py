@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ FAILURE = 1e-6
 _SIGNS_AT_ONCE = 2**21
 # The rounding in each supremum is far below this fraction of the Cauchy-Schwarz bound.
 _ROUNDING = 1e-9
-_SLOPES = np.array([0.3, 0.55, 0.8])
-_STAKES = np.array([0.1, 0.25, 0.5, 0.8, 0.97])
+_SLOPES = (0.25, 0.5, 0.8)
+_STAKES = np.array([[0.15], [0.4], [0.75], [0.97]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,37 +34,72 @@ class Draws:
     Attributes:
         sums: A row for each draw.
         num_samples: The number of samples.
-        mean_square: ``Σᵢ ‖rᵢ‖²``, which is the mean of ``‖a‖²`` over all signs.
-        exhaustive: Whether the rows are those of all signs, up to ``ε → −ε``.
+        squares: ``Σᵢ |rᵢ|²`` for each feature, which is the mean of ``|a|²`` over all signs.
+        exhaustive: Whether the rows are those of all signs, up to ``ε → −ε``, in random order.
     """
 
     sums: NDArray[Any]
     num_samples: int
-    mean_square: float
+    squares: Floats
     exhaustive: bool
 
-    def bound(self, suprema: Floats, *, radius: float, norm: float) -> Bound:
+    def rows(self, part: slice) -> Draws:
+        """Keep some draws, which must be chosen without a look at them."""
+        sums = self.sums[part]
+        return replace(self, sums=sums, exhaustive=self.exhaustive and len(sums) == len(self.sums))
+
+    def set_aside(self, count: int) -> tuple[NDArray[Any], Draws]:
+        """Give a few sums on which to make choices, and draws that are independent of those."""
+        if not self.exhaustive:
+            return self.sums[-count:], self.rows(slice(-count))
+        ordered = sorted(self.sums, key=np.ndarray.tobytes)  # and so free of the random order
+        return np.array(ordered[:: math.ceil(len(ordered) / count)]), self
+
+    def features(self, part: slice) -> Draws:
+        """Keep some features."""
+        return replace(self, sums=self.sums[:, part], squares=self.squares[part])
+
+    def bound(
+        self, suprema: Floats, *, radius: float, norm: float, refined: Floats | None = None
+    ) -> Bound:
         """Bound the complexity of a class of functions ``f(xᵢ) = ⟨w, rᵢ⟩``.
 
         Args:
             suprema: For each draw, an upper bound on ``sup |⟨w, a⟩|``, found in any way.
             radius: An upper bound on each ``‖w‖₂``.
             norm: An upper bound on each ``|f(xᵢ)|``.
+            refined: Costlier bounds for the first few draws. With these, ``suprema`` must be the
+                values of one function of a draw that was fixed without a look at any.
 
         >>> draws = draw_sums([np.ones((2, 1))], 2, count=100, seed=0)  # one constant function
-        >>> print(draws.bound(abs(draws.sums[:, 0]), radius=1, norm=1).value)
-        ≤ 0.5001
+        >>> round(draws.bound(abs(draws.sums[:, 0]), radius=1, norm=1).value.value, 6)
+        0.5
         """
-        lengths = np.linalg.norm(self.sums, axis=1)
-        suprema = np.fmin(suprema, radius * lengths)
-        scale = radius * math.sqrt(self.mean_square)
-        count, mean = len(suprema), float(suprema.mean())
-        if self.exhaustive or not scale:
-            return Bound(value=Quantity.upper((mean + _ROUNDING * scale) / self.num_samples))
-        mcdiarmid = mean + norm * math.sqrt(2 * self.num_samples * math.log(2 / FAILURE) / count)
-        betting = scale * _betting(suprema / scale, lengths**2 / self.mean_square, FAILURE / 2)
-        total = min(mcdiarmid, betting, scale) + _ROUNDING * scale
-        return Bound(value=Quantity.upper(total / self.num_samples), failure=FAILURE)
+        scale = radius * math.sqrt(self.squares.sum())
+        if not scale:
+            return Bound(value=Quantity.upper(0.0))
+        lengths = np.linalg.norm(self.sums, axis=1) * (radius / scale)
+        suprema = np.fmin(suprema / scale, lengths)
+        gains = np.zeros(0)
+        if refined is not None:
+            gains = np.fmax(suprema[: len(refined)] - refined / scale, 0)
+        count = len(suprema)
+        mean = float(suprema.mean()) - float(gains.sum()) / count
+        failure = 0.0
+        if not self.exhaustive:
+            spread = math.sqrt(2 * self.num_samples * math.log(8 / FAILURE) / count)
+            mean, failure = mean + norm * spread / scale, FAILURE
+            # Each (slope·length² + 1/slope)/2 is at least the supremum, and its mean is known.
+            betting = min(
+                (s + 1 / s) / 2 - mean_floor((s * lengths**2 + 1 / s) / 2 - suprema, FAILURE / 8)
+                for s in _SLOPES
+            )
+            mean = min(mean, betting - mean_floor(gains, FAILURE / 2))
+        elif 0 < len(gains) < count:
+            mean = min(mean, float(suprema.mean()) - mean_floor(gains, FAILURE))
+            failure = FAILURE
+        total = scale * (min(mean, 1.0) + _ROUNDING)
+        return Bound(value=Quantity.upper(total / self.num_samples), failure=failure)
 
 
 def draw_sums(
@@ -75,48 +110,48 @@ def draw_sums(
     Args:
         blocks: The real or complex feature vectors, a row for each sample, in blocks of any size.
         num_samples: The number of rows in all the blocks.
-        count: The number of draws. It must not depend on what is drawn.
+        count: The number of draws.
         seed: The seed.
-        pilot: Whether to use a second stream of signs, independent of the first, for making choices.
+        pilot: Whether to use a second stream, independent of the first, for making choices.
     """
+    generator = np.random.default_rng([seed, pilot])
     exhaustive = num_samples <= count.bit_length()
     if exhaustive:
         count = 1 << num_samples - 1
-    generator = np.random.default_rng([seed, pilot])
+        patterns = generator.permutation(count)
     sums: Any = 0.0
-    mean_square, done = 0.0, 0
+    squares: Any = 0.0
+    done = 0
     step = max(1, _SIGNS_AT_ONCE // count)
     for block in blocks:
-        mean_square += float(np.vdot(block, block).real)
+        squares += np.einsum("ij,ij->j", block, block.conj()).real
         for start in range(0, len(block), step):
             rows = block[start : start + step]
             if exhaustive:
-                flips = np.arange(count) >> np.arange(done, done + len(rows))[:, None] & 1
+                flips: NDArray[Any] = patterns >> np.arange(done, done + len(rows))[:, None] & 1
             else:  # whole words for each sample, so that the blocks' sizes do not matter
                 words = generator.bit_generator.random_raw((len(rows), (count + 63) // 64))
                 flips = np.unpackbits(words.view(np.uint8), axis=1, count=count)
-            sums = sums + (rows.sum(axis=0) - 2 * (flips.T.astype(float) @ rows))
+            sums += (1 - 2 * flips.astype(np.int8)).astype(float).T @ rows
             done += len(rows)
-    return Draws(sums, num_samples, mean_square, exhaustive)
+    return Draws(sums, num_samples, squares, exhaustive)
 
 
-def _betting(suprema: Floats, squares: Floats, failure: float) -> float:
-    """Bound the mean of a supremum that is at most ``√square``, where the squares have mean 1.
+def mean_floor(values: Floats, failure: float) -> float:
+    """Give a number that exceeds the mean of a non-negative variable with probability ``failure``.
 
-    Each ``gap = (slope·square + 1/slope)/2 − supremum`` is not negative. If its mean is ``μ``,
-    ``Π(1 − stake + stake·gap/μ)`` has mean 1, so by Markov's inequality it is rarely large.
+    If the mean is ``μ``, then ``Π(1 − stake + stake·value/μ)`` has mean 1, so by Markov's
+    inequality it is rarely large. Each ``μ`` for which it is large is too small.
     """
-    slopes = _SLOPES[:, None, None]
-    gaps = ((slopes * squares + 1 / slopes) / 2 - suprema).clip(0)
-    stakes = _STAKES[:, None]
-    threshold = math.log(len(_SLOPES) * len(_STAKES) / failure)
-    # The product's logarithm is convex and falling in ln μ, so Newton's method stays below the root.
-    means = np.maximum(gaps.mean(axis=2, keepdims=True), 1e-300).repeat(len(_STAKES), axis=1)
-    for _ in range(6):
-        won = stakes * gaps / means
-        factors = 1 - stakes + won
-        excess = np.log(factors).sum(axis=2, keepdims=True) - threshold - 1e-6
-        means = means * np.exp(excess / np.maximum((won / factors).sum(axis=2, keepdims=True), 1))
-        means = means.clip(1e-300)
-    refuted = np.log(1 - stakes + stakes * gaps / means).sum(axis=2, keepdims=True) >= threshold
-    return float(((slopes + 1 / slopes) / 2 - np.where(refuted, means, 0.0)).min())
+    if not (values > 0).any():
+        return 0.0
+    won = _STAKES * values.clip(0)
+    threshold = math.log(len(_STAKES) / failure)
+    means = np.full(_STAKES.shape, values.clip(0).mean())
+    for _ in range(6):  # Newton's method in ln μ, where the product's logarithm is convex
+        factors = 1 - _STAKES + won / means
+        excess = np.log(factors).sum(axis=1, keepdims=True) - threshold - 1e-6
+        slopes = (1 - (1 - _STAKES) / factors).sum(axis=1, keepdims=True)
+        means *= np.exp((excess / slopes.clip(1e-9)).clip(-20, 20))
+    refuted = np.log(1 - _STAKES + won / means).sum(axis=1, keepdims=True) >= threshold
+    return float(np.where(refuted, means, 0.0).max())

@@ -8,20 +8,24 @@ from __future__ import annotations
 import math
 
 from qiskit_magic_bounds.bounds.curves import PowerLaw
-from qiskit_magic_bounds.bounds.orbit_strings import capacity
+from qiskit_magic_bounds.bounds.orbit_strings import capacity, reachable
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.budget import PYTHON_STEP
 from qiskit_magic_bounds.model.cones import string_cone
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Channel
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
+from qiskit_magic_bounds.quantity import Quantity
+
+#: What a simulated expectation may be off by.
+SIMULATION_ERROR = 1e-12
 
 _WORK = 2e8
 _MOST_STRINGS = 2048
 
 
 def orbit(problem: Problem) -> Bound:
-    """Bound the complexity by ``‖α‖₂·√(Σᵢ Σ_{P∈V} ⟨P⟩ᵢ²)/m``, plus ``|c|/√m`` for a term ``c·I``."""
+    """Bound the complexity by ``‖α‖₂·√(Σᵢ Σ_{P∈V} ⟨P⟩ᵢ²)/m``, and ``|c|/√m`` for a term ``c·I``."""
     problem.require_weights()
     problem.require_single_upload()
     if step := damping_step(problem):
@@ -29,8 +33,10 @@ def orbit(problem: Problem) -> Bound:
             f"'{step.gate.name}' on qubits {list(step.gate.qubits)} applies a channel that is not "
             "unital, which can lengthen the observable's vector of Pauli coefficients"
         )
-    shift = abs(problem.measured.get(IDENTITY, 0.0))
-    return Bound(curves=(PowerLaw(_log2_scale(problem), shift=shift),))
+    curve = problem.fact(orbit_curve)
+    if problem.data is None or not problem.model.form.has_inputs:
+        return Bound(curves=(curve,))
+    return Bound(curves=(curve,), value=_with_data(problem, curve.shift))
 
 
 def damping_step(problem: Problem) -> Step | None:
@@ -42,6 +48,11 @@ def damping_step(problem: Problem) -> Step | None:
 def traceless(terms: PauliSum) -> PauliSum:
     """Drop the identity term."""
     return {string: value for string, value in terms.items() if string != IDENTITY}
+
+
+def orbit_curve(problem: Problem) -> PowerLaw:
+    """Give the bound that holds for any samples."""
+    return PowerLaw(_log2_scale(problem), shift=abs(problem.measured.get(IDENTITY, 0.0)))
 
 
 def _log2_scale(problem: Problem) -> float:
@@ -64,3 +75,32 @@ def _log2_scale(problem: Problem) -> float:
         if share >= 1:
             return whole
     return whole + math.log2(max(share, 2.0**-1000))
+
+
+def _with_data(problem: Problem, shift: float) -> Quantity | None:
+    from qiskit_magic_bounds.bounds.orbit_samples import signed_samples
+
+    if (samples := problem.fact(signed_samples)) is None:
+        return None
+    terms, steps = traceless(problem.measured), problem.cone[0]
+    # Each grouping lists pairs of a length of coefficients and the columns where they stay.
+    groupings = [[(math.hypot(*terms.values()), list(range(1, samples.reach)))]]
+    if len(terms) > 1 and problem.budget(_WORK).affords(len(terms) * len(steps) * PYTHON_STEP):
+        limit = problem.budget(_WORK).left / (len(terms) * PYTHON_STEP)
+        cones = [string_cone(steps, [string])[0] for string in terms]
+        apart = [
+            (abs(value), [samples.columns[string] for string in found])
+            for (first, value), own in zip(terms.items(), cones, strict=True)
+            if (found := reachable(own, [first], 10 * limit / (len(own) + 1)))
+        ]
+        groupings += [apart] * (len(apart) == len(terms))
+    count = len(problem.require_data())
+    total = max(
+        min(
+            sum(length * math.sqrt(draws.squares[columns].sum()) for length, columns in grouping)
+            for grouping in groupings
+        )
+        for draws in samples.draws
+    )
+    error = SIMULATION_ERROR * problem.observable.norm
+    return Quantity.upper(total / count + (shift + error) / math.sqrt(count))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from qiskit_magic_bounds.lie.strings import classify
+from qiskit_magic_bounds.lie.strings import Component, classify
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Channel
 from qiskit_magic_bounds.pauli.commutation import anticommutation
@@ -25,7 +25,8 @@ def reachable(
     """Give the set ``V`` of all that ``strings`` can become, or ``None`` if it exceeds ``limit``.
 
     Each rotation keeps both branches. An evolution may apply its terms any number of times, so
-    the set is closed under them. The steps are unital, so none gives the identity.
+    the set is closed under them. The identity, which only damping can
+    produce, is not added.
     """
     found = set(strings)
     for step in reversed(steps):
@@ -55,6 +56,14 @@ def reachable(
     return found
 
 
+def span_strings(span: Span) -> list[PauliString]:
+    """List every string of a small span."""
+    strings = [IDENTITY]
+    for a, b in span.basis:
+        strings += [(x ^ a, z ^ b) for x, z in strings]
+    return strings
+
+
 def capacity(
     steps: Sequence[Step], strings: Collection[PauliString], span: Span, limit: float
 ) -> int:
@@ -69,8 +78,8 @@ def capacity(
     least = (1 << sum(span.signature())) - 1
     if least <= 1:
         return least
-    if (fermions := _fermion_capacity(steps, strings)) is not None:
-        least = min(least, fermions)
+    if components := fermion_components(steps, strings):
+        least = min(least, sum(part.copies * max(1, part.size // 2) for part in components))
     if found := reachable(steps, strings, min(limit, 4 * least + 4)):
         listed = list(found)
         fewest = min(row.bit_count() for row in anticommutation(listed, listed))
@@ -78,8 +87,10 @@ def capacity(
     return least
 
 
-def _fermion_capacity(steps: Sequence[Step], strings: Collection[PauliString]) -> int | None:
-    """Give ``Σ 2^c·⌊k/2⌋``, if each string is quadratic in the fermions of its component."""
+def fermion_components(
+    steps: Sequence[Step], strings: Collection[PauliString]
+) -> list[Component] | None:
+    """Give the algebras that hold the strings, if each is of free fermions or of one string."""
     if any(isinstance(step.part, Channel) and not step.part.pauli for step in steps):
         return None
     own = set(strings)
@@ -90,5 +101,5 @@ def _fermion_capacity(steps: Sequence[Step], strings: Collection[PauliString]) -
         if not all(part.free_fermion or part.dimension == 1 for part in held):
             return None
         if count >= len(steps):
-            return sum(part.copies * max(1, part.size // 2) for part in held)
+            return held
         count *= 4

@@ -1,0 +1,132 @@
+"""The quick bounds for one draw that hold for a problem."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from qiskit_magic_bounds.bounds.orbit import traceless
+from qiskit_magic_bounds.bounds.orbit_strings import reachable
+from qiskit_magic_bounds.bounds.problem import Problem
+from qiskit_magic_bounds.bounds.spectral.cut_search import search_cuts
+from qiskit_magic_bounds.bounds.spectral.cuts import Cut
+from qiskit_magic_bounds.bounds.spectral.eigenvalues import eigenvalue_method
+from qiskit_magic_bounds.bounds.spectral.fermions import fermion_method
+from qiskit_magic_bounds.bounds.spectral.method import Method
+from qiskit_magic_bounds.bounds.spectral.rotations import Turn, free_turns
+from qiskit_magic_bounds.bounds.spectral.sectors import sector_method
+from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
+from qiskit_magic_bounds.model.cones import string_cone
+from qiskit_magic_bounds.model.frame import Step
+from qiskit_magic_bounds.model.parts import Rotation
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
+
+Builder = Callable[[Budget], Method | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some terms of the observable, none of them the identity, under unital steps.
+
+    Attributes:
+        steps: The steps that can change them.
+        terms: The terms.
+        columns: The column of each string that they can become.
+        work: What each piece of preparation may spend.
+    """
+
+    steps: Sequence[Step]
+    terms: PauliSum
+    columns: Mapping[PauliString, int]
+    work: float
+
+    @cached_property
+    def turns(self) -> list[Turn] | None:
+        """The steps as rotations, if they are such, and not too many."""
+        if len(self.steps) * (len(self.steps) + 10 * len(self.columns)) * PYTHON_STEP > self.work:
+            return None
+        return free_turns(self.steps)
+
+    @cached_property
+    def cuts(self) -> list[tuple[int, ...]]:
+        """Ways to put the angles on two sides, the most promising first."""
+        if not self.turns:
+            return []
+        budget = Budget(min(self.work, self.work * (len(self.columns) + 100) / 4000))
+        found = search_cuts(self.turns, self.terms, 2 * len(self.columns), budget)
+        return [candidate.sides for candidate in found if any(candidate.sides)]
+
+    def cut(self, sides: Sequence[int]) -> Cut:
+        """Form the branches of one cut."""
+        assert self.turns is not None
+        return Cut(self.turns, sides, self.terms, self.columns)
+
+    def length_method(self) -> Method:
+        """Give ``‖α‖₂·‖a‖₂``."""
+        radius, indices = math.hypot(*self.terms.values()), list(self.columns.values())
+        return Method(
+            "projection",
+            3 * len(indices) + 10,
+            lambda a: radius * np.linalg.norm(a[:, indices], axis=1),
+        )
+
+    def builders(self) -> list[Builder]:
+        """List the other methods that need no more than this part."""
+        arguments = self.steps, self.terms, self.columns
+        return [
+            partial(eigenvalue_method, *arguments),
+            partial(fermion_method, *arguments),
+            self._cut_method,
+        ]
+
+    def _cut_method(self, budget: Budget) -> Method | None:
+        if not self.cuts:
+            return None
+        budget.spend(30 * PYTHON_STEP * len(self.columns))
+        cut = self.cut(self.cuts[0])
+        return Method("cuts", cut.work, cut)
+
+
+def built(builders: Sequence[Builder], work: float) -> Iterator[Method]:
+    """Yield the methods that apply, and that can each be prepared with ``work``."""
+    for builder in builders:
+        with suppress(OverBudgetError):
+            if method := builder(Budget(work)):
+                yield method
+
+
+def whole_builders(
+    problem: Problem, part: Part, columns: Mapping[PauliString, int]
+) -> list[Builder]:
+    """List the methods for the whole observable, given the columns of all simulated strings."""
+    builders = part.builders()
+    if len(columns) > len(part.columns) + 1:
+        builders.append(partial(eigenvalue_method, part.steps, part.terms, columns))
+    if all(isinstance(step.part, Rotation) for step in part.steps):
+        # Rotations outside the cone change nothing, but can complete a symmetric generator.
+        steps = [step for step in problem.model.form.ansatz if isinstance(step.part, Rotation)]
+        builders.append(partial(sector_method, steps, part.terms, part.columns))
+    return builders
+
+
+def single_terms(problem: Problem, whole: Part) -> list[Part]:
+    """Give each term of a sum its own cone, if that can be afforded."""
+    terms = traceless(problem.measured)
+    work = whole.work / max(1, len(terms))
+    if len(terms) < 2 or work < PYTHON_STEP * (10 * len(whole.steps) + 5000):
+        return []
+    parts = []
+    for string, value in terms.items():
+        steps = string_cone(whole.steps, [string])[0]
+        found = reachable(steps, [string], work / PYTHON_STEP / (len(steps) + 1) * 10)
+        if found is None:
+            return []
+        parts.append(
+            Part(steps, {string: value}, {s: whole.columns[s] for s in sorted(found)}, work)
+        )
+    return parts

@@ -1,0 +1,163 @@
+"""Invariant subspaces and sectors of an ansatz whose generators are sums of strings.
+
+All are found in floating point, and come with their leak: a bound on how far the ansatz can move
+anything out of them. A wrong split has a large leak, and is not used.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qiskit_magic_bounds.bounds.spectral.matrices import Complexes, Matrices
+from qiskit_magic_bounds.bounds.spectral.rotations import whole_multiples
+from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
+from qiskit_magic_bounds.model.frame import Step
+from qiskit_magic_bounds.model.generators import generator_sequence
+from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.pauli.generators import Generator
+from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, anticommute, multiply
+
+#: Strings with whole coefficients, so that every rotation about their sum has an angle up to π.
+Whole = tuple[tuple[PauliString, int], ...]
+
+_RANK, _DISTINCT = 1e-8, 1e-5
+
+
+def live_generators(steps: Sequence[Step], terms: PauliSum) -> Counter[Whole]:
+    """Count the generators that can affect ``terms``. Fixed rotations count as free ones."""
+    span = Span(terms)
+    found: Counter[Whole] = Counter()
+    for item in reversed(generator_sequence(list(steps), {})):
+        for group in whole_multiples(item.terms if isinstance(item, Generator) else {item.axis: 1}):
+            if not all(map(span.commutes, group)):
+                found[tuple(sorted(group.items()))] += 1
+                for string in group:
+                    span.add(string)
+    return found
+
+
+class Adjoint:
+    """The brackets with some generators, on the least set of strings that is closed under them.
+
+    Attributes:
+        strings: The set, starting with the given strings.
+        brackets: For each generator ``G``, the sparse matrix of ``X ↦ i[G, X]/2``.
+    """
+
+    def __init__(
+        self, generators: Counter[Whole], strings: Sequence[PauliString], budget: Budget
+    ) -> None:
+        self._counts = list(generators.values())
+        self._budget = budget
+        self._generator = np.random.default_rng(0)
+        self.strings = list(dict.fromkeys(strings))
+        self.position = {string: j for j, string in enumerate(self.strings)}
+        axes = dict.fromkeys(axis for whole in generators for axis, _ in whole)
+        for x, z in self.strings:  # which grows
+            budget.spend(PYTHON_STEP * len(axes))
+            for a, b in axes:
+                if anticommute((x, z), (a, b)) and (x ^ a, z ^ b) not in self.position:
+                    self.position[x ^ a, z ^ b] = len(self.strings)
+                    self.strings.append((x ^ a, z ^ b))
+        self._single: dict[PauliString, Any] = {}
+        self.brackets: list[Any] = [
+            sum(n * self.bracket(axis) for axis, n in whole) for whole in generators
+        ]
+
+    def bracket(self, axis: PauliString) -> Any:
+        """Give the matrix of one string of the generators' algebra."""
+        from scipy.sparse import csr_array
+
+        if axis not in self._single:
+            self._budget.spend(4 * PYTHON_STEP * (len(self.strings) + 200))
+            products = [multiply(axis, string) for string in self.strings]
+            entries = [(k - 2, self.position[s], j) for j, (s, k) in enumerate(products) if k & 1]
+            values, rows, columns = np.array(entries, int).reshape(-1, 3).T
+            shape = len(products), len(products)
+            self._single[axis] = csr_array((values.astype(float), (rows, columns)), shape)
+        return self._single[axis]
+
+    def vector(self, terms: PauliSum) -> Floats:
+        """Give a sum's coefficients."""
+        return np.array([terms.get(string, 0.0) for string in self.strings])
+
+    def closure(self, vectors: Floats) -> Floats:
+        """Give orthonormal columns for the least invariant subspace that holds some columns."""
+        basis = np.zeros((len(self.strings), 0))
+        while True:
+            width = basis.shape[1] + vectors.shape[1]
+            self._budget.spend(width * (len(basis) * width + self._bracket_work()))
+            scale = np.linalg.norm(vectors, axis=0).max()
+            left, singular, _ = np.linalg.svd(vectors - basis @ (basis.T @ vectors), False)
+            if not singular[0] > _RANK * scale:
+                return basis
+            # Faint directions are inexact; they come up again, more clearly, in a later round.
+            new = left[:, singular > max(_RANK * scale, singular[0] / 30)]
+            basis = np.hstack((basis, np.linalg.qr(new - basis @ (basis.T @ new))[0]))
+            mixes = self._generator.normal(
+                size=(len(self.brackets), basis.shape[1], 8 + new.shape[1] * 2)
+            )
+            vectors = np.sum(
+                [m @ (basis @ mix) for m, mix in zip(self.brackets, mixes, strict=True)], axis=0
+            )
+
+    def casimir_blocks(self, basis: Floats, algebra: Adjoint, elements: Floats) -> list[Floats]:
+        """Split a subspace into the eigenspaces of ``Σ ad(B)²`` over orthonormal ``elements``."""
+        singles = [self.bracket(string) for string in algebra.strings]
+        casimir = np.zeros((basis.shape[1],) * 2)
+        each = basis.size * (len(singles) + basis.shape[1] / 10) + 200 * PYTHON_STEP * len(singles)
+        self._budget.spend(elements.shape[1] * each)
+        for element in elements.T:
+            image = sum(c * single for c, single in zip(element, singles, strict=True)) @ basis
+            casimir += image.T @ image
+        return [basis @ vectors for vectors in _eigenspaces(casimir)]
+
+    def leak(self, basis: Floats) -> float:
+        """Bound the distance from a subspace to which the ansatz can move a unit vector of it."""
+        self._budget.spend(
+            basis.shape[1] * (self._bracket_work() + basis.size * len(self.brackets) / 5)
+        )
+        images = (bracket @ basis for bracket in self.brackets)
+        rates = [np.linalg.norm(image - basis @ (basis.T @ image)) for image in images]
+        return math.pi * float(np.dot(self._counts, rates))
+
+    def invariant(self) -> Floats:
+        """Give a random sum that commutes with every generator, or nearly so."""
+        from scipy.sparse.linalg import cg
+
+        laplacian = sum(bracket.T @ bracket for bracket in self.brackets)
+        self._budget.spend(1000 * self._bracket_work())
+        vector = self._generator.normal(size=len(self.strings))
+        for _ in range(2):
+            vector -= cg(laplacian, laplacian @ vector, rtol=1e-10, atol=1e-14, maxiter=500)[0]
+        return vector
+
+    def _bracket_work(self) -> float:
+        return 2.0 * sum(bracket.nnz for bracket in self.brackets)
+
+
+def sectors(
+    generators: Counter[Whole], whole_span: Adjoint, matrices: Matrices
+) -> tuple[list[tuple[int, Complexes]], float]:
+    """Give subspaces that each generator keeps, as a block's number and columns, and their leak."""
+    symmetry = matrices(whole_span.invariant()[None])[0]
+    spaces = [(j, space) for j, block in enumerate(symmetry) for space in _eigenspaces(block)]
+    leak = 0.0
+    for whole, count in generators.items():
+        blocks = matrices(whole_span.vector(dict(whole))[None])[0]
+        images = ((space, blocks[j] @ space) for j, space in spaces)
+        rates = [np.linalg.norm(image - s @ (s.conj().T @ image)) for s, image in images]
+        leak += math.pi * count * math.hypot(*rates)
+    return spaces, leak
+
+
+def _eigenspaces(matrix: Any) -> list[Any]:
+    values, vectors = np.linalg.eigh(matrix)
+    gaps = np.diff(values) > _DISTINCT * max(1.0, np.abs(values).max())
+    return np.split(vectors, np.flatnonzero(gaps) + 1, axis=1)
