@@ -15,7 +15,6 @@ from qiskit_magic_bounds.magic.norms import Norm, Orders
 from qiskit_magic_bounds.magic.paths import layer_meter
 from qiskit_magic_bounds.model.cones import wire_cone
 from qiskit_magic_bounds.model.frame import Frame
-from qiskit_magic_bounds.model.observable import fix_idle
 from qiskit_magic_bounds.model.parts import Gate, Part
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, bits, support
@@ -102,13 +101,10 @@ def magic_cone(problem: Problem) -> MagicCone:
     """Find the cone. Qubits that routing only passes through do not count in its width."""
     model, form = problem.model, problem.model.layered_form
     terms = problem.observable.terms
-    pulled = form.frame.pull_sum(terms)
-    if form.has_inputs:
-        used = support(axis for step in (*form.encoding, *form.ansatz) for axis in step.axes)
-        if support(pulled) & ~used:
-            pulled = fix_idle(pulled, ~used)
-            pushed = [(form.frame.push(string), value) for string, value in pulled.items()]
-            terms = {string: sign * value for (string, sign), value in pushed}
+    pulled = problem.measured if form is model.form else problem.measured_in(form)
+    if pulled != form.frame.pull_sum(terms):
+        pushed = [(form.frame.push(string), value) for string, value in pulled.items()]
+        terms = {string: sign * value for (string, sign), value in pushed}
     gates, reached = wire_cone(form.body, bits(support(terms)))
     kept = set(gates)
     by_layer = [parts_of(gate for gate in layer if gate in kept) for layer in model.layers]

@@ -85,31 +85,28 @@ def _accumulate(line: Floats, p: float, zero: float, sums: Floats, scales: Float
 
 
 @kernel
-def walsh_rows(real: Floats, imaginary: Floats, a: int, p: float, zero: float, out: Floats) -> None:
-    """Fill ``out`` with the logarithms of the unscaled norms of the rows whose X part is ``a``.
+def walsh_sums(
+    moved: Floats, still: Floats, p: float, zero: float, g: Floats, sums: Floats, scales: Floats
+) -> None:
+    """Accumulate the rows that share one X part, by the method of :mod:`.walsh`.
 
-    ``real`` and ``imaginary`` hold the transposed Kraus operators; :mod:`.walsh` has the method.
+    ``g[k, j]`` starts at 0, and becomes the sum over ``r`` of ``moved[r, k⊕b, j]·still[r, k, j]``.
     """
-    count, columns, rows = real.shape
-    moved_real, moved_imaginary = np.empty_like(real), np.empty_like(real)
-    for j in range(rows):
-        moved_real[:, :, j], moved_imaginary[:, :, j] = real[:, :, j ^ a], imaginary[:, :, j ^ a]
-    minus, plus = real - imaginary, real + imaginary
-    g = np.zeros((columns, rows))
-    sums, scales = np.zeros(rows), np.full(rows, 0.0 if p > 4 else 1.0)
+    count, columns, rows = moved.shape
     for b in range(columns):
-        g[:] = 0
-        for r in range(count):
-            for k in range(columns):
-                line, u, v = g[k], moved_real[r, k ^ b], moved_imaginary[r, k ^ b]
-                first, second = minus[r, k], plus[r, k]
+        for k in range(columns):
+            line = g[k]
+            for r in range(0, count, 2):
+                u, v = moved[r, k ^ b], moved[r + 1, k ^ b]
+                first, second = still[r, k], still[r + 1, k]
                 for j in range(rows):
                     line[j] += u[j] * first[j] + v[j] * second[j]
         _transform(g.reshape(-1))
         for k in range(columns):
-            _accumulate(g[k], p, zero, sums, scales)
-    for j in range(rows):
-        out[j] = np.log2(scales[j]) + (0.0 if p == math.inf else np.log2(sums[j]) / p)
+            line = g[k]
+            _accumulate(line, p, zero, sums, scales)
+            for j in range(rows):
+                line[j] = 0
 
 
 @kernel
@@ -150,9 +147,11 @@ def move_rows(
                     elif term > 0:
                         target[j] += (term / largest[j]) ** order
             if order == 2:
-                np.sqrt(target, target)
+                for j in range(run):
+                    target[j] = math.sqrt(target[j])
             elif scaling:
-                target[:] = largest * target ** (1 / order)
+                for j in range(run):
+                    target[j] = largest[j] * target[j] ** (1 / order)
             elif order not in (1.0, math.inf):
-                largest[:] = target
-                target[:] = 0
+                for j in range(run):
+                    largest[j], target[j] = target[j], 0

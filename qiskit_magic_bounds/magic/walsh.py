@@ -31,21 +31,30 @@ def kraus_rows(operators: NDArray[np.complex128], p: float, budget: Budget) -> F
         budget.spend(entries * (8 + 4 * count))
         return _with_numpy(operators, p)
     budget.spend(entries * (2 + count))
-    from qiskit_magic_bounds.magic.kernels import walsh_rows
+    return _compiled(operators, p)
 
-    transposed = operators.transpose(0, 2, 1)
-    real, imaginary = np.ascontiguousarray(transposed.real), np.ascontiguousarray(transposed.imag)
-    result = np.empty((rows, rows))
-    step = max(1, _CHUNK_ENTRIES * rows // entries)
+
+def _compiled(operators: NDArray[np.complex128], p: float) -> Floats:
+    from qiskit_magic_bounds.magic.kernels import walsh_sums
+
+    _, rows, columns = operators.shape
+    real, imaginary = operators.real.transpose(0, 2, 1), operators.imag.transpose(0, 2, 1)
+    parts = np.concatenate((real, imaginary))
+    still = np.ascontiguousarray(np.concatenate((real - imaginary, real + imaginary)))
+    sums, scales = np.zeros((rows, rows)), np.full((rows, rows), float(p <= 4))
+    step = max(1, _CHUNK_ENTRIES // (rows * columns**2))
 
     def run(start: int) -> None:
+        g = np.zeros((columns, rows))
         for a in range(start, min(start + step, rows)):
-            walsh_rows(real, imaginary, a, p, ZERO * rows, result[a])
+            moved = np.ascontiguousarray(parts.take(np.arange(rows) ^ a, 2))
+            walsh_sums(moved, still, p, ZERO * rows, g, sums[a], scales[a])
 
     with progress("Magic norm", rows) as advance:
         for _ in on_all_cores(run, range(0, rows, step)):
             advance(step)
-    return result.ravel() - np.log2(rows)
+    with np.errstate(divide="ignore"):
+        return (np.log2(scales / rows) + (0 if p == np.inf else np.log2(sums) / p)).ravel()
 
 
 def _hadamard(size: int) -> Floats:
