@@ -64,8 +64,16 @@ def _synthesise(matrix: NDArray[np.complex128], name: str) -> QuantumCircuit:
 
 def _equal(circuit: QuantumCircuit, unitary: NDArray[np.complex128]) -> bool:
     """Compare the two on a generic state, up to a phase."""
-    state = random_statevector(len(unitary), seed=0)
-    expected, actual = unitary @ state.data, state.evolve(circuit).data
+    width = circuit.num_qubits
+    actual = random_statevector(len(unitary), seed=0).data
+    expected = unitary @ actual
+    for instruction in circuit.data:  # Statevector.evolve would take longer than the synthesis
+        axes = [width - 1 - circuit.find_bit(qubit).index for qubit in reversed(instruction.qubits)]
+        order = axes + [axis for axis in range(width) if axis not in axes]
+        matrix = instruction.matrix
+        matrix = Operator(instruction.operation).data if matrix is None else matrix
+        turned = matrix @ actual.reshape((2,) * width).transpose(order).reshape(len(matrix), -1)
+        actual = turned.reshape((2,) * width).transpose(np.argsort(order)).ravel()
     return bool(np.linalg.norm(actual - np.vdot(expected, actual) * expected) < 1e-11)
 
 

@@ -21,7 +21,7 @@ from qiskit_magic_bounds.model.parts import (
     rotation_parts,
 )
 from qiskit_magic_bounds.model.runs import collapse_clifford_runs
-from qiskit_magic_bounds.pauli.strings import PauliString, anticommute
+from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, support
 
 
 @dataclass(frozen=True)
@@ -121,19 +121,21 @@ class _Merger:
         """Find the movable rotations about ``axes`` that can be brought to the end, in order."""
         found: list[tuple[int, Step]] = []
         left = {axis: len(self.movable[axis]) for axis in axes if self.movable.get(axis)}
-        position = len(self.steps)
+        position, reach = len(self.steps), support(left)
         while left:
             position -= 1
             if (step := self.steps[position]) is None:
                 continue
             axis = step.axes[0]
+            if not (axis[0] | axis[1]) & reach and len(step.axes) == 1:
+                continue
             if axis in left and self.movable[axis][left[axis] - 1] == position:
                 found.append((position, step))
                 left[axis] -= 1
                 if not left[axis]:
                     del left[axis]
                 continue
-            for blocked in [a for a in left if any(anticommute(a, b) for b in step.axes)]:
+            for blocked in {a for a in left for b in step.axes if anticommute(a, b)}:
                 count = left.pop(blocked)
                 if step.fixed_angle is None:  # this step never goes away
                     del self.movable[blocked][:count]

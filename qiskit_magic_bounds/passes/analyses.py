@@ -52,7 +52,7 @@ class _Analysis(AnalysisPass, metaclass=NoArgumentHash):
     def execute(
         self, passmanager_ir: DAGCircuit, state: PassManagerState, callback: Any = None
     ) -> Any:
-        """Note which run this is: a property set can outlive its run, but the status cannot."""
+        """Note which run this is: a property set can outlive its run, but its status cannot."""
         self._run = state.workflow_status
         try:
             return super().execute(passmanager_ir, state, callback)
