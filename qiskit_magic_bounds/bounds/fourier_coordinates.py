@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -21,7 +22,7 @@ from qiskit_magic_bounds.simulate.expressions import PROBE, Formula
 # With more coordinates than this there are too many frequencies for any number of samples, so
 # the remaining rotations are not compared: each gets a coordinate of its own.
 _MAX_COORDINATES = 24
-_MAX_DENOMINATOR = 4096
+_MAX_DENOMINATOR = 3
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,18 @@ def coordinate_values(coordinate: Coordinate, parameters: Parameters, data: Floa
     return np.broadcast_to(values[0], len(data)) / use.multiple
 
 
-def uploaded_angles(steps: Sequence[Step]) -> list[Angle]:
+def _uploaded_angles(steps: Sequence[Step], inputs: set[str]) -> list[Angle]:
     """Give the angles that depend on inputs, if each has the form ``g(inputs) + h(weights)``."""
     angles = []
     for step in steps:
         if not step.uploads:
             continue
-        if isinstance(step.part, Rotation) and step.part.angle.separable:
+        if isinstance(step.part, Rotation) and _is_sum(step.part.angle, inputs):
             angles.append(step.part.angle)
             continue
         fault = "is not a product of Pauli rotations"
         if isinstance(step.part, Rotation):
-            fault = "has an angle in which a weight changes the frequency, as in w·x"
+            fault = "mixes it with a weight otherwise than in a sum, as w·x does"
         raise NotApplicableError(
             f"gate '{step.gate.name}' on qubits {list(step.gate.qubits)} depends on an input and "
             f"{fault}, so the model has no fixed set of frequencies"
@@ -74,49 +75,68 @@ def uploaded_angles(steps: Sequence[Step]) -> list[Angle]:
     return angles
 
 
-def find_coordinates(angles: Sequence[Angle], parameters: Parameters) -> list[Coordinate]:
-    """Group rotations. Two share a coordinate only if their expressions prove that they may."""
+def _is_sum(angle: Angle, inputs: set[str]) -> bool:
+    """Derivatives miss jumps, as in ``arctan(tan(x + w))``, so the terms are looked at too."""
+    if not angle.nonlinear or not angle.separable:
+        return angle.separable
+    return all(
+        names <= inputs or names.isdisjoint(inputs) for _, names in Formula(angle.rest).terms()
+    )
+
+
+def find_coordinates(steps: Sequence[Step], parameters: Parameters) -> list[Coordinate]:
+    """Group the rotations that depend on inputs, as far as their expressions prove it right.
+
+    Raises:
+        NotApplicableError: If some step depends on an input in another way.
+    """
     inputs = {symbol.name for symbol in parameters.inputs}
     groups: dict[Hashable, list[tuple[float, Coordinate]]] = {}
     read: dict[int, tuple[Hashable, float, bool]] = {}
-    alone: list[Coordinate] = []
-    for angle in angles:
+    coordinates: list[Coordinate] = []
+    for angle, count in Counter(_uploaded_angles(steps, inputs)).items():
         if len(groups) > _MAX_COORDINATES:
-            alone.append([Use(angle, 1, True)])
+            coordinates.append([Use(angle, 1, True)] * count)
             continue
         if id(angle.rest) not in read:
             read[id(angle.rest)] = _direction(angle, inputs)
         direction, size, shifted = read[id(angle.rest)]
         use = Use(angle, 1, shifted or angle.trainable or bool(angle.offset))
-        _join(groups.setdefault(direction, []), use, size * angle.scale)
-    return [coordinate for group in groups.values() for _, coordinate in group] + alone
+        groups.setdefault(direction, []).append((size * angle.scale, [use] * count))
+    for group in groups.values():
+        joined: list[tuple[float, Coordinate]] = []
+        for size, uses in sorted(group, key=lambda member: abs(member[0])):
+            _join(joined, uses, size)
+        coordinates += [coordinate for _, coordinate in joined]
+    return coordinates
 
 
 def _direction(angle: Angle, inputs: set[str]) -> tuple[Hashable, float, bool]:
     """Write ``rest`` as a multiple of a function of the inputs, and tell whether more is left."""
     terms = Formula(angle.rest).terms()
     moving = sorted(term for term in terms if not inputs.isdisjoint(term[1]))
-    if not moving or any(terms[term].imag or not term[1] <= inputs for term in moving):
+    if not moving or any(terms[term].imag for term in moving):
         return id(angle.rest), 1.0, True
     size = terms[moving[0]].real
     return tuple((term, terms[term].real / size) for term in moving), size, len(moving) < len(terms)
 
 
-def _join(group: list[tuple[float, Coordinate]], use: Use, size: float) -> None:
-    """Add a rotation by ``size`` to a coordinate, kept with its unit, if that saves frequencies."""
-    for index, (unit, coordinate) in enumerate(group[:_MAX_COORDINATES]):
-        if abs(size) == abs(unit):
-            coordinate.append(replace(use, multiple=round(size / unit)))
+def _join(joined: list[tuple[float, Coordinate]], uses: Coordinate, size: float) -> None:
+    """Add rotations by ``size`` to a coordinate, kept with its unit, if that saves frequencies."""
+    for index, (unit, coordinate) in enumerate(joined[:_MAX_COORDINATES]):
+        if size in (unit, -unit):
+            coordinate += _times(uses, 1 if size == unit else -1)
             return
-        if not 1 / _MAX_DENOMINATOR <= abs(size / unit) < 2**40:
+        if abs(size) > 2**40 * abs(unit):
             continue
         ratio = Fraction(size / unit).limit_denominator(_MAX_DENOMINATOR)
         reach = degree(coordinate) * ratio.denominator + abs(ratio.numerator)
         if math.isclose(ratio, size / unit, rel_tol=1e-15) and reach <= 3 * degree(coordinate) + 1:
-            scaled = [replace(u, multiple=u.multiple * ratio.denominator) for u in coordinate]
-            group[index] = (
-                unit / ratio.denominator,
-                [*scaled, replace(use, multiple=ratio.numerator)],
-            )
+            both = _times(coordinate, ratio.denominator) + _times(uses, ratio.numerator)
+            joined[index] = unit / ratio.denominator, both
             return
-    group.append((size, [use]))
+    joined.append((size, uses))
+
+
+def _times(uses: Coordinate, factor: int) -> Coordinate:
+    return [Use(use.angle, use.multiple * factor, use.shifted) for use in uses]

@@ -20,7 +20,7 @@ Signed = tuple[PauliString, int]
 
 
 def signed_product(generators: Sequence[Signed], string: PauliString) -> Signed:
-    """Write ``string`` with ``generators[2j]`` for ``X_j`` and ``generators[2j + 1]`` for ``Z_j``."""
+    """Put ``generators[2j]`` for ``X_j`` and ``generators[2j + 1]`` for ``Z_j`` in a string."""
     result, power = IDENTITY, (string[0] & string[1]).bit_count()
     for is_z in (0, 1):
         for qubit in bits(string[is_z]):

@@ -18,6 +18,7 @@ from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import PauliString
 from qiskit_magic_bounds.pauli.virtual import Coordinates, Signed, signed_product
 from qiskit_magic_bounds.simulate.angles import Binding, Complexes, Samples
+from qiskit_magic_bounds.simulate.flows import Flow
 from qiskit_magic_bounds.simulate.preparations import BINDING_WORK, pauli_terms, starts_from_zero
 from qiskit_magic_bounds.simulate.program import (
     CALL_WORK,
@@ -29,7 +30,6 @@ from qiskit_magic_bounds.simulate.program import (
     Rows,
     Turn,
     chunks,
-    flow,
 )
 
 _MAX_WIDTH = 22
@@ -88,7 +88,7 @@ def vector_program(steps: Sequence[Step], register: Register, width: int) -> Pro
         if isinstance(step.part, Evolution):
             terms = zip(images, step.part.terms.values(), strict=True)
             turns = [(*planes[axis], sign * value / 2) for (axis, sign), value in terms]
-            operations.append(flow(turns, 2 << width, step.part.angle))
+            operations.append(Flow(turns, 2 << width, step.part.angle))
         elif isinstance(step.part, Rotation):
             operations.append(Turn(*planes[images[0][0]], step.part.angle, images[0][1] / 2))
         else:

@@ -24,8 +24,6 @@ from qiskit_magic_bounds.simulate.simulator import DEFAULT_WORK, Simulator
 
 DEFAULT_DRAWS = 64
 
-# Without budget=, the search aims at the first amount of work and refuses to pass the second.
-_DEFAULT_EFFORT = 1.5e10
 _DEFAULT_LIMIT = 3e11
 _FEWEST_DRAWS = 12
 _GOOD_STARTS = 12
@@ -108,10 +106,14 @@ def lower_estimate(
     seed: int = 0,
     budget: float | None = None,
     meaning: Meaning = "exact",
+    effort: float = 1.5e10,
 ) -> Quantity:
-    """Do :func:`estimate_rademacher` on a model that has been read."""
+    """Do :func:`estimate_rademacher` on a model that has been read.
+
+    Without a ``budget``, the search aims at the work ``effort``, but does more if it has to.
+    """
     limit = Budget.from_option(budget, _DEFAULT_LIMIT).left
-    effort = _DEFAULT_EFFORT if budget is None else limit
+    effort = effort if budget is None else limit
     # The search has absolute tolerances, so it sees an observable of size 1.
     size = max(map(abs, observable.terms.values()), default=1.0)
     terms = {string: value / size for string, value in observable.terms.items()}
@@ -166,7 +168,7 @@ def _maxima(
             if exhaustive:
                 flips = np.arange(some.start, some.stop)[:, None] >> np.arange(num_samples) & 1
             else:
-                flips = sign_rng.random((count, num_samples)) < 0.5
+                flips = sign_rng.integers(2, size=(count, num_samples))
             search = Search(simulator, domain, 1.0 - 2.0 * flips, search_rng)
-            maxima.append(search.run(starts, lambda share, count=count: advance(share * count)))  # type: ignore[misc]
+            maxima.append(search.run(starts, advance))
     return np.concatenate(maxima)

@@ -20,6 +20,7 @@ from qiskit_magic_bounds.budget import OverBudgetError
 from qiskit_magic_bounds.model.angles import Angle
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.simulate.angles import Binding
+from qiskit_magic_bounds.simulate.flows import Flow
 
 Rows = NDArray[np.int32]
 
@@ -35,7 +36,6 @@ CALL_WORK = 20_000
 _PAIR_WORK = 8
 _CACHE_NUMBERS = 2**16
 _MIN_COLUMNS = 32
-_MAX_FLOW_ANGLE = 1e4
 
 
 @dataclass(slots=True, eq=False)
@@ -49,15 +49,6 @@ class Turn:
 
 
 @dataclass(slots=True, eq=False)
-class Flow:
-    """``exp(angle·generator)``, for a sparse antisymmetric matrix of norm at most ``norm``."""
-
-    generator: Any
-    norm: float
-    angle: Angle
-
-
-@dataclass(slots=True, eq=False)
 class Linear:
     """A fixed sparse matrix on the leading rows. The rows that it has no column for hold 0."""
 
@@ -65,16 +56,6 @@ class Linear:
 
 
 Operation = Turn | Flow | Linear
-
-
-def flow(planes: Sequence[tuple[Rows, Rows, float]], size: int, angle: Angle) -> Flow:
-    """Sum the generators of several turns, each given by its rows and its rate."""
-    from scipy.sparse import csr_array
-
-    first, second = (np.concatenate([plane[side] for plane in planes]) for side in (0, 1))
-    rates = np.concatenate([np.full(len(rows), rate) for rows, _, rate in planes])
-    half = csr_array((rates, (second, first)), shape=(size, size))
-    return Flow((half - half.T).tocsr(), sum(abs(plane[2]) for plane in planes), angle)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +73,7 @@ class Program:
             if isinstance(operation, Turn):
                 total += _PAIR_WORK * (len(operation.first) + 1)
             elif isinstance(operation, Flow):
-                total += (30 + 4 * operation.norm) * (operation.generator.nnz + 4 * self.size)
+                total += operation.work
             else:
                 total += operation.matrix.nnz + 2 * self.size
         return total
@@ -170,7 +151,7 @@ def _apply(operation: Operation, state: Floats, binding: Binding, compiled: bool
         turn = _kernels().turn if compiled else _turn
         turn(flat(state), operation.first, operation.second, cos, sin if way > 0 else -sin)
     elif isinstance(operation, Flow):
-        _exponentiate(operation, state, way * binding.value(operation.angle))
+        operation.apply(state, way * binding.value(operation.angle))
     else:
         matrix = operation.matrix if way > 0 else operation.matrix.T
         flat(state)[: matrix.shape[0]] = matrix @ flat(state)[: matrix.shape[1]]
@@ -219,24 +200,3 @@ def _turn_back(
     _turn(state, first, second, cos, -sin)
     _turn(adjoint, first, second, cos, -sin)
     return slope
-
-
-def _exponentiate(operation: Flow, state: Floats, angles: Floats) -> None:
-    """Sum the Chebyshev series, whose coefficients are Bessel functions of each run's angle."""
-    from scipy.special import jv
-
-    arguments = operation.norm * angles
-    reach = float(np.abs(np.nan_to_num(arguments)).max())
-    if not reach:
-        return
-    if reach > _MAX_FLOW_ANGLE:
-        raise OverBudgetError
-    generator = operation.generator * (2 / operation.norm)
-    rows = state[: generator.shape[0]]
-    before = rows.copy()
-    current = (generator @ flat(rows)).reshape(rows.shape) / 2
-    rows *= jv(0, arguments)
-    for order in range(1, int(reach + 12 * reach ** (1 / 3) + 6)):
-        rows += 2 * jv(order, arguments) * current
-        before += (generator @ flat(current)).reshape(rows.shape)
-        before, current = current, before

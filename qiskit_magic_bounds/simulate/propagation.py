@@ -16,6 +16,7 @@ from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Channel, Evolution, Rotation
 from qiskit_magic_bounds.pauli.strings import PauliString, support
 from qiskit_magic_bounds.pauli.virtual import signed_product
+from qiskit_magic_bounds.simulate.flows import Flow
 from qiskit_magic_bounds.simulate.program import (
     CALL_WORK,
     Linear,
@@ -23,7 +24,6 @@ from qiskit_magic_bounds.simulate.program import (
     Program,
     Rows,
     Turn,
-    flow,
     require_memory,
 )
 
@@ -94,7 +94,7 @@ class _Table:
 
     def number(self, rows: Words) -> Rows:
         """Give the number of each string, and add those that are new."""
-        self.budget.spend(CALL_WORK * 4 + PYTHON_STEP * len(rows))
+        self.budget.spend(CALL_WORK * 4 + 2 * PYTHON_STEP * len(rows))
         self._stored += len(rows)
         require_memory(self._stored)
         known = self._numbers
@@ -118,7 +118,7 @@ class _Table:
         overlap = np.zeros(self.size, np.uint64)
         for side, word in zip(sides, words, strict=True):
             overlap ^= self.rows[:, side, word] & packed[side, word]
-        return np.bitwise_count(overlap) & 1
+        return np.bitwise_count(overlap) & np.uint8(1)
 
     def planes(self, axis: PauliString) -> tuple[Rows, Rows]:
         """Give the strings ``P`` that ``i·axis·P`` maps to others with a plus sign, and those."""
@@ -149,7 +149,7 @@ def _evolution(step: Step, part: Evolution, table: _Table) -> Operation:
         terms = zip(step.axes, step.signs, part.terms.values(), strict=True)
         planes = [(*table.planes(axis), sign * value) for axis, sign, value in terms]
         if table.size == size:
-            return flow(planes, size, part.angle)
+            return Flow(planes, size, part.angle)
 
 
 def _channel(step: Step, part: Channel, table: _Table) -> Linear:

@@ -46,7 +46,8 @@ class Domain:
                     rates.setdefault(weight, []).append(abs(slope) * size)
                 for weight in step.part.angle.nonlinear:
                     rates.setdefault(weight, []).append(1.0)
-                    irregular.add(weight)
+                if isinstance(step.part, Rotation):  # an evolution costs more at large angles
+                    irregular.update(step.part.angle.nonlinear)
         self.live = sorted(rates)
         self._middles = np.array([sum(ranges.get(j, (0, 0))) / 2 for j in range(num_weights)])
         self._units = np.array([1 / max(rates[j]) for j in self.live])
@@ -97,18 +98,18 @@ class Search:
         self._records = np.full((len(signs), 1), -np.inf)
 
     def run(self, starts: int, advance: Callable[[float], None]) -> Floats:
-        """Give the largest value found for each draw; ``advance`` is told each further fraction."""
+        """Give the largest value found for each draw; ``advance`` counts the draws' worth done."""
         first = math.ceil(starts / 2)
         pool = self._domain.sample(self._rng, _POOL_PER_START * starts * len(self._signs))
         self._compete(*self._best_of(pool, first))
-        advance(0.5)
+        advance(0.5 * len(self._signs))
         later = round((starts - first) / _GENERATIONS)
         for _ in range(_GENERATIONS):
             if later:
                 self._compete(self._mutants(later), self._ways.repeat(later, axis=1))
-            advance(0.1)
+            advance(0.1 * len(self._signs))
         records = self._climb(self._points, self._ways, _POLISH_STEPS)[1]
-        advance(0.1)
+        advance(0.1 * len(self._signs))
         return records[:, 0]
 
     def _best_of(self, pool: Floats, count: int) -> tuple[Floats, Floats]:

@@ -30,7 +30,7 @@ from qiskit_magic_bounds.simulate.program import (
 DEFAULT_WORK = 2e10
 
 # Below this work, a call uses state vectors without a look at the other picture.
-_CHEAP = 1e7
+_CHEAP = 3e6
 
 Engine = VectorEngine | PauliEngine
 
@@ -87,7 +87,7 @@ class Simulator:
             self._vector_work = np.inf
         self._tried = self._done = 0.0
         self._pauli: PauliEngine | None = None
-        self._engine(1, by_sample=False)
+        self._engine(0, by_sample=False)
 
     def work(self, count: int = 1) -> float:
         """Give the cost of :meth:`values` for ``count`` weight vectors; gradients take thrice."""
@@ -128,7 +128,7 @@ class Simulator:
     def weighted(
         self, weights: ArrayLike, coefficients: ArrayLike, *, strict: bool = True
     ) -> tuple[Floats, Floats]:
-        """Give the sum of :meth:`values` times ``coefficients``, and its gradient in the weights."""
+        """Give the sum of :meth:`values` times ``coefficients``, and its gradient."""
         batch, lead = self._batch(weights)
         shape = len(self._samples), len(self._observables)
         factors = np.broadcast_to(np.asarray(coefficients, float), (*lead, *shape))
@@ -170,15 +170,16 @@ class Simulator:
                 yield engine, vectors, rows, binding, compiled
 
     def _engine(self, count: int, by_sample: bool) -> Engine:
-        """Choose a picture. The Pauli one is prepared once state vectors have cost as much."""
-        allowance = (count * self._vector_work + self._done) / 2 if count else 0
-        allowance = min(allowance, self._budget.left)
-        if self._pauli is None and (self._vector_work == np.inf or allowance > _CHEAP):
-            self._try_pauli(self._budget.left if self._vector_work == np.inf else allowance)
-        if self._vector_work < np.inf and (
-            self._pauli is None or self._vectors.work(by_sample) < self._pauli.work(by_sample)
-        ):
-            return self._vectors
+        """Choose a picture. The Pauli one is prepared once it adds little to the work."""
+        if self._vector_work < np.inf:
+            vectors = self._vectors.work(by_sample)
+            allowance = min((count * vectors + self._done) / 8, self._budget.left)
+            if self._pauli is None and allowance > _CHEAP:
+                self._try_pauli(allowance)
+            if self._pauli is None or vectors < self._pauli.work(by_sample):
+                return self._vectors
+        elif self._pauli is None:
+            self._try_pauli(self._budget.left)
         if self._pauli is None:
             raise OverBudgetError
         return self._pauli

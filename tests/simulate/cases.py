@@ -17,6 +17,7 @@ from qiskit.quantum_info import (
 )
 from qiskit.synthesis import LieTrotter, SuzukiTrotter
 from qiskit_aer import noise
+from scipy.linalg import expm
 
 from qiskit_magic_bounds.model.reader import read_circuit
 from tests.model.dense import on_a_line
@@ -89,7 +90,8 @@ def final_state(circuit, errors=(), meaning="exact"):
         operation = instruction.operation
         wires = [circuit.find_bit(qubit).index for qubit in instruction.qubits]
         if isinstance(operation, PauliEvolutionGate):
-            operation = Operator(operation if meaning == "exact" else operation.definition)
+            exact = expm(-1j * float(operation.time) * operation.operator.to_matrix())
+            operation = Operator(exact if meaning == "exact" else operation.definition)
         elif operation.name == "kraus":
             operation = Kraus(operation.params)
         state = state.evolve(operation, wires)

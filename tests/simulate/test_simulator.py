@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
-from qiskit.circuit.library import efficient_su2, real_amplitudes
+from qiskit.circuit.library import PauliEvolutionGate, efficient_su2, real_amplitudes
 from qiskit.quantum_info import SparsePauliOp, Statevector
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 
@@ -77,6 +77,20 @@ def test_batches_and_chunks_change_nothing(features, picture, monkeypatch):
     assert sim.jacobian(weights)[1] == pytest.approx(slopes.reshape(2, 3, 7, 4, -1))
     gradient = np.einsum("wik,wikt->wt", coefficients.reshape(6, 7, 4), slopes)
     assert sim.weighted(weights, coefficients)[1] == pytest.approx(gradient.reshape(2, 3, -1))
+
+
+@pytest.mark.parametrize("time", [0, 1e-3, 2.5, 30, 1e5])
+def test_an_exact_evolution_on_seven_qubits(time):
+    bonds = [("ZZ", [j, j + 1], 0.7) for j in range(6)] + [("X", [j], -0.4) for j in range(7)]
+    hamiltonian = SparsePauliOp.from_sparse_list(bonds, 7)
+    circuit, data = chain(7), np.random.default_rng(0).uniform(0, 3, (1, 7))
+    state = Statevector(circuit.assign_parameters(data[0]))
+    circuit.append(PauliEvolutionGate(hamiltonian, Parameter("w")), range(7))
+    energies, basis = np.linalg.eigh(hamiltonian.to_matrix())
+    state = state.evolve(basis * np.exp(-1j * time * energies) @ basis.conj().T)
+    found = Simulator(read_circuit(circuit), [terms_of("IIIZIII")], data).values([time])
+    expected = state.expectation_value(SparsePauliOp("IIIZIII")).real
+    assert found.item() == pytest.approx(expected, abs=1e-8)
 
 
 def test_iris_agrees_with_the_network():
