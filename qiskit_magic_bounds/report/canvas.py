@@ -88,6 +88,7 @@ class LogScale:
         else:
             axis.axes.set(**{"xscale" if axis is axis.axes.xaxis else "yscale": "log"})
         axis.grid(True, alpha=0.25)
+        axis.axes.set_axisbelow(True)
 
     def __call__(self, log2s: ArrayLike) -> NDArray[np.float64]:
         """Give the coordinates. Zero and infinity have none, and are left out of a line."""

@@ -28,7 +28,7 @@ _DASHES = {"magic_channel": "-.", "magic_mean": "--", "magic_path": ":", "magic_
 def plot_layers(report: Record, *, ax: Axes | None = None) -> Figure:
     """Draw each layer's magic and algebra, and how both add up along the ansatz.
 
-    A dot is an exact value and a triangle an upper bound.
+    A circle is an exact value and a triangle an upper bound.
 
     >>> from qiskit.circuit.library import real_amplitudes
     >>> from qiskit_magic_bounds import analyze
@@ -42,7 +42,7 @@ def plot_layers(report: Record, *, ax: Axes | None = None) -> Figure:
     so_far = list(accumulate(magic_kinds, lambda a, b: a if a == b else "upper"))
     kinds = [row.kind for row in layers]
     series = [
-        ("Magic of the layer", magic, magic_kinds, "C1", ":"),
+        ("Magic of the layer", magic, magic_kinds, "C1", "--"),
         ("Product of magic", list(accumulate(magic)), so_far, "C1", "-"),
         ("Dimension, own algebra", [size_log2(row.own) for row in layers], kinds, "C0", ":"),
         ("Dimension, cumulative", [size_log2(row.cumulative) for row in layers], kinds, "C0", "-"),
@@ -140,12 +140,15 @@ def size_log2(size: int) -> float:
 
 
 def marked_line(ax: Axes, xs: Sequence[float], ys: Any, kinds: Sequence[str], **style: Any) -> Any:
-    """Draw a line, with a dot at each exact value and a triangle at each upper bound."""
+    """Draw a line, with a circle at each exact value and a triangle at each upper bound."""
     (line,) = ax.plot(xs, ys, **style)
     exact = np.array([kind == "exact" for kind in kinds])
-    size = 6 if len(xs) <= 40 else 2
+    size = 7 if len(xs) <= 40 else 2
+    # The marks are hollow, so that those of two lines with one value both show.
     for marker, chosen in (("o", exact), ("v", ~exact)):
-        ax.plot(np.array(xs)[chosen], ys[chosen], marker, color=line.get_color(), markersize=size)
+        ax.plot(
+            np.array(xs)[chosen], ys[chosen], marker, color=line.get_color(), ms=size, mfc="none"
+        )
     return line
 
 
@@ -154,7 +157,10 @@ def kind_entries(kinds: Iterable[str]) -> list[tuple[Any, str]]:
     from matplotlib.lines import Line2D
 
     marks = {("o", "exact") if kind == "exact" else ("v", "upper bound") for kind in kinds}
-    return [(Line2D([], [], color="0.4", marker=m, ls="none"), text) for m, text in sorted(marks)]
+    return [
+        (Line2D([], [], color="0.4", marker=m, ls="none", mfc="none"), text)
+        for m, text in sorted(marks)
+    ]
 
 
 def _counts(num_samples: Any, own: int | None) -> list[int]:

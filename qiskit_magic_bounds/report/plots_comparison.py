@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.lie.growth import Growth
 from qiskit_magic_bounds.report.canvas import PLAIN, LogScale, axes, figure_of, label_text, legend
-from qiskit_magic_bounds.report.plots import HEADROOM, bound_style, check_report, size_log2
+from qiskit_magic_bounds.report.plots import (
+    HEADROOM,
+    bound_style,
+    check_report,
+    kind_entries,
+    marked_line,
+    size_log2,
+)
 from qiskit_magic_bounds.report.record import Record
 from qiskit_magic_bounds.report.summary import count_text
 
@@ -77,6 +86,38 @@ def plot_comparison(
     return figure_of(ax)
 
 
+def plot_growth(growths: Growth | Mapping[str, Growth], *, ax: Axes | None = None) -> Figure:
+    """Draw the dimension of the Lie algebra against the width, and name each law of growth.
+
+    Args:
+        growths: What :func:`dla_growth` gives, or a mapping from names to such records.
+        ax: The axes to draw on; by default those of a new figure.
+
+    >>> from qiskit.circuit.library import efficient_su2
+    >>> from qiskit_magic_bounds import dla_growth
+    >>> figure = plot_growth({"SU(2)": dla_growth(efficient_su2, range(2, 8))})
+    >>> figure.axes[0].get_legend().get_texts()[0].get_text()
+    'SU(2): exponential'
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    named = growths if isinstance(growths, Mapping) else {"Growth": growths}
+    if not named or not all(isinstance(growth, Growth) for growth in named.values()):
+        raise MagicBoundsError("Pass what dla_growth() gives, or a mapping from names to those.")
+    sizes = {name: [*map(size_log2, growth.dimensions)] for name, growth in named.items()}
+    kinds = {name: [algebra.kind for algebra in growth.algebras] for name, growth in named.items()}
+    ax = axes(ax)
+    scale = LogScale(ax.yaxis, chain(*sizes.values()))
+    entries = [
+        (marked_line(ax, growth.widths, scale(sizes[name]), kinds[name]), f"{name}: {growth.law}")
+        for name, growth in named.items()
+    ]
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="Qubits", ylabel=_MEASURES["dla"])
+    legend(ax, entries + kind_entries(chain(*kinds.values())))
+    return figure_of(ax)
+
+
 def _draw_sizes(ax: Axes, sizes: dict[int, tuple[float, str]], colour: str) -> None:
     finite = [0.0, *(log2 for log2, _ in sizes.values() if math.isfinite(log2))]
     low, high = min(finite) - 1, max(finite) + 1
@@ -97,8 +138,11 @@ def _draw_bounds(ax: Axes, rows: dict[int, Record]) -> None:
         if quantity is not None and math.isfinite(quantity.log2)
     ] or [0.0]
     trivial = max(min(every), *(report.bounds["trivial"].log2 for report in rows.values()))
-    low, high = min(every) - 1, min(max(every), trivial + HEADROOM)
+    low, high = min(every) - 2, min(max(every), trivial + HEADROOM)
     scale = LogScale(ax.xaxis, (low, high))
+    # Each bound has its own height in a row, so that equal ones both show.
+    names = dict.fromkeys(name for report in rows.values() for name in report.bounds)
+    drops = {name: 0.35 * (1 - j / len(names)) for j, name in enumerate(names)}
     handles: dict[str, Any] = {}
     for row, report in rows.items():
         for name, bound in report.bounds.items():
@@ -106,9 +150,11 @@ def _draw_bounds(ax: Axes, rows: dict[int, Record]) -> None:
             if name == "trivial":
                 (handles[name],) = ax.plot([spot, spot], [row - 0.5, row + 0.5], "k", linewidth=1)
             elif bound.log2 <= high:
-                (handles[name],) = ax.plot(spot, row, "<", **bound_style(name))
+                (handles[name],) = ax.plot(spot, row + drops[name], "<", **bound_style(name))
+            else:
+                (handles["off the scale"],) = ax.plot(spot, row, "x", color="0.4")
         best = float(scale(max(report.best.log2, low))), row
-        ax.annotate(str(report.best), best, (0, 7), textcoords="offset points", ha="center", size=8)
+        ax.annotate(str(report.best), best, (-2, 5), textcoords="offset points", ha="right", size=8)
         if estimate := report.estimate:
             bar = ax.errorbar(estimate.value, row, xerr=estimate.error, fmt="k.", capsize=3)
             handles["lower estimate"] = bar
