@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.curves import PowerLaw
+from qiskit_magic_bounds.bounds.curves import NOTHING, PowerLaw
 from qiskit_magic_bounds.bounds.draws import FAILURE, draw_sums
 from qiskit_magic_bounds.bounds.fourier_coordinates import (
     Coordinate,
@@ -27,7 +27,6 @@ from qiskit_magic_bounds.bounds.fourier_frequencies import (
     pruned_basis,
     whole_basis,
 )
-from qiskit_magic_bounds.bounds.magic_theorems import _NOTHING as NOTHING
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.budget import Budget, OverBudgetError
 from qiskit_magic_bounds.model.cones import string_cone
