@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_EXCEPTIONAL = {("g", 2): 14, ("f", 4): 52, ("e", 6): 78, ("e", 7): 133, ("e", 8): 248}
+EXCEPTIONAL = {("g", 2): 14, ("f", 4): 52, ("e", 6): 78, ("e", 7): 133, ("e", 8): 248}
 _ISOMORPHIC = {
     ("so", 3): ("su", 2),
     ("sp", 1): ("su", 2),
@@ -37,13 +37,13 @@ class Factor(NamedTuple):
             return n * n - 1
         if family == "sp":
             return n * (2 * n + 1)
-        return 1 if family == "u" else _EXCEPTIONAL[family, n]
+        return 1 if family == "u" else EXCEPTIONAL[family, n]
 
     @property
     def name(self) -> str:
         """The name, which is the same for isomorphic algebras."""
         family, size = _ISOMORPHIC.get(self, self)
-        return f"{family}{size}" if self in _EXCEPTIONAL else f"{family}({_number(size)})"
+        return f"{family}{size}" if self in EXCEPTIONAL else f"{family}({_number(size)})"
 
 
 U1 = Factor("u", 1)

@@ -15,6 +15,12 @@ from qiskit_magic_bounds.lie.names import Factor
 from qiskit_magic_bounds.pauli.strings import PauliString
 
 
+def signed_vector(string: PauliString, width: int) -> int:
+    """Give a generator's vector. That of a commutator is the sum of those of its two strings."""
+    x, z = string
+    return (x << width | z) << 1 | ~(x & z).bit_count() & 1
+
+
 class QuadraticSpace:
     """The span of some strings, with a symplectic basis that is kept as it grows."""
 
@@ -31,7 +37,7 @@ class QuadraticSpace:
 
     def add(self, string: PauliString) -> bool:
         """Add a generator, and tell whether the span grew."""
-        vector = self._vector(string)
+        vector = signed_vector(string, self._width)
         rest = self._reduce(vector)
         if not rest:
             return False
@@ -43,7 +49,7 @@ class QuadraticSpace:
 
     def generates(self, string: PauliString) -> bool:
         """Tell whether the algebra holds ``string``, which is not the identity."""
-        vector = self._vector(string)
+        vector = signed_vector(string, self._width)
         if not self._spans(vector):
             return False
         if not self._radical:
@@ -61,10 +67,6 @@ class QuadraticSpace:
         if any(map(self._form, self._radical)):
             return Factor("su", size), copies // 2
         return Factor("sp", size // 2) if self._arf else Factor("so", size), copies
-
-    def _vector(self, string: PauliString) -> int:
-        x, z = string
-        return (x << self._width | z) << 1 | ~(x & z).bit_count() & 1
 
     def _mirror(self, vector: int) -> int:
         """Swap ``x`` and ``z``, so that the parity of an overlap tells anticommutation."""

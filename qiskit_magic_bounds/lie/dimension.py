@@ -1,0 +1,207 @@
+"""The dimension of the algebra of Pauli sums: exact within a budget, and a range past it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
+from qiskit_magic_bounds.lie.dressing import exact_generators, strings_of, trim_back, trim_front
+from qiskit_magic_bounds.lie.elimination import Closure
+from qiskit_magic_bounds.lie.field import ExactSum, Residues
+from qiskit_magic_bounds.lie.names import name_of
+from qiskit_magic_bounds.lie.space import Space
+from qiskit_magic_bounds.lie.strings import Component, classify
+from qiskit_magic_bounds.lie.symmetry import Symmetry
+from qiskit_magic_bounds.pauli.commutation import anticommutation
+from qiskit_magic_bounds.pauli.generators import Generator, GeneratorSequence
+from qiskit_magic_bounds.pauli.strings import PauliString, pack, support, unpack
+from qiskit_magic_bounds.progress import progress
+
+#: The work of classifying one string.
+STRING_COST = 50 * PYTHON_STEP
+#: Below this many strings, symmetry saves less than finding it costs.
+_SMALL = 128
+
+
+class Range(NamedTuple):
+    """A dimension that was reached, one that is proved not to be passed, and a name if known."""
+
+    lower: int
+    upper: int
+    name: str | None = None
+
+
+class Block(NamedTuple):
+    """Generators whose strings commute with those of all other blocks, and their envelope."""
+
+    sums: list[ExactSum]
+    components: list[Component]
+
+    @property
+    def envelope(self) -> int:
+        """The dimension of the algebra of the strings."""
+        return sum(component.dimension for component in self.components)
+
+
+def is_string(item: object) -> bool:
+    """Tell whether an item of a sequence is a generator of one string."""
+    return isinstance(item, Generator) and len(item.terms) == 1
+
+
+def range_of_strings(components: Iterable[Component]) -> Range:
+    """Give the dimension and the name of a classified algebra."""
+    factors = [(component.factor, component.copies) for component in components]
+    size = sum(factor.dimension * copies for factor, copies in factors)
+    return Range(size, size, name_of(factors))
+
+
+def dimension_range(
+    sequence: GeneratorSequence, budget: Budget, enough: int | None = None
+) -> Range:
+    """Bound the dimension of the dressed generators' algebra. It never raises for want of work.
+
+    Args:
+        sequence: The generators and fixed rotations.
+        budget: The work allowed beyond classifying the strings.
+        enough: A dimension at which the search may stop.
+    """
+    sequence = trim_front(trim_back(sequence))
+    envelope = range_of_strings(classify(s for item in sequence for s in strings_of(item)))
+    if all(map(is_string, sequence)):
+        return envelope
+    sums: dict[Hashable, ExactSum] = {}
+    share = min(budget.left / 2, 1e300)
+    dressing = Budget(share)
+    generators = exact_generators(sequence, Residues(), dressing)
+    dressed = False
+    with suppress(OverBudgetError):
+        for terms in generators:
+            if (key := frozenset(terms.items())) not in sums:
+                dressing.spend(STRING_COST * len(terms) * (len(terms) > 1))
+                sums[key] = terms
+        dressed = True
+    budget.spend(share - dressing.left)
+    with progress("Lie closure", budget.left if budget.left < np.inf else None) as advance:
+        found = _range_of_sums(
+            peel(sums.values(), budget), budget, enough if dressed else 0, advance
+        )
+    if found.lower == envelope.upper:
+        return envelope
+    if dressed:
+        return found
+    # Without the generators that could not be dressed, what was found is only a lower end.
+    count = sum(isinstance(item, Generator) for item in sequence)
+    return Range(max(found.lower, min(count, 1)), 1 if count == 1 else envelope.upper)
+
+
+def split_blocks(sums: Sequence[ExactSum]) -> list[Block]:
+    """Group the sums, so that the algebra is the direct sum of the groups' algebras."""
+    components = classify(string for terms in sums for string in terms)
+    home = {s: index for index, component in enumerate(components) for s in component.strings}
+    parent = list(range(len(components)))
+
+    def root(index: int) -> int:
+        while parent[index] != index:
+            parent[index] = parent[parent[index]]
+            index = parent[index]
+        return index
+
+    for first, *others in sums:
+        for other in others:
+            parent[root(home[other])] = root(home[first])
+    blocks: dict[int, Block] = {}
+    for index, component in enumerate(components):
+        blocks.setdefault(root(index), Block([], [])).components.append(component)
+    for terms in sums:
+        blocks[root(home[next(iter(terms))])].sums.append(terms)
+    return sorted(blocks.values(), key=lambda block: block.envelope)
+
+
+def peel(sums: Iterable[ExactSum], budget: Budget) -> list[ExactSum]:
+    """Give shorter generators of the same algebra.
+
+    If a string is in the algebra, two commutators with it pick out the terms of a sum that
+    anticommute with it, so that they and the others are each in the algebra too.
+    """
+    strings: dict[PauliString, None] = {}
+    tried = 0
+    while True:
+        distinct = {}
+        for terms in sums:
+            rest = {s: value for s, value in terms.items() if s not in strings}
+            if len(rest) == 1:
+                strings.update(dict.fromkeys(rest))
+            elif rest:
+                distinct[frozenset(rest.items())] = rest
+        sums = list(distinct.values())
+        new, tried = list(strings)[tried:], len(strings)
+        listed = [s for terms in sums for s in terms]
+        work = len(listed) * (20 * PYTHON_STEP + 5 * len(new))
+        if not new or not listed or not budget.affords(work):
+            return [*({s: 1} for s in strings), *sums]
+        budget.spend(work)
+        patterns = iter(anticommutation(listed, new))
+        parts: dict[tuple[int, int], ExactSum] = {}
+        for number, terms in enumerate(sums):
+            for (string, value), pattern in zip(terms.items(), patterns, strict=False):
+                parts.setdefault((number, pattern), {})[string] = value
+        sums = list(parts.values())
+
+
+def _range_of_sums(
+    sums: list[ExactSum], budget: Budget, enough: int | None, advance: Callable[[float], None]
+) -> Range:
+    blocks = split_blocks(sums)
+    lower = upper = 0
+    for block in blocks:
+        found = _range_of_block(block, budget, None if enough is None else enough - lower, advance)
+        lower, upper = lower + found.lower, upper + found.upper
+    if lower == sum(block.envelope for block in blocks):
+        return range_of_strings(c for block in blocks for c in block.components)
+    return Range(lower, upper)
+
+
+def _range_of_block(
+    block: Block, budget: Budget, enough: int | None, advance: Callable[[float], None]
+) -> Range:
+    upper = block.envelope
+    strings = [next(iter(terms)) for terms in block.sums if len(terms) == 1]
+    if len(strings) == len(block.sums):
+        return Range(upper, upper)
+    if len(block.sums) == 1:
+        return Range(1, 1)
+    lower = max(1, range_of_strings(classify(strings)).lower)
+    with suppress(OverBudgetError):
+        if lower < upper and (enough is None or lower < enough):
+            sums, width = _narrowed(block.sums)
+            symmetry = Symmetry(sums, width, budget) if upper > _SMALL else None
+            upper = min(upper, symmetry.orbits) if symmetry else upper
+            space = Space(sums, sums, symmetry, budget)
+            left = budget.left
+            for rank in Closure(space, upper // symmetry.order if symmetry else upper).run():
+                lower = max(lower, rank)
+                advance(left - budget.left if left < np.inf else 1)
+                left = budget.left
+                if lower == upper or (enough is not None and lower >= enough):
+                    break
+            else:
+                upper = lower
+    return Range(lower, upper)
+
+
+def _narrowed(sums: list[ExactSum]) -> tuple[list[ExactSum], int]:
+    """Leave out the qubits on which no term acts."""
+    strings = [string for terms in sums for string in terms]
+    used = support(strings)
+    if used & used + 1:
+        columns = unpack([used], used.bit_length())[0]
+        halves = [
+            pack(unpack(half, len(columns))[:, columns]) for half in zip(*strings, strict=True)
+        ]
+        moved = dict(zip(strings, zip(*halves, strict=True), strict=True))
+        sums = [{moved[s]: value for s, value in terms.items()} for terms in sums]
+    return sums, used.bit_count()

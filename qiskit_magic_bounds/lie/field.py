@@ -1,0 +1,101 @@
+"""Coefficients and angles as residues modulo a prime."""
+
+from __future__ import annotations
+
+import math
+import random
+from fractions import Fraction
+
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
+
+#: Below 2³¹, so that a product fits 64 bits, and with the roots of unity of order ``_TURN``.
+PRIME = 2145064321
+_PRIMITIVE_ROOT = 51
+_TURN = 2**7 * 3**2 * 5 * 7
+_ROOT_OF_UNITY = pow(_PRIMITIVE_ROOT, (PRIME - 1) // _TURN, PRIME)
+_I = pow(_ROOT_OF_UNITY, _TURN // 4, PRIME)
+
+#: The relative error that a quotient of two rounded numbers can have, with a little to spare.
+_ROUNDING = 2.0**-51
+_LARGEST_DENOMINATOR = 10**5
+
+#: A Pauli sum with non-zero residues for coefficients.
+ExactSum = dict[PauliString, int]
+
+
+class Residues:
+    """Reads the numbers of one problem. Numbers that differ get residues that differ."""
+
+    def __init__(self) -> None:
+        self._random = random.Random(0)
+        self._ratios: dict[tuple[float, float], int] = {}
+        self._fractions = {Fraction(1): 1}
+        self._taken = {0, 1, PRIME - 1}
+        self._points: dict[int, tuple[float, int]] = {}
+
+    def sum(self, terms: PauliSum) -> ExactSum:
+        """Give a sum, divided by its largest coefficient.
+
+        >>> list(Residues().sum({(1, 0): 0.1, (0, 1): 0.3}).values()) == [pow(3, -1, PRIME), 1]
+        True
+        """
+        scale = max(map(abs, terms.values()), default=0.0)
+        return {
+            string: self._ratio(value, scale) if value > 0 else PRIME - self._ratio(-value, scale)
+            for string, value in terms.items()
+            if value
+        }
+
+    def cos_sin(self, angle: float) -> tuple[int, int]:
+        """Give a point of the unit circle that obeys the relations that ``angle`` obeys.
+
+        A rational multiple of π becomes a root of unity. Other angles become independent points,
+        except that those which agree up to a sign and quarter turns stay related.
+        """
+        tolerance = 4 * math.ulp(min(abs(angle), 16.0))
+        steps = round(angle / math.tau * _TURN)
+        if abs(angle) <= 1e3 and abs(angle - steps / _TURN * math.tau) <= tolerance:
+            point = pow(_ROOT_OF_UNITY, steps, PRIME)
+        else:
+            quarters = round(angle / (math.pi / 2))
+            rest = angle - quarters * (math.pi / 2) if abs(angle) <= 1e3 else angle
+            point = pow(self._point(abs(rest), tolerance), 1 if rest > 0 else -1, PRIME)
+            point = point * pow(_I, quarters * (rest != angle), PRIME) % PRIME
+        inverse, half = pow(point, -1, PRIME), (PRIME + 1) // 2
+        return (point + inverse) * half % PRIME, (inverse - point) * _I * half % PRIME
+
+    def _point(self, angle: float, tolerance: float) -> int:
+        cell = round(min(angle, 1e200) * 2.0**50)
+        reach = math.ceil(tolerance * 2.0**50)
+        for near in range(cell - reach, cell + reach + 1):
+            known, point = self._points.get(near, (math.inf, 0))
+            if abs(known - angle) <= min(tolerance, 1e-9 * angle):
+                return point
+        point = self._random.randrange(2, PRIME - 1)
+        self._points.setdefault(cell, (angle, point))
+        return point
+
+    def _ratio(self, value: float, scale: float) -> int:
+        if value == scale:
+            return 1
+        if (value, scale) not in self._ratios:
+            ratio = _snap(Fraction(value) / Fraction(scale))
+            if ratio.denominator > _LARGEST_DENOMINATOR:
+                ratio = _snap(Fraction(value)) / _snap(Fraction(scale))
+            self._ratios[value, scale] = self._fractions.get(ratio) or self._new_residue(ratio)
+        return self._ratios[value, scale]
+
+    def _new_residue(self, ratio: Fraction) -> int:
+        residue = ratio.numerator * pow(ratio.denominator, PRIME - 2, PRIME) % PRIME
+        while residue in self._taken:  # an unrelated value can only enlarge the algebra
+            residue = self._random.randrange(PRIME)
+        self._taken |= {residue, PRIME - residue}
+        self._fractions[ratio] = residue
+        return residue
+
+
+def _snap(number: Fraction) -> Fraction:
+    """Give the small fraction of which ``number`` is a rounding, or else ``number``."""
+    small = number.limit_denominator(_LARGEST_DENOMINATOR)
+    close = small.numerator < 2**32 and abs(small / number - 1) <= _ROUNDING
+    return small if close else number

@@ -1,0 +1,116 @@
+"""An algebra as the direct sum of its centre and its simple ideals, each with a basis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
+from qiskit_magic_bounds.lie.closure import closed_span
+from qiskit_magic_bounds.lie.dimension import STRING_COST, Block, peel, split_blocks
+from qiskit_magic_bounds.lie.dressing import dress
+from qiskit_magic_bounds.lie.field import Residues
+from qiskit_magic_bounds.lie.modular import STORED_ENTRY
+from qiskit_magic_bounds.lie.names import U1, Factor, name_of
+from qiskit_magic_bounds.lie.roots import decompose
+from qiskit_magic_bounds.lie.strings import Component
+from qiskit_magic_bounds.lie.subspace import Subspace
+from qiskit_magic_bounds.pauli.commutation import anticommutation
+from qiskit_magic_bounds.pauli.generators import GeneratorSequence
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits
+
+
+@dataclass(frozen=True, eq=False)
+class Ideal(Subspace):
+    """A simple ideal, or the whole centre if ``factor`` is ``u(1)``."""
+
+    factor: Factor
+
+    @property
+    def is_centre(self) -> bool:
+        """Whether this is the centre."""
+        return self.factor == U1
+
+    @property
+    def copies(self) -> int:
+        """How many times it holds its factor: once, unless it is the centre."""
+        return self.dimension // self.factor.dimension
+
+    @property
+    def name(self) -> str:
+        """A name such as ``"su(8)"`` or ``"2 u(1)"``."""
+        return name_of([(self.factor, self.copies)])
+
+    def __repr__(self) -> str:
+        return f"Ideal(name={self.name!r}, dimension={self.dimension})"
+
+
+def ideals(sequence: GeneratorSequence, budget: Budget) -> list[Ideal]:
+    """Give the centre, if there is one, and then the simple ideals from the smallest up.
+
+    Raises:
+        OverBudgetError: If the work runs out, or if no accurate basis is found.
+    """
+    found = [ideal for part in summands(sequence, budget) for ideal in ideals_of(part, budget)]
+    centres = [ideal for ideal in found if ideal.is_centre]
+    simple = sorted((i for i in found if not i.is_centre), key=lambda ideal: ideal.dimension)
+    return [_joined(centres, budget), *simple] if centres else simple
+
+
+def summands(sequence: GeneratorSequence, budget: Budget) -> Iterator[Component | Subspace]:
+    """Yield the commuting parts: classified if strings span them, or with a basis."""
+    exact, rounded = dress(sequence, Residues(), budget)
+    budget.spend(STRING_COST * sum(map(len, exact)))
+    floats = {frozenset(terms.items()): twin for terms, twin in zip(exact, rounded, strict=True)}
+    for whole in split_blocks(exact):
+        if all(len(terms) == 1 for terms in peel(whole.sums, budget)):
+            yield from whole.components
+        else:
+            yield from _closed(whole, [floats[frozenset(t.items())] for t in whole.sums], budget)
+
+
+def _closed(block: Block, floats: list[PauliSum], budget: Budget) -> list[Component | Subspace]:
+    span = closed_span(block.sums, floats, block.sums, floats, budget)
+    return [*block.components] if span.dimension == block.envelope else [span]
+
+
+def span_of(part: Component | Subspace, budget: Budget) -> Subspace:
+    """Give a part's basis. For a component, that means listing its strings."""
+    if isinstance(part, Subspace):
+        return part
+    generators = part.strings
+    budget.spend(part.dimension * PYTHON_STEP * (20 + len(generators) // 4))
+    found: dict[PauliString, None] = dict.fromkeys(generators)
+    wave = list(generators)
+    while len(found) < part.dimension:
+        known = len(found)
+        for (x, z), row in zip(wave, anticommutation(wave, generators), strict=True):
+            found.update(((x ^ generators[j][0], z ^ generators[j][1]), None) for j in bits(row))
+        wave = list(found)[known:]
+    return Subspace(list(found), None)
+
+
+def ideals_of(part: Component | Subspace, budget: Budget) -> list[Ideal]:
+    """Split one part into its centre and its simple ideals."""
+    span = span_of(part, budget)
+    if isinstance(part, Component) and part.copies == 1:
+        return [Ideal(span.strings, None, part.factor)]
+    pieces = decompose(span, budget)
+    if len(pieces) == 1:
+        return [Ideal(span.strings, span.rows, pieces[0][0])]
+    return [
+        Ideal(span.strings, rows if span.rows is None else rows @ span.rows, factor)
+        for factor, rows in pieces
+    ]
+
+
+def _joined(centres: list[Ideal], budget: Budget) -> Ideal:
+    strings = [string for centre in centres for string in centre.strings]
+    if all(centre.rows is None for centre in centres):
+        return Ideal(strings, None, U1)
+    from scipy.linalg import block_diag
+
+    budget.spend(STORED_ENTRY * len(strings) * sum(centre.dimension for centre in centres))
+    return Ideal(strings, np.asarray(block_diag(*(centre.vectors for centre in centres))), U1)

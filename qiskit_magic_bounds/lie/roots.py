@@ -1,0 +1,81 @@
+"""The centre and the simple ideals of a compact Lie algebra, from its roots.
+
+The commutant of a random element is a Cartan subalgebra, and the planes that the element turns are
+the root spaces. Roots of different ideals are orthogonal, and those of one ideal are joined by
+angles whose cosine is at least 1/2, so no fine tolerance decides anything.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.lie.adjoint import Adjoint
+from qiskit_magic_bounds.lie.closure import UnstableError
+from qiskit_magic_bounds.lie.modular import Matrix
+from qiskit_magic_bounds.lie.names import EXCEPTIONAL, U1, Factor
+from qiskit_magic_bounds.lie.subspace import Subspace
+
+_ATTEMPTS = 3
+
+
+def decompose(algebra: Subspace, budget: Budget) -> list[tuple[Factor, Matrix]]:
+    """Give each simple ideal, and the centre as ``U1``, with its basis in that of ``algebra``."""
+    adjoint = Adjoint(algebra, budget)
+    random = np.random.default_rng(0)
+    for _ in range(_ATTEMPTS):
+        budget.spend(algebra.dimension**3 / 2)
+        first, second = random.normal(size=(2, algebra.dimension))
+        if found := _from_roots(first, adjoint(first), adjoint(second)):
+            return found
+    raise UnstableError
+
+
+def _from_roots(element: Matrix, turn: Matrix, other: Matrix) -> list[tuple[Factor, Matrix]] | None:
+    """Decompose by one element, or give ``None`` if it is too close to a special one."""
+    from scipy.sparse.csgraph import connected_components
+
+    size = len(element)
+    squares, vectors = np.linalg.eigh(turn.T @ turn)
+    rank = int((squares <= max(1e-13 * squares[-1], 1e-16)).sum())
+    if rank == size:
+        return [(U1, np.eye(size))]
+    if (size - rank) % 2:
+        return None
+    cartan, planes = vectors[:, :rank], vectors[:, rank:].T.reshape(-1, 2, size)
+    # The Cartan part of any commutator with a root vector points along the root.
+    along = planes @ (other @ cartan)
+    roots = along[np.arange(len(along)), np.linalg.norm(along, axis=2).argmax(axis=1)]
+    roots /= np.linalg.norm(roots, axis=1, keepdims=True)
+    products = 4 * np.square(roots @ roots.T)
+    if not np.abs(products - np.rint(products)).max() < 1e-4:
+        return None
+    lengths = np.sqrt(squares[rank::2]) / np.abs(roots @ (element @ cartan))
+    count, labels = connected_components(products > 0.5, directed=False)
+    ideals = []
+    for label in range(count):
+        own = labels == label
+        torus = _split(roots[own])[0] @ cartan.T
+        factor = _identify(len(torus), lengths[own])
+        if factor is None:
+            return None
+        ideals.append((factor, np.vstack([torus, planes[own].reshape(-1, size)])))
+    centre = _split(roots)[1] @ cartan.T
+    return [(U1, centre), *ideals] if len(centre) else ideals
+
+
+def _split(roots: Matrix) -> tuple[Matrix, Matrix]:
+    """Give orthonormal rows that span the roots, and rows that span the rest."""
+    values, vectors = np.linalg.eigh(roots.T @ roots)
+    return vectors[:, values > 0.1].T, vectors[:, values <= 0.1].T
+
+
+def _identify(rank: int, lengths: Matrix) -> Factor | None:
+    """Name a simple algebra from its rank and the lengths of its positive roots."""
+    short = int((lengths < 0.85 * lengths.max()).sum())
+    if not short:
+        options = [Factor("su", rank + 1), Factor("so", 2 * rank)]
+    else:
+        options = [Factor("so", 2 * rank + 1) if short == rank else Factor("sp", rank)]
+    options += [Factor(family, size) for family, size in EXCEPTIONAL if size == rank]
+    return next((f for f in options if f.dimension == rank + 2 * len(lengths)), None)

@@ -1,0 +1,93 @@
+"""Closure by sparse elimination, for algebras whose elements have few terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from heapq import heapify, heappop, heappush
+
+from qiskit_magic_bounds.budget import PYTHON_STEP
+from qiskit_magic_bounds.lie.field import PRIME
+from qiskit_magic_bounds.lie.space import Space, Vector
+
+_STORED_ENTRY = 1500
+
+
+class SparseClosure:
+    """An echelon basis that grows by commutators with the generators.
+
+    Attributes:
+        rows: Each element, under its last coordinate, which is 1.
+        steps: The number of entries handled so far.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._action: dict[int, list[tuple[int, int, int]]] = {}
+        self.rows: dict[int, Vector] = {}
+        self.steps = 0
+
+    def run(self) -> Iterator[int]:
+        """Yield the dimension each time that it grows, until the space is closed."""
+        candidates: Iterator[Vector] = map(dict, self._space.seeds)
+        while True:
+            wave = []
+            for candidate in candidates:
+                if row := self._insert(candidate):
+                    wave.append(row)
+                    yield len(self.rows)
+            if not wave:
+                return
+            self._learn(wave)
+            candidates = (image for row in wave for image in self._images(row))
+
+    def _learn(self, wave: list[Vector]) -> None:
+        action = self._action
+        sources = sorted({place for row in wave for place in row if place not in action})
+        action.update((source, []) for source in sources)
+        for edges in self._space.expand(sources):
+            self._space.budget.spend(_STORED_ENTRY * len(edges.source))
+            columns = [column.tolist() for column in edges]
+            for source, generator, target, value in zip(*columns, strict=True):
+                action[source].append((generator, target, value))
+
+    def _images(self, row: Vector) -> list[Vector]:
+        self._count(sum(len(self._action[source]) for source in row))
+        images: dict[int, Vector] = {}
+        for source, factor in row.items():
+            for generator, target, value in self._action[source]:
+                image = images.get(generator)
+                if image is None:
+                    image = images[generator] = {}
+                image[target] = image.get(target, 0) + factor * value
+        return list(images.values())
+
+    def _insert(self, vector: Vector) -> Vector:
+        """Reduce a vector, and keep and give what is left of it."""
+        rows = self.rows
+        heap = [-place for place in vector if place in rows]
+        heapify(heap)
+        steps = 10 + len(vector)
+        while heap:
+            pivot = -heappop(heap)
+            if factor := vector[pivot] % PRIME:
+                row = rows[pivot]
+                steps += 2 + len(row)
+                for place, value in row.items():
+                    if place in vector:
+                        vector[place] -= factor * value
+                    else:
+                        vector[place] = -factor * value
+                        if place in rows:
+                            heappush(heap, -place)
+        self._count(steps)
+        rest = {place: value for place, value in vector.items() if value % PRIME}
+        if rest:
+            self._space.budget.spend(_STORED_ENTRY * (len(rest) + 3))
+            pivot = max(rest)
+            scale = pow(rest[pivot], -1, PRIME)
+            rest = rows[pivot] = {place: value * scale % PRIME for place, value in rest.items()}
+        return rest
+
+    def _count(self, steps: int) -> None:
+        self.steps += steps
+        self._space.budget.spend(PYTHON_STEP * steps)

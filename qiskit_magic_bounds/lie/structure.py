@@ -1,0 +1,137 @@
+"""Questions about an algebra beyond its dimension, each answered when it is first asked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import QuantumCircuit
+from qiskit.quantum_info import DensityMatrix, Pauli, SparsePauliOp, StabilizerState, Statevector
+
+from qiskit_magic_bounds.budget import Budget, OverBudgetError
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.lie.adjoint import Adjoint
+from qiskit_magic_bounds.lie.closure import UnstableError
+from qiskit_magic_bounds.lie.dimension import dimension_range
+from qiskit_magic_bounds.lie.dressing import trim_front
+from qiskit_magic_bounds.lie.ideals import Ideal, ideals, ideals_of, span_of, summands
+from qiskit_magic_bounds.lie.modular import STORED_ENTRY, Matrix
+from qiskit_magic_bounds.lie.names import Factor, name_of
+from qiskit_magic_bounds.lie.strings import Component
+from qiskit_magic_bounds.lie.subspace import Subspace
+from qiskit_magic_bounds.pauli.generators import Generator, GeneratorSequence
+from qiskit_magic_bounds.pauli.operators import read_operator
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, to_label, to_sparse
+
+
+class Structure:
+    """The generators of an algebra whose dimension is exact, and the work for each question."""
+
+    def __init__(
+        self, sequence: GeneratorSequence, num_qubits: int, dimension: int, work: float
+    ) -> None:
+        self._sequence, self._num_qubits = sequence, num_qubits
+        self._dimension, self._work = dimension, work
+
+    @cached_property
+    def name(self) -> str | None:
+        """The name, or ``None`` if the work does not reach to it."""
+        budget = Budget(self._work)
+        factors: list[tuple[Factor, int]] = []
+        with suppress(OverBudgetError):
+            for part in summands(trim_front(self._sequence), budget):
+                pieces = [part] if isinstance(part, Component) else ideals_of(part, budget)
+                factors += [(piece.factor, piece.copies) for piece in pieces]
+            return name_of(factors)
+        return None
+
+    @cached_property
+    def ideals(self) -> tuple[Ideal, ...]:
+        """The centre and the simple ideals."""
+        with self._budget("the ideals") as budget:
+            return tuple(ideals(self._sequence, budget))
+
+    @cached_property
+    def _spans(self) -> list[Subspace]:
+        with self._budget("a basis") as budget:
+            return [span_of(part, budget) for part in summands(self._sequence, budget)]
+
+    def basis(self, ideal: Ideal | None) -> list[SparsePauliOp]:
+        """Give an orthonormal basis of the algebra or of one ideal."""
+        spans = self._spans if ideal is None else [ideal]
+        return [to_sparse(terms, self._num_qubits) for span in spans for terms in span.sums()]
+
+    def constants(self) -> Matrix:
+        """Give the structure constants in the algebra's basis."""
+        with self._budget("the structure constants") as budget:
+            budget.spend(STORED_ENTRY * self._dimension**3)
+            constants = np.zeros((self._dimension,) * 3)
+            start = 0
+            for span in self._spans:
+                adjoint, own = Adjoint(span, budget), slice(start, start + span.dimension)
+                constants[own, own, own] = [adjoint(unit).T for unit in np.eye(span.dimension)]
+                start = own.stop
+        return constants
+
+    def contains(self, operator: Any) -> bool:
+        """Tell whether the dimension stays the same when the operator joins the generators."""
+        terms = self._read(operator, "The operator")
+        terms.pop(IDENTITY, None)
+        if not terms:
+            return True
+        with self._budget("the answer") as budget:
+            sequence = [Generator(terms, (0,)), *self._sequence]
+            found = dimension_range(sequence, budget, self._dimension + 1)
+            if found.lower <= self._dimension < found.upper:
+                raise OverBudgetError
+        return found.upper == self._dimension
+
+    def purities(self, thing: Any) -> tuple[float, ...]:
+        """Give the squared Hilbert-Schmidt norm of the projection on each ideal."""
+        n = self._num_qubits
+        if isinstance(thing, QuantumCircuit):
+            raise MagicBoundsError("Purities are of a state. Pass Statevector(circuit).")
+        if not isinstance(thing, Statevector | DensityMatrix | StabilizerState):
+            terms = self._read(thing, "The observable")
+            return tuple(float(np.ldexp(ideal.weight(terms), n)) for ideal in self.ideals)
+        self._check_width(thing.num_qubits, "The state")
+        if not thing.is_valid():
+            raise MagicBoundsError("The state is not normalised or not positive. Pass a valid one.")
+        known: dict[PauliString, float] = {}
+
+        def expectations(strings: list[PauliString]) -> list[float]:
+            for string in set(strings).difference(known):
+                known[string] = np.real(thing.expectation_value(Pauli(to_label(string, n))))
+            return [known[string] for string in strings]
+
+        return tuple(float(np.ldexp(i.state_weight(expectations), -n)) for i in self.ideals)
+
+    def _read(self, operator: Any, role: str) -> PauliSum:
+        terms, width = read_operator(operator, role)
+        self._check_width(width, role)
+        return terms
+
+    def _check_width(self, width: int | None, role: str) -> None:
+        if self._sequence and width != self._num_qubits:
+            raise MagicBoundsError(
+                f"{role} is on {width} qubits and the algebra on {self._num_qubits}. "
+                "Pass one of the algebra's width."
+            )
+
+    @contextmanager
+    def _budget(self, goal: str) -> Iterator[Budget]:
+        try:
+            yield Budget(self._work)
+        except UnstableError:
+            raise MagicBoundsError(
+                f"Rounding errors hide {goal}, although the dimension is exact. Pass generators "
+                "whose coefficients are closer in size, or are small fractions."
+            ) from None
+        except OverBudgetError:
+            raise MagicBoundsError(
+                f"Finding {goal} takes more than budget={self._work:g}. Call lie_algebra() with a "
+                "larger budget or on fewer qubits."
+            ) from None
