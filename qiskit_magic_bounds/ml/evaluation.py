@@ -1,0 +1,103 @@
+"""A network's outputs: from our simulator, which is fast, or from the network itself."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import Budget, OverBudgetError
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.network import Network
+from qiskit_magic_bounds.ml.subject import plain
+from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.pauli.strings import PauliSum
+from qiskit_magic_bounds.simulate.simulator import Simulator
+
+# The most Pauli strings, over all outputs, that are written out for the simulator.
+_MOST_TERMS = 2**17
+
+
+class Simulation:
+    """The exact outputs of a network on fixed rows, with weights in the network's order.
+
+    Args:
+        network: The network, as read. Its backend's noise model is included if it is affordable.
+        rows: The samples.
+        work: The work that the preparation may take.
+        observables: What to measure instead of the outputs.
+
+    Raises:
+        OverBudgetError: If the circuit is out of reach.
+    """
+
+    def __init__(
+        self, network: Network, rows: Floats, work: float, observables: list[PauliSum] | None = None
+    ) -> None:
+        if observables is None:
+            readout = network.readout
+            if readout and len(readout.table) * len(readout.reached) > _MOST_TERMS:
+                raise OverBudgetError
+            observables = [network.observable(j) for j in range(network.num_outputs)]
+        data = rows if network.inputs else None
+        try:
+            self._simulator = Simulator(network.noisy, observables, data, Budget(work))
+        except (OverBudgetError, MagicBoundsError):
+            if network.noise.model is None:
+                raise
+            self._simulator = Simulator(network.ideal, observables, data, Budget(work))
+        self._order = network.order
+        self._shape = len(rows), len(observables)
+
+    def work(self, count: int) -> float:
+        """Give the cost of the outputs for ``count`` weight vectors, with that of their losses."""
+        return self._simulator.work(count) + 20.0 * count * self._shape[0] * self._shape[1]
+
+    def outputs(self, weights: Floats) -> Floats:
+        """Give the outputs by sample, after any leading axes; NaN where an angle is undefined."""
+        values = self._simulator.values(weights[..., self._order], strict=False)
+        return np.broadcast_to(values, (*weights.shape[:-1], *self._shape))
+
+    def gradients(self, weights: Floats, coefficients: Floats) -> Floats:
+        """Give the gradient of the outputs' sum with ``coefficients``, for each weight vector."""
+        gradients = np.empty_like(weights)
+        ordered = weights[..., self._order]
+        gradients[..., self._order] = self._simulator.weighted(ordered, coefficients, strict=False)[
+            1
+        ]
+        return gradients
+
+
+def try_simulation(
+    network: Network, rows: Floats, work: float, observables: list[PauliSum] | None = None
+) -> Simulation | None:
+    """Give a :class:`Simulation`, or ``None`` if the circuit is out of reach."""
+    try:
+        return Simulation(network, rows, work, observables)
+    except OverBudgetError:
+        return None
+
+
+def own_outputs(qnn: Any, network: Network, rows: Floats, weights: Floats) -> Floats:
+    """Run the network itself, one row at a time if it would pool them."""
+    twin = with_own_generator(qnn)
+    try:
+        if network.readout and network.readout.pooled:
+            outputs = np.array([plain(twin.forward(row[None], weights)) for row in rows])
+        else:
+            outputs = plain(twin.forward(rows, weights))
+        return np.asarray(outputs, dtype=float).reshape(len(rows), network.num_outputs)
+    except Exception as error:
+        raise MagicBoundsError(
+            f"The network's own forward() fails: {error}. check_qnn() names the common causes."
+        ) from error
+
+
+def with_own_generator(qnn: Any) -> Any:
+    """Copy a network as far as is needed to leave its primitive's random generator untouched."""
+    twin = copy.copy(qnn)
+    role = "sampler" if hasattr(qnn, "sampler") else "estimator"
+    if isinstance(getattr(getattr(qnn, role), "seed", None), np.random.Generator):
+        setattr(twin, role, copy.deepcopy(getattr(qnn, role)))
+    return twin

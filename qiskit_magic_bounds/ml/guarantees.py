@@ -1,0 +1,201 @@
+"""Each method of certifying a network. docs/certificates.md has the proofs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qiskit_magic_bounds.bounds.certificates.margins import (
+    level_share,
+    margin_bound,
+    multiclass_complexity,
+)
+from qiskit_magic_bounds.bounds.certificates.noise import gaussian_error, shot_tail
+from qiskit_magic_bounds.bounds.certificates.tails import mean_upper
+from qiskit_magic_bounds.bounds.gap import generalisation_gap
+from qiskit_magic_bounds.bounds.magic_theorems import magic_curves, state_cap
+from qiskit_magic_bounds.bounds.problem import NotApplicableError
+from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.magic.layers import layer_norms
+from qiskit_magic_bounds.magic.means import product
+from qiskit_magic_bounds.magic.norms import Orders
+from qiskit_magic_bounds.ml.case import Case
+from qiskit_magic_bounds.ml.certificate import Guarantee
+from qiskit_magic_bounds.ml.search import Scorer, roundings, search
+from qiskit_magic_bounds.ml.tasks import Classification, Regression, Task
+from qiskit_magic_bounds.model.values import Floats, read_ranges
+from qiskit_magic_bounds.pauli.spectrum import spectrum_range
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
+from qiskit_magic_bounds.report.options import Options
+
+#: The default budget of the search.
+SEARCH_WORK = 4e9
+
+# The margin of more outputs than this has a complexity that no sample size makes useful.
+_MOST_OUTPUTS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A model at its trained weights.
+
+    Attributes:
+        case: The model and its training set.
+        weights: The trained weights.
+        outputs: The outputs there, on the training rows.
+        options: The user's ``seed``, ``budget`` and ``weight_range``.
+    """
+
+    case: Case
+    weights: Floats
+    outputs: Floats
+    options: Options
+
+    def guarantee(self, method: str, scaled_bound: float, delta: float, detail: str) -> Guarantee:
+        """Record a bound on the scaled loss at these weights."""
+        cap = self.case.task.cap
+        risk = cap * float(self.case.losses(self.outputs).mean())
+        return Guarantee(method, cap * min(scaled_bound, 1.0), risk, self.weights, delta, detail)
+
+
+def by_code(trained: Trained, delta: float) -> Guarantee:
+    """Find a short code word with a small loss, and bound its risk."""
+    case, code, nats = trained.case, trained.case.code, -math.log(delta)
+    if case.simulation is None:
+        words = roundings(code, trained.weights, 6)[1:]
+    else:
+        score = Scorer(code, case.simulation, case.task, case.network.noise, nats)
+        work = Budget.from_option(trained.options.budget, SEARCH_WORK).left
+        rng = np.random.default_rng(int(trained.options.seed))
+        words = search(score, trained.weights, work, rng)[None]
+        if not case.faithful:  # the simulation was only a guide
+            words = np.vstack((words, roundings(code, trained.weights, 4)[4]))
+    found = []
+    for word in words:
+        weights, length = case.representable(code.weights(word)), float(code.nats(word))
+        coded = replace(trained, weights=weights, outputs=case.outputs(weights))
+        binary = isinstance(case.task, Classification) and not case.averages
+        risk = float(case.losses(coded.outputs).mean())
+        bound = mean_upper(risk, len(case.rows), length + nats, binary=binary)
+        detail = f"{len(word)} live weights in {length / math.log(2):.1f} bits"
+        found.append(coded.guarantee("code", bound, delta, detail))
+    return min(found, key=lambda guarantee: guarantee.error_bound)
+
+
+def by_complexity(trained: Trained, delta: float) -> Guarantee:
+    """Use the Rademacher complexity of the class of all weights."""
+    case, network = trained.case, trained.case.network
+    observables, combine = _margin_observables(case)
+    ranges = read_ranges(trained.options.weight_range, network.ideal.parameters)
+    values = trained.weights[network.order]
+    if any(not low <= values[j] <= high for j, (low, high) in ranges.items()):
+        raise NotApplicableError("the trained weights lie outside weight_range")
+    count = len(case.rows)
+    options = replace(
+        trained.options, num_samples=count, data=case.rows if network.inputs else None
+    )
+    reports = [network.report(terms, options) for terms in observables]
+    failure = math.fsum(report.failure for report in reports)
+    if failure < delta / 2:
+        complexities = [report.best.value for report in reports]
+    else:
+        complexities, failure = [min(map(float, r.bounds_at(count).values())) for r in reports], 0
+    complexity = combine(complexities)
+    bound = _from_complexity(trained, complexity, delta - failure, any_sample=False)
+    detail = f"Rademacher complexity ≤ {complexity:.3g}"
+    return trained.guarantee(complexity_method(case.task), bound, delta, detail)
+
+
+def complexity_method(task: Task) -> str:
+    """Name the method of :func:`by_complexity`."""
+    return "margin" if isinstance(task, Classification) else "lipschitz"
+
+
+def by_magic(trained: Trained, delta: float) -> Guarantee:
+    """Use the class of all channels whose magic is at most that at the trained weights."""
+    network, count = trained.case.network, len(trained.case.rows)
+    observables, combine = _margin_observables(trained.case)
+    model, orders = network.ideal, Orders(1.0, math.inf, False)
+    if model.layered_form.reupload:
+        raise NotApplicableError("the circuit re-uploads its inputs among the weights")
+    magic = product(layer_norms(model, 1.0, math.inf, weights=trained.weights[network.order]))
+    level, share = level_share(magic.log2, delta)
+    widths, state = [model.num_qubits] * 2, state_cap(model.num_qubits, orders)
+    curves = (magic_curves("channel", level, widths, o, orders, state)[0] for o in observables)
+    complexity = combine([curve.at(count).value for curve in curves])
+    bound = _from_complexity(trained, complexity, share, any_sample=True)
+    return trained.guarantee("magic", bound, delta, f"magic {magic}, level {level}")
+
+
+def holdout_bound(
+    losses: Floats, task_cap: float, delta: float, *, binary: bool
+) -> tuple[float, str]:
+    """Bound the scaled risk of one fixed model from its losses on held-out rows, and say how."""
+    mean = float(losses.mean())
+    bound = mean_upper(mean, len(losses), -math.log(delta), binary=binary)
+    return bound, f"{task_cap * mean:.4g} on {len(losses)} held-out samples"
+
+
+def by_holdout(trained: Trained, held: Case, delta: float) -> Guarantee:
+    """Test the trained weights on rows that played no part in choosing them."""
+    binary = isinstance(held.task, Classification) and not held.averages
+    losses = held.losses(held.outputs(trained.weights))
+    bound, detail = holdout_bound(losses, held.task.cap, delta, binary=binary)
+    return trained.guarantee("holdout", bound, delta, detail)
+
+
+def _margin_observables(case: Case) -> tuple[list[PauliSum], Callable[[list[float]], float]]:
+    """Give observables, and the complexity that the loss sees as a function of theirs.
+
+    Their identity terms are left out: a constant does not change the one-sided complexity.
+    """
+    network, task = case.network, case.task
+    if not task.models(network.noise) or not (network.noise.exact or case.faithful):
+        seeded = " with a fixed seed" if network.noise.repeats else ""
+        raise NotApplicableError(
+            f"{network.noise}{seeded}, so the outputs are not those of the circuit plus "
+            "independent noise that we can account for"
+        )
+    if network.readout and not network.readout.tabulated:
+        raise NotApplicableError("interpret was read from a sample of the outcomes only")
+    most = 1 if isinstance(task, Regression) else _MOST_OUTPUTS
+    if network.num_outputs > most:
+        raise NotApplicableError(f"the network has {network.num_outputs} outputs, more than {most}")
+    outputs = [network.observable(j) for j in range(network.num_outputs)]
+    if len(outputs) == 2:
+        first, second = outputs
+        outputs = [{s: first.get(s, 0.0) - second.get(s, 0.0) for s in first | second}]
+    centred = [{s: v for s, v in terms.items() if v and s != IDENTITY} for terms in outputs]
+    combine = math.fsum if len(centred) == 1 else multiclass_complexity
+    return [terms for terms in centred if terms], combine
+
+
+def _from_complexity(
+    trained: Trained, complexity: float, delta: float, *, any_sample: bool
+) -> float:
+    case, task, noise = trained.case, trained.case.task, trained.case.network.noise
+    if isinstance(task, Regression):
+        risk, count = float(case.losses(trained.outputs).mean()), len(case.rows)
+        gap = generalisation_gap(
+            complexity, num_samples=count, delta=delta, lipschitz=task.lipschitz
+        )
+        return risk + gap.value
+    ends = np.array([spectrum_range(case.network.observable(j)) for j in range(task.num_outputs)])
+    scale = float(np.abs(ends).max() if task.classes.signed else np.ptp(ends))
+    rivals = max(1, task.num_outputs - 1)
+    shifts = {0.0: 0.0}
+    if noise.shots:
+        steps = (z / math.sqrt(noise.shots) for z in (2.5, 3, 3.5, 4))
+        shifts = {step: shot_tail(step, noise.shots, rivals) for step in steps}
+    elif noise.deviation:
+        spread = noise.deviation * (1 if task.classes.signed else math.sqrt(2))
+        steps = (z * spread for z in (2, 2.5, 3, 3.5))
+        shifts = {step: float(gaussian_error(np.full(rivals, step), spread)) for step in steps}
+    # Twice the tie: the margins at hand are rounded, and so are those of new samples.
+    margins = task.margins(trained.outputs) - 2 * task.tie
+    return margin_bound(
+        margins, complexity, scale=scale or 1.0, delta=delta, shifts=shifts, any_sample=any_sample
+    )

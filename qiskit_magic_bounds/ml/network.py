@@ -1,0 +1,159 @@
+"""The function that an ``EstimatorQNN`` or a ``SamplerQNN`` really computes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.primitives import Noise, read_noise
+from qiskit_magic_bounds.ml.readout import Readout, read_readout
+from qiskit_magic_bounds.model.parts import Channel
+from qiskit_magic_bounds.model.reader import Model
+from qiskit_magic_bounds.pauli.operators import read_operator
+from qiskit_magic_bounds.pauli.spectrum import spectrum_range
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, to_sparse
+from qiskit_magic_bounds.report.analyze import build_report
+from qiskit_magic_bounds.report.facts import CircuitFacts
+from qiskit_magic_bounds.report.options import Options
+from qiskit_magic_bounds.report.report import Report
+from qiskit_magic_bounds.simulate.meanings import meanings
+
+_FORWARD = ("forward", "_forward", "_preprocess_forward", "_postprocess", "_forward_postprocess")
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A network as read. It holds no reference to the network itself, and pickles.
+
+    Attributes:
+        circuit: What the network runs.
+        inputs: The inputs, in the order of the data's columns.
+        weights: The weights, in the order that ``forward`` takes them.
+        outputs: An observable on the wires for each output, or a sampler's readout.
+        noise: What the primitive adds.
+        rewritten: Whether a subclass has its own ``forward``, so that the rest may be wrong.
+    """
+
+    circuit: QuantumCircuit
+    inputs: tuple[Parameter, ...]
+    weights: tuple[Parameter, ...]
+    outputs: tuple[PauliSum, ...] | Readout
+    noise: Noise
+    rewritten: bool
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @property
+    def readout(self) -> Readout | None:
+        """The readout of a sampler network."""
+        return self.outputs if isinstance(self.outputs, Readout) else None
+
+    @property
+    def num_outputs(self) -> int:
+        """The number of outputs, flattened."""
+        return self.outputs.num_outputs if isinstance(self.outputs, Readout) else len(self.outputs)
+
+    def observable(self, output: int) -> PauliSum:
+        """Give the observable whose expectation is one output."""
+        outputs = self.outputs
+        return outputs.projector(output) if isinstance(outputs, Readout) else outputs[output]
+
+    def output_range(self, output: int) -> tuple[float, float]:
+        """Give an interval that holds the exact values of one output."""
+        return (0.0, 1.0) if self.readout else spectrum_range(self.observable(output))
+
+    @cached_property
+    def strings(self) -> list[PauliString]:
+        """Strings whose products include every string of every output."""
+        if isinstance(self.outputs, Readout):
+            return [(0, mask) for mask in self.outputs.masks]
+        return list({string: None for terms in self.outputs for string in terms})
+
+    @cached_property
+    def facts(self) -> CircuitFacts:
+        """What is known about the circuit, shared by the reports of all outputs."""
+        return CircuitFacts(self.circuit)
+
+    @cached_property
+    def ideal(self) -> Model:
+        """The circuit without the backend's noise model."""
+        return self.facts.model(Options(inputs=self.inputs))
+
+    @cached_property
+    def noisy(self) -> Model:
+        """The circuit with the backend's noise model, if it has one."""
+        return self.facts.model(Options(inputs=self.inputs, noise_model=self.noise.model))
+
+    @cached_property
+    def order(self) -> NDArray[np.intp]:
+        """For each weight of the model as read, its position in the network's order."""
+        position = {weight.name: j for j, weight in enumerate(self.weights)}
+        return np.array([position[weight.name] for weight in self.ideal.parameters.weights])
+
+    def report(self, terms: PauliSum, options: Options) -> Report:
+        """Report on one observable, with the other ``options`` as given."""
+        options = replace(
+            options,
+            observable=to_sparse(terms, self.circuit.num_qubits),
+            inputs=self.inputs,
+            noise_model=self.noise.model,
+        )
+        return build_report(self.facts, options, None)
+
+
+def read_network(qnn: Any) -> Network:
+    """Read a network, without changing it."""
+    base = next((kind for kind in (EstimatorQNN, SamplerQNN) if isinstance(qnn, kind)), None)
+    if base is None:
+        raise MagicBoundsError(
+            f"The model's network is a {type(qnn).__name__}, which has no circuit that we can "
+            "read. Build it on an EstimatorQNN or a SamplerQNN."
+        )
+    inputs, weights = tuple(qnn.input_params), tuple(qnn.weight_params)
+    if not weights:
+        raise MagicBoundsError(
+            "The network has no weights, so there is nothing to train or to bound. Pass the "
+            "trainable parameters to its constructor as weight_params=."
+        )
+    # The public circuit is the user's own object: it lacks the automatic measurements, and may
+    # have been edited since the network copied it.
+    circuit = qnn._circuit.assign_parameters(
+        dict(zip(qnn._circuit.parameters, (*inputs, *weights), strict=True))
+    )
+    outputs: tuple[PauliSum, ...] | Readout
+    if base is SamplerQNN:
+        noise = read_noise(qnn.sampler)
+        outputs = read_readout(qnn, circuit, packs_bits=noise.exact)
+    else:
+        noise = read_noise(qnn.estimator, qnn.default_precision)
+        outputs = tuple(_observable(op, j, circuit) for j, op in enumerate(qnn.observables))
+    rewritten = any(
+        name in vars(qnn) or getattr(type(qnn), name, None) is not getattr(base, name, None)
+        for name in _FORWARD
+    )
+    network = Network(circuit, inputs, weights, outputs, noise, rewritten)
+    # A statevector primitive follows one random branch of each reset, and may run an evolution
+    # exactly or by its product formula.
+    steps = [*network.ideal.form.encoding, *network.ideal.form.ansatz]
+    if rewritten or len(meanings(steps)) > 1 or any(isinstance(s.part, Channel) for s in steps):
+        return replace(network, noise=replace(noise, known=False))
+    return network
+
+
+def _observable(operator: Any, output: int, circuit: QuantumCircuit) -> PauliSum:
+    terms, width = read_operator(operator, f"The observable of output {output}")
+    if width != circuit.num_qubits:
+        raise MagicBoundsError(
+            f"The observable of output {output} acts on {width} qubits, but the network's circuit "
+            f"has {circuit.num_qubits}, so forward() fails. If the circuit was transpiled, pass "
+            "observable.apply_layout(circuit.layout)."
+        )
+    return terms

@@ -1,0 +1,262 @@
+"""The loss of a model's own prediction rule on given labels, as a function of its outputs.
+
+Outputs have any leading axes, then one for the samples and one for the outputs. Losses are scaled
+to ``[0, 1]``; times ``cap`` they are in the user's units.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from qiskit_machine_learning.utils.loss_functions import L1Loss, L2Loss
+
+from qiskit_magic_bounds.bounds.certificates.noise import gaussian_error, noisy_loss, shot_error
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.labels import Classes, distinct, looks_like_classes, read_classes
+from qiskit_magic_bounds.ml.primitives import Noise
+from qiskit_magic_bounds.ml.subject import Subject
+from qiskit_magic_bounds.model.values import Floats, real_array
+
+_POWERS = {"absolute_error": 1, "squared_error": 2}
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """Predicting the sign of one output, or the position of the largest.
+
+    Attributes:
+        classes: The label of each prediction.
+        targets: The right prediction for each sample, or -1 if there is none.
+        num_outputs: The number of outputs.
+        tie: A margin up to this may be rounding noise, and counts as an error.
+    """
+
+    classes: Classes
+    targets: NDArray[np.intp]
+    num_outputs: int
+    tie: float
+
+    cap = 1.0
+    risk = "error rate"
+
+    def on(self, labels: NDArray[Any]) -> Classification:
+        """Give the same rule on other labels."""
+        return replace(self, targets=self.classes.targets(labels))
+
+    def models(self, noise: Noise) -> bool:
+        """Tell whether :meth:`expected` accounts for this noise."""
+        return noise.independent and not (noise.shots and self.classes.signed)
+
+    def margins(self, outputs: Floats) -> Floats:
+        """Give the lead of the right prediction, which is minus infinity if there is none."""
+        own, rivals = self._split(outputs)
+        return np.where(self.targets < 0, -np.inf, own - rivals.max(axis=-1))
+
+    def losses(self, outputs: Floats) -> Floats:
+        """Give the loss of outputs as they are."""
+        return np.where(self.margins(outputs) > self.tie, 0.0, 1.0)
+
+    def expected(self, outputs: Floats, noise: Noise) -> Floats:
+        """Bound the mean loss once ``noise`` is added to exact outputs."""
+        own, rivals = self._split(outputs)
+        if noise.deviation:
+            deviation = noise.deviation * (1 if self.classes.signed else math.sqrt(2))
+            errors = gaussian_error(own[..., None] - rivals - self.tie, deviation)
+        elif noise.shots and not self.classes.signed:
+            errors = shot_error(own - self.tie, rivals + self.tie, noise.shots)
+        else:
+            return self.losses(outputs)
+        return np.where((self.targets < 0) | np.isnan(errors), 1.0, errors)
+
+    def doubtful(self, outputs: Floats) -> NDArray[np.bool_]:
+        """Mark the samples on which the loss may differ from the one that users would compute."""
+        return np.abs(self.margins(outputs)) <= self.tie
+
+    def slopes(self, outputs: Floats) -> Floats:
+        """Give the derivatives in the outputs of a smooth loss that favours the same weights."""
+        own, rivals = self._split(outputs)
+        margins = own - rivals.max(axis=-1)
+        widths = 0.4 * np.abs(margins).mean(axis=-1, keepdims=True) + self.tie
+        pull = (np.tanh(margins / widths) - 1) * (self.targets >= 0)
+        if self.classes.signed:
+            return (pull * (2 * self.targets - 1))[..., None]
+        rival = (self.targets + 1 + rivals.argmax(axis=-1)) % self.num_outputs
+        each = np.arange(self.num_outputs)
+        signs = 1.0 * (each == self.targets[:, None]) - (each == rival[..., None])
+        return pull[..., None] * signs
+
+    def _split(self, outputs: Floats) -> tuple[Floats, Floats]:
+        if self.classes.signed:
+            own = outputs[..., 0] * (2 * self.targets - 1)
+            return own, np.zeros((*own.shape, 1))
+        ranked = outputs[..., np.arange(len(self.targets))[:, None], self._own_first]
+        return ranked[..., 0], ranked[..., 1:]
+
+    @cached_property
+    def _own_first(self) -> NDArray[np.intp]:
+        return (self.targets[:, None] + np.arange(self.num_outputs)) % self.num_outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Predicting the outputs themselves.
+
+    Attributes:
+        labels: A row for each sample and a column for each output.
+        power: 2 for the squared error and 1 for the absolute error, summed over the outputs.
+        cap: The most that one sample's loss counts. It is fixed before the data.
+    """
+
+    labels: Floats
+    power: int
+    cap: float
+
+    @property
+    def risk(self) -> str:
+        """What the loss averages to."""
+        return f"mean {'squared' if self.power == 2 else 'absolute'} error"
+
+    @property
+    def lipschitz(self) -> float:
+        """The largest slope of the scaled loss in a single output."""
+        return (2 * math.sqrt(self.cap) if self.power == 2 else 1.0) / self.cap
+
+    def on(self, labels: NDArray[Any]) -> Regression:
+        """Give the same loss on other labels."""
+        return replace(self, labels=label_columns(labels, self.labels.shape[1]))
+
+    def models(self, noise: Noise) -> bool:
+        """Tell whether :meth:`expected` accounts for this noise."""
+        return noise.independent and not noise.shots
+
+    def losses(self, outputs: Floats) -> Floats:
+        """Give the loss of outputs as they are."""
+        return np.fmin(self._uncapped(outputs, 0.0), 1.0)
+
+    def expected(self, outputs: Floats, noise: Noise) -> Floats:
+        """Bound the mean loss once ``noise`` is added to exact outputs."""
+        return np.fmin(self._uncapped(outputs, noise.deviation), 1.0)
+
+    def doubtful(self, outputs: Floats) -> NDArray[np.bool_]:
+        """Mark the samples on which the loss may differ from the one that users would compute."""
+        return self._uncapped(outputs, 0.0) > 1 + 1e-9
+
+    def slopes(self, outputs: Floats) -> Floats:
+        """Give the derivatives in the outputs of a smooth loss that favours the same weights."""
+        return outputs - self.labels
+
+    def _uncapped(self, outputs: Floats, deviation: float) -> Floats:
+        losses = noisy_loss(outputs - self.labels, deviation, power=self.power)
+        return losses.sum(axis=-1) / self.cap
+
+
+Task = Classification | Regression
+
+
+@dataclass(frozen=True)
+class TaskOptions:
+    """The keyword arguments of :func:`~qiskit_magic_bounds.ml.certify` that choose the loss."""
+
+    task: str | None = None
+    loss: str | None = None
+    label_range: Any = None
+
+    def __post_init__(self) -> None:
+        for name, known in (("task", ("classification", "regression")), ("loss", (*_POWERS,))):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, str) and value in known):
+                raise MagicBoundsError(
+                    f"{name}={value!r} is unknown. Pass '{known[0]}' or '{known[1]}'."
+                )
+
+    def classifies(self, subject: Subject, labels: NDArray[Any], num_outputs: int) -> bool:
+        """Tell whether the task is classification."""
+        own = {"classifier": "classification", "regressor": "regression"}.get(subject.kind)
+        asked = "regression" if self.loss or self.label_range is not None else None
+        chosen = {own, self.task, asked} - {None}
+        if len(chosen) > 1:
+            raise MagicBoundsError(
+                "The model and the options task=, loss= and label_range= name different tasks. "
+                "The last two are for regression only; leave out what does not apply."
+            )
+        return "classification" in chosen if chosen else looks_like_classes(labels, num_outputs)
+
+
+def read_task(
+    subject: Subject,
+    labels: NDArray[Any],
+    ranges: Floats,
+    deviation: float,
+    options: TaskOptions,
+) -> Task:
+    """Fix the loss.
+
+    Args:
+        subject: The model.
+        labels: Its training labels.
+        ranges: The least and the largest value of each output.
+        deviation: The standard deviation of the noise on each output.
+        options: The user's choices.
+    """
+    if options.classifies(subject, labels, len(ranges)):
+        classes = read_classes(subject, labels, len(ranges))
+        targets = classes.targets(labels)
+        if (targets < 0).all() or (classes.signed and (targets < 0).any()):
+            hint = (
+                "" if subject.kind == "classifier" else " For regression, pass task='regression'."
+            )
+            raise MagicBoundsError(
+                f"y holds {distinct(labels)[:8]}, but the model predicts {list(classes.names[:8])}"
+                f"{', the sign of its one output' if classes.signed else ''}. Train and certify "
+                f"with those labels.{hint}"
+            )
+        size = float(np.abs(np.nan_to_num(ranges, nan=1.0)).max())
+        tie = size * (1e-5 if subject.single_precision else 1e-9)
+        return Classification(classes, targets, len(ranges), tie)
+    power = _power(subject, options.loss)
+    cap = float(noisy_loss(_reach(ranges, options.label_range), deviation, power=power).sum())
+    if not cap > 0:
+        raise MagicBoundsError(
+            "The model's outputs have no range from which to limit the loss. Pass "
+            "label_range=(low, high), chosen without looking at the data."
+        )
+    return Regression(label_columns(labels, len(ranges)), power, cap)
+
+
+def label_columns(labels: NDArray[Any], num_outputs: int) -> Floats:
+    """Give a regressor's labels with a column for each output."""
+    columns = real_array(labels, "y").reshape(len(labels), -1)
+    if columns.shape[1] != num_outputs:
+        raise MagicBoundsError(
+            f"y has shape {labels.shape}, but the model predicts {num_outputs} numbers for each "
+            "sample. Pass a column for each output."
+        )
+    return columns
+
+
+def _power(subject: Subject, loss: str | None) -> int:
+    if loss is not None or subject.kind != "regressor":
+        return _POWERS[loss or "squared_error"]
+    own = type(subject.model.loss)
+    if own not in (L1Loss, L2Loss):
+        raise MagicBoundsError(
+            f"The regressor's loss is a {own.__name__}, whose range is not known. Pass "
+            "loss='squared_error' or loss='absolute_error' to bound that one instead."
+        )
+    return 1 if own is L1Loss else 2
+
+
+def _reach(ranges: Floats, label_range: Any) -> Floats:
+    """Give the largest distance from each output to a label. NaN stands for an unknown range."""
+    if label_range is None:
+        return ranges[:, 1] - ranges[:, 0]
+    ends = real_array(label_range, "label_range")
+    if ends.shape != (2,) or ends[0] > ends[1]:
+        raise MagicBoundsError(f"label_range={label_range!r}: pass (low, high) with low ≤ high.")
+    ranges = np.where(np.isnan(ranges), ends, ranges)
+    return np.maximum(ranges[:, 1] - ends[0], ends[1] - ranges[:, 0])
