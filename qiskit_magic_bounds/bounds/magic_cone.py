@@ -56,10 +56,15 @@ class MagicCone:
 
     @cached_property
     def expectations(self) -> Floats | None:
-        """``f_I`` for each sample, identity first, or ``None`` if it is out of reach."""
+        """``f_I`` for each sample, identity first, or ``None`` if it is out of reach.
+
+        Without inputs the state is any state, so the samples say nothing about it.
+        """
         problem, form = self.problem, self.problem.model.layered_form
         size = 4 ** self.wires.bit_count()
-        if problem.data is None or size * max(len(problem.data), 256) > _STATE_ENTRIES:
+        if problem.data is None or not form.has_inputs:
+            return None
+        if size * max(len(problem.data), 256) > _STATE_ENTRIES:
             return None
         from qiskit_magic_bounds.simulate.expectations import expectations
         from qiskit_magic_bounds.simulate.meanings import meanings
@@ -101,7 +106,7 @@ def magic_cone(problem: Problem) -> MagicCone:
     """Find the cone. Qubits that routing only passes through do not count in its width."""
     model, form = problem.model, problem.model.layered_form
     terms = problem.observable.terms
-    pulled = problem.measured if form is model.form else problem.measured_in(form)
+    pulled = problem.measured_in(form)
     if pulled != form.frame.pull_sum(terms):
         pushed = [(form.frame.push(string), value) for string, value in pulled.items()]
         terms = {string: sign * value for (string, sign), value in pushed}

@@ -12,14 +12,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.curves import PowerLaw
+from qiskit_magic_bounds.bounds.curves import NOTHING, PowerLaw
 from qiskit_magic_bounds.bounds.problem import NotApplicableError
 from qiskit_magic_bounds.magic.means import Measure
 from qiskit_magic_bounds.magic.norms import Orders, log_norm
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
-
-# Stands for the logarithm of 0, which JSON cannot hold.
-_NOTHING = -1100.0
 
 
 def require_theorem(p: float) -> None:
@@ -73,9 +70,9 @@ def magic_curves(
 
     def curve(coefficients: list[float], shift: float) -> PowerLaw:
         if not coefficients:
-            return PowerLaw(_NOTHING, 0.5, shift)
+            return PowerLaw(NOTHING, 0.5, shift)
         alpha = float(log_norm(np.log2(np.abs(coefficients)), p))
-        return PowerLaw(max(scale + alpha, _NOTHING), min(0.5, 1 / p), shift)
+        return PowerLaw(max(scale + alpha, NOTHING), min(0.5, 1 / p), shift)
 
     traceless = [value for string, value in terms.items() if string != IDENTITY]
     shifted = curve(traceless, abs(terms.get(IDENTITY, 0.0)))

@@ -211,3 +211,8 @@ def test_a_change_of_width_is_paid_for():
 def test_magic_bound_refuses(layers, options, message):
     with pytest.raises(MagicBoundsError, match=message):
         magic_bound(layers, 10, **options)
+
+
+def test_without_inputs_the_data_does_not_narrow_the_state():
+    ansatz = library.real_amplitudes(2, reps=1)
+    assert values(ansatz, p=4, data=np.zeros((50, 0))) == values(ansatz, p=4, num_samples=50)
