@@ -69,7 +69,7 @@ def magic_bound(
                 "A layer has a parameter named x, and these theorems do not hold for layers that "
                 "depend on the data. Pass the whole circuit to analyze(), or rename the weight."
             )
-    stack = read_layers(layers, measure_work(budget, measure))
+    stack = read_layers(layers, measure_work(budget, measure, orders))
     if min(stack.widths) < 1:
         raise MagicBoundsError("A layer has no qubits on one side. Keep at least one.")
     terms = read_observable(observable, stack.widths[-1]).terms

@@ -16,6 +16,7 @@ from qiskit_magic_bounds.magic.subjects import (
     read_layers,
     whole_norm,
 )
+from qiskit_magic_bounds.magic.walsh import power_work
 from qiskit_magic_bounds.quantity import Quantity
 
 # The default budgets: any unitary on 8 qubits, and the paths through 900 rotations on 12.
@@ -61,7 +62,7 @@ def magic_norm(
     """
     orders = read_orders(p, q, unital)
     reading = {"inputs": inputs, "weights": weights, "noise_model": noise_model}
-    return whole_norm(thing, orders, measure_work(budget, "channel"), **reading).quantity()
+    return whole_norm(thing, orders, measure_work(budget, "channel", orders), **reading).quantity()
 
 
 def path_norm(
@@ -103,7 +104,7 @@ def path_norm(
     reading = {"layers": layers, "inputs": inputs, "weights": weights, "noise_model": noise_model}
     orders = read_orders(p, q, unital)
     return take_measure(
-        read_layers(circuit, measure_work(budget, "path"), **reading), "path", orders
+        read_layers(circuit, measure_work(budget, "path", orders), **reading), "path", orders
     )
 
 
@@ -127,7 +128,7 @@ def product_norm(
     """
     orders = read_orders(p, q, unital)
     return take_measure(
-        read_layers(circuit, measure_work(budget, "product"), **options), "product", orders
+        read_layers(circuit, measure_work(budget, "product", orders), **options), "product", orders
     )
 
 
@@ -152,13 +153,14 @@ def mean_norm(
     """
     orders, order = read_orders(p, q, unital), check_mean_order(order)
     return take_measure(
-        read_layers(circuit, measure_work(budget, "mean"), **options), "mean", orders, order
+        read_layers(circuit, measure_work(budget, "mean", orders), **options), "mean", orders, order
     )
 
 
-def measure_work(budget: float | None, measure: Measure) -> float:
+def measure_work(budget: float | None, measure: Measure, orders: Orders) -> float:
     """Check a user's ``budget=`` for one measure."""
-    return Budget.from_option(budget, _PATH_WORK if measure == "path" else _WORK).left
+    default = _PATH_WORK if measure == "path" else _WORK + power_work(orders.p) * 16**8
+    return Budget.from_option(budget, default).left
 
 
 def take_measure(

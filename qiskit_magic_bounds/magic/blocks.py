@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from qiskit_magic_bounds.model.frame import Frame
 from qiskit_magic_bounds.model.parts import (
     Channel,
     CliffordGate,
+    CliffordPart,
     Evolution,
     Gate,
     Part,
@@ -30,7 +31,7 @@ from qiskit_magic_bounds.pauli.strings import (
 )
 from qiskit_magic_bounds.pauli.virtual import Coordinates, VirtualQubits
 
-CLIFFORD_KINDS = (CliffordGate, QuarterTurn)
+CLIFFORD_KINDS = get_args(CliffordPart)
 
 
 class Op(NamedTuple):

@@ -16,7 +16,7 @@ from qiskit_magic_bounds.compiled import on_all_cores
 from qiskit_magic_bounds.magic.blocks import Block, Op
 from qiskit_magic_bounds.magic.norms import ZERO
 from qiskit_magic_bounds.magic.transfer import channel_probes, channel_table, index, syndromes
-from qiskit_magic_bounds.magic.walsh import COMPILER_WORK
+from qiskit_magic_bounds.magic.walsh import COMPILER_WORK, POWER_WORK
 from qiskit_magic_bounds.model.parts import Channel, Evolution
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.span import Span
@@ -69,14 +69,28 @@ def single_paths(block: Block) -> bool:
     return True
 
 
-def charge(moves: Sequence[Move], width: int, budget: Budget) -> bool:
+def charge(moves: Sequence[Move], width: int, p: float, budget: Budget) -> bool:
     """Take the work of applying the moves, and tell whether it calls for the compiled kernel."""
     if width > MAX_WIDTH:
         raise OverBudgetError
     entries = 4**width * sum(len(move.shifts) for move in moves)
     compiled = width > 5 and entries > _WORTH_COMPILING and budget.affords(COMPILER_WORK)
-    budget.spend(entries * (2 if compiled else 15) + 100 * PYTHON_STEP * len(moves))
+    powers = 4**width * sum(len(m.shifts) for m in moves if _order(m, p) not in (1, 2, math.inf))
+    work = 2 * entries + POWER_WORK * powers if compiled else 15 * entries
+    budget.spend(work + 100 * PYTHON_STEP * len(moves))
     return compiled
+
+
+def _power(p: float) -> float:
+    """Give the power of the norms to hold: ``p`` makes a move linear, but a high one underflows."""
+    return p if p <= 4 else 1.0
+
+
+def _order(move: Move, p: float) -> float:
+    """Give the norm that a move takes of the numbers held."""
+    if move.free:  # Hölder's inequality, for a row of length at most 1
+        return 2 / (2 - p) if p < 2 else math.inf
+    return p / _power(p)
 
 
 class PathVector:
@@ -84,8 +98,7 @@ class PathVector:
 
     def __init__(self, width: int, p: float, *, unital: bool, compiled: bool = False) -> None:
         self._width, self._p, self._compiled = width, p, compiled
-        # Holding p-th powers makes a move linear, but high powers would underflow.
-        self._power = p if p <= 4 else 1.0
+        self._power = _power(p)
         self._values = np.ones(4**width)
         self._values[0] = not unital  # no other row of a unital channel reads this one
         self._spare = np.empty_like(self._values)
@@ -127,11 +140,9 @@ class PathVector:
 
     def _moved(self, values: Floats, move: Move, out: Floats) -> Floats:
         p, width = self._p, self._width
-        if move.free:  # Hölder's inequality, for a row of length at most 1
-            order, weights = 2 / (2 - p) if p < 2 else math.inf, move.weights
-        else:
-            weights = np.where(move.weights < ZERO, 0, move.weights) if p < 1 else move.weights
-            order, weights = p / self._power, weights**self._power
+        order, weights = _order(move, p), move.weights
+        if not move.free:
+            weights = (np.where(weights < ZERO, 0, weights) if p < 1 else weights) ** self._power
         weights = np.ascontiguousarray(weights.T)
         shifts = np.array([index(shift, width) for shift in move.shifts])
         if self._compiled:

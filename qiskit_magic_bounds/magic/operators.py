@@ -28,7 +28,8 @@ DENSE_QUBITS = 12
 
 _MAX_OPERATOR_QUBITS = 12
 _FEW_OPERATORS = 16
-# Complete positivity takes the eigenvalues of a matrix with 4ⁿ rows. No norm depends on it.
+# Complete positivity takes the eigenvalues of a matrix with 4ⁿ rows. Above this, only what the
+# shortcuts and caps need of it is checked: that no row is longer than the first.
 _POSITIVITY_QUBITS = 8
 
 
@@ -93,10 +94,12 @@ def read_matrices(thing: Any) -> MatrixChannel:
         try:
             thing = Operator(thing)
         except (QiskitError, TypeError, ValueError, IndexError):
-            raise MagicBoundsError(
-                f"{role} is not a channel. Pass a gate, a circuit, an Operator, one of Qiskit's "
-                "channels or an Aer error."
-            ) from None
+            thing = None
+    if thing is None or (isinstance(thing, Operator) and thing.data.ndim != 2):
+        raise MagicBoundsError(
+            f"{role} is not a channel. Pass a gate, a circuit, an Operator, one of Qiskit's "
+            "channels or an Aer error."
+        )
     n_in, n_out = (size.bit_length() - 1 for size in thing.dim)
     if thing.dim != (2**n_in, 2**n_out):
         raise MagicBoundsError(
@@ -116,7 +119,9 @@ def read_matrices(thing: Any) -> MatrixChannel:
         matrix = checked_transfer_matrix(thing.data, role)
     else:
         matrix = transfer_matrix(SuperOp(thing).data, role)
-    if n_in + n_out <= _POSITIVITY_QUBITS and not thing.is_cp(atol=TOLERANCE):
+    if np.linalg.norm(matrix, axis=1).max() > matrix[0, 0] * (1 + TOLERANCE) or (
+        n_in + n_out <= _POSITIVITY_QUBITS and not thing.is_cp(atol=TOLERANCE)
+    ):
         raise MagicBoundsError(f"{role} is not completely positive. Pass a channel.")
     return MatrixChannel(n_in, n_out, transfer=matrix)
 

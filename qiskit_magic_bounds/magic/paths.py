@@ -114,7 +114,7 @@ def _block_path(meter: Meter, block: Block, level: dict[Part, int], orders: Orde
             own = [angles[step.slot] for step in factor.steps]
             stages += _stages(factor, own, orders.p, meter.budget)
     moves = [move for first, others in stages for move in (first, *others)]
-    compiled = charge(moves, block.width, meter.budget)
+    compiled = charge(moves, block.width, orders.p, meter.budget)
     vector = PathVector(block.width, orders.p, unital=orders.unital, compiled=compiled)
     with progress("Path norm", len(stages)) as advance:
         for move, alternative in stages:

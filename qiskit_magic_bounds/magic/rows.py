@@ -23,7 +23,7 @@ from qiskit_magic_bounds.magic.moves import (
     step_move,
 )
 from qiskit_magic_bounds.magic.norms import cap, row_norms
-from qiskit_magic_bounds.magic.walsh import kraus_rows
+from qiskit_magic_bounds.magic.walsh import kraus_rows, power_work
 from qiskit_magic_bounds.model.parts import Evolution
 from qiskit_magic_bounds.model.values import Floats
 
@@ -46,7 +46,8 @@ def exact_rows(block: Block, angles: Sequence[float], p: float, budget: Budget) 
         return row_norms(transfer.matrices(block.ops, block.width, np.array([angles]))[0], p)
     if single_paths(block):
         return _path_rows(block, tuple(angles), p, budget)
-    if block.unitary and block.width <= _UNITARY_WIDTH and budget.affords(3 * 16**block.width):
+    work = (3 + power_work(p)) * 16**block.width
+    if block.unitary and block.width <= _UNITARY_WIDTH and budget.affords(work):
         budget.spend(4**block.width * 4 * len(angles))
         with suppress(OverBudgetError):
             return kraus_rows(transfer.unitary(block, angles)[None], p, budget)
@@ -55,7 +56,7 @@ def exact_rows(block: Block, angles: Sequence[float], p: float, budget: Budget) 
 
 def _path_rows(block: Block, angles: Angles, p: float, budget: Budget) -> Floats:
     moves = [step_move(op, angle) for op, angle in zip(block.ops, angles, strict=True)]
-    compiled = charge(moves, block.width, budget)
+    compiled = charge(moves, block.width, p, budget)
     vector = PathVector(block.width, p, unital=False, compiled=compiled)
     for move in moves:
         vector.apply(move)
@@ -113,7 +114,7 @@ def bounded_rows(block: Block, angles: Angles, p: float, budget: Budget) -> Floa
     pairs = list(zip(block.ops, angles, strict=True))
     moves = [step_move(op, angle) for op, angle in pairs]
     low = min(p, 1.0)
-    vector = PathVector(width, low, unital=False, compiled=charge(moves, width, budget))
+    vector = PathVector(width, low, unital=False, compiled=charge(moves, width, low, budget))
     affordable = width <= SUPPORT_WIDTH and budget.affords(16**width // 4 * len(moves))
     supports = Supports(width) if affordable else None
     for (op, angle), move in zip(pairs, moves, strict=True):

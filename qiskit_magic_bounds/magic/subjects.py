@@ -15,6 +15,7 @@ from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic import paths, transfer
 from qiskit_magic_bounds.magic.blocks import CLIFFORD_KINDS
+from qiskit_magic_bounds.magic.controlled import controlled_norm
 from qiskit_magic_bounds.magic.meter import Meter, parts_of, require_unital
 from qiskit_magic_bounds.magic.norms import Norm, Orders, tensor
 from qiskit_magic_bounds.magic.operators import (
@@ -112,6 +113,8 @@ def whole_norm(thing: Any, orders: Orders, work: float, **reading: Any) -> Norm:
     if circuit is None:
         _require_plain(thing, reading)
         return read_matrices(thing).norm(orders, Budget(work))
+    if plain and (norm := controlled_norm(circuit, orders)):
+        return norm
     if plain and (factors := unitary_factors(circuit)):
         budget = Budget(work)
         norms = [factor.norm(orders, budget) for factor in factors]

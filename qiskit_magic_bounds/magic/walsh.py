@@ -20,7 +20,16 @@ from qiskit_magic_bounds.progress import progress
 #: Loading the compiler takes seconds, so only a budget of at least this much work leads to it.
 COMPILER_WORK = 4e9
 
+#: The work of one call of ``pow``, which takes several times as long as the rest of an entry.
+POWER_WORK = 16
+
 _CHUNK_ENTRIES = 2**19
+_WITHOUT_POWER = (0.5, 1, 1.5, 2, 3, 4, np.inf)  # each has its own loop in the kernel
+
+
+def power_work(p: float) -> int:
+    """Give the further work for each entry that this ``p`` causes."""
+    return 0 if p in _WITHOUT_POWER else POWER_WORK
 
 
 def kraus_rows(operators: NDArray[np.complex128], p: float, budget: Budget) -> Floats:
@@ -28,9 +37,9 @@ def kraus_rows(operators: NDArray[np.complex128], p: float, budget: Budget) -> F
     count, rows, columns = operators.shape
     entries = (rows * columns) ** 2
     if entries < 16**5 or rows < 8 or not budget.affords(COMPILER_WORK):
-        budget.spend(entries * (8 + 4 * count))
+        budget.spend(entries * (8 + 4 * count + power_work(p)))
         return _with_numpy(operators, p)
-    budget.spend(entries * (2 + count))
+    budget.spend(entries * (2 + count + power_work(p)))
     return _compiled(operators, p)
 
 

@@ -23,8 +23,11 @@ from qiskit.quantum_info import (
 from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
 
 from qiskit_magic_bounds import MagicBoundsError, magic_norm, mean_norm, path_norm, product_norm
+from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.magic import moves
+from qiskit_magic_bounds.magic.api import measure_work
 from qiskit_magic_bounds.magic.layers import LayerNorms, layer_norms
+from qiskit_magic_bounds.magic.norms import Orders
 from qiskit_magic_bounds.model.reader import read_circuit
 from tests.magic import oracle
 from tests.magic.oracle import INF, ORDERS, group_norm, random_layer, transfer
@@ -355,3 +358,59 @@ def test_other_things_that_are_channels():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(MagicBoundsError, match=message):
         call()
+
+
+@pytest.mark.parametrize("controls", [1, 2, 3])
+@pytest.mark.parametrize("angle", [None, 0.3, np.pi, 2 * np.pi, -2.2])
+def test_a_gate_with_many_controls_has_a_formula(controls, angle):
+    def around(gate):
+        circuit = QuantumCircuit(4)
+        circuit.h(0)
+        circuit.append(gate, range(3, 2 - controls, -1))
+        circuit.cx(0, 3)
+        return circuit
+
+    phase = library.MCPhaseGate(angle or 0, controls, ctrl_state=1)
+    circuit = around(phase if angle else library.MCXGate(controls, ctrl_state=0))
+    free = around(library.MCPhaseGate(Parameter("w"), controls))
+    matrix = transfer(Operator(circuit))
+    for p, q in ORDERS:
+        for unital in (False, True):
+            expected = group_norm(matrix, p, q, unital)
+            assert close(magic_norm(circuit, p, q, unital=unital), expected)
+            bound = magic_norm(free, p, q, unital=unital)
+            assert bound.kind == "upper"
+            assert above(bound, expected)
+
+
+def test_a_wide_controlled_gate_keeps_a_small_norm():
+    assert close(magic_norm(library.MCXGate(9)), 3 - 8 / 2**10)
+    assert close(magic_norm(library.MCXGate(1500), 1, 1, budget=0), 3)
+    assert magic_norm(library.MCPhaseGate(Parameter("w"), 9)).value <= 4
+    twice = QuantumCircuit(4)
+    twice.mcp(0.4, [0, 1, 2], 3)
+    twice.mcp(0.4, [0, 1, 2], 3)
+    assert close(magic_norm(twice), group_norm(transfer(Operator(twice)), 1, INF))
+
+
+def test_a_slow_power_is_charged_to_the_budget():
+    unitary = random_unitary(16, seed=0)
+    kinds = [magic_norm(unitary, p, budget=20 * 16**4).kind for p in (1.5, 1.3)]
+    assert kinds == ["exact", "upper"]
+    assert measure_work(None, "channel", Orders(1.3, INF)) > 19 * 16**8
+    turns = [moves.Move([(1, 0)], [(0, 0), (1, 0)], np.ones((2, 2)), True)] * 10
+    budgets = {p: Budget(1e11) for p in (1, 1.3)}
+    for p, budget in budgets.items():
+        assert moves.charge(turns, 12, p, budget)
+    assert 1e11 - budgets[1.3].left > 5 * (1e11 - budgets[1].left)
+
+
+def test_a_wide_map_that_stretches_is_refused():
+    with pytest.raises(MagicBoundsError, match="not completely positive"):
+        magic_norm(PTM(np.diag([1] + [2] * 1023)), 2)
+
+
+@pytest.mark.parametrize("thing", [[1, 0], np.array([1.0, 0.0]), Operator([1, 0])])
+def test_a_vector_is_refused(thing):
+    with pytest.raises(MagicBoundsError, match="is not a channel"):
+        magic_norm(thing)
