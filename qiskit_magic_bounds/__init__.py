@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.errors import MagicBoundsError as MagicBoundsError
     from qiskit_magic_bounds.lie.algebra import LieAlgebra as LieAlgebra
     from qiskit_magic_bounds.lie.api import lie_algebra as lie_algebra
+    from qiskit_magic_bounds.lie.growth import Growth as Growth
+    from qiskit_magic_bounds.lie.growth import dla_growth as dla_growth
     from qiskit_magic_bounds.magic.api import magic_norm as magic_norm
     from qiskit_magic_bounds.magic.api import mean_norm as mean_norm
     from qiskit_magic_bounds.magic.api import path_norm as path_norm
@@ -26,12 +28,14 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.report.plots import plot_bounds as plot_bounds
     from qiskit_magic_bounds.report.plots import plot_layers as plot_layers
     from qiskit_magic_bounds.report.plots_comparison import plot_comparison as plot_comparison
+    from qiskit_magic_bounds.report.plots_comparison import plot_growth as plot_growth
     from qiskit_magic_bounds.report.report import Report as Report
     from qiskit_magic_bounds.report.sweep import sweep as sweep
     from qiskit_magic_bounds.simulate.estimate import estimate_rademacher as estimate_rademacher
 
 _HOMES = {
     "DLAAnalysis": "passes.analyses",
+    "Growth": "lie.growth",
     "LieAlgebra": "lie.algebra",
     "MagicBoundsError": "errors",
     "MagicNormAnalysis": "passes.analyses",
@@ -41,6 +45,7 @@ _HOMES = {
     "Realisation": "magic.realisations",
     "Report": "report.report",
     "analyze": "report.analyze",
+    "dla_growth": "lie.growth",
     "estimate_rademacher": "simulate.estimate",
     "least_magic": "magic.realisations",
     "lie_algebra": "lie.api",
@@ -50,6 +55,7 @@ _HOMES = {
     "path_norm": "magic.api",
     "plot_bounds": "report.plots",
     "plot_comparison": "report.plots_comparison",
+    "plot_growth": "report.plots_comparison",
     "plot_layers": "report.plots",
     "product_norm": "magic.api",
     "sweep": "report.sweep",

@@ -49,7 +49,8 @@ class Options:
             check_count("num_samples", self.num_samples, least=1)
         check_count("seed", self.seed, least=0)
         check_number("delta", self.delta, below=1)
-        check_number("mean_order", self.mean_order)
+        if self.mean_order != math.inf:
+            check_number("mean_order", self.mean_order)
         for name in ("unital", "search", "estimate"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise MagicBoundsError(f"{name}={getattr(self, name)!r}: pass True or False.")
