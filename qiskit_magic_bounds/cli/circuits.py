@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import io
 import re
 from contextlib import redirect_stderr
@@ -11,6 +12,7 @@ from qiskit import QuantumCircuit, qasm2, qasm3, qpy
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 
+_GZIP = b"\x1f\x8b"
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _VERSION_2 = re.compile(r"\s*(OPENQASM\s+2|include\s+.qelib1\.inc)")
 _POSITION = re.compile(r"(?:<input>:|line |L)?(\d+)[,:]C?\d+:? ")
@@ -19,7 +21,7 @@ _POSITION = re.compile(r"(?:<input>:|line |L)?(\d+)[,:]C?\d+:? ")
 def load_circuits(path: Path) -> list[QuantumCircuit]:
     """Give the circuits in a file. One from OpenQASM, which has no name, takes the file's."""
     raw = path.read_bytes()
-    circuits = _from_qpy(raw) if raw.startswith(b"QISKIT") else [_from_qasm(raw, path)]
+    circuits = _from_qpy(raw) if raw.startswith((b"QISKIT", _GZIP)) else [_from_qasm(raw, path)]
     if not circuits:
         raise MagicBoundsError("The file holds no circuit. Save it again.")
     return circuits
@@ -27,7 +29,7 @@ def load_circuits(path: Path) -> list[QuantumCircuit]:
 
 def _from_qpy(raw: bytes) -> list[QuantumCircuit]:
     try:
-        return qpy.load(io.BytesIO(raw))
+        return qpy.load(io.BytesIO(gzip.decompress(raw) if raw.startswith(_GZIP) else raw))
     except Exception as error:
         cause = str(getattr(error, "message", error)).partition("\n")[0].strip(" :.")
         raise MagicBoundsError(

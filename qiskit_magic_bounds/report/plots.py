@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 #: Bounds are shown up to this base-2 logarithm of their ratio to the trivial bound.
 HEADROOM = 13
 
-_DASHES = {"magic_channel": "-.", "magic_mean": "--", "magic_path": ":", "magic_search": "--"}
+_DASHES = {"magic_channel": "-.", "magic_mean": "--", "magic_path": ":", "spectral": "--"}
 
 
 def plot_layers(report: Record, *, ax: Axes | None = None) -> Figure:

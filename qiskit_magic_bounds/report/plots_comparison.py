@@ -138,7 +138,8 @@ def _draw_bounds(ax: Axes, rows: dict[int, Record]) -> None:
         if quantity is not None and math.isfinite(quantity.log2)
     ] or [0.0]
     trivial = max(min(every), *(report.bounds["trivial"].log2 for report in rows.values()))
-    low, high = min(every) - 2, min(max(every), trivial + HEADROOM)
+    high = min(max(every), trivial + HEADROOM)
+    low = min(every) - 0.2 * max(high - min(every), 2)  # room for the text
     scale = LogScale(ax.xaxis, (low, high))
     # Each bound has its own height in a row, so that equal ones both show.
     names = dict.fromkeys(name for report in rows.values() for name in report.bounds)

@@ -1,5 +1,6 @@
 """The command, from files to its output and exit status."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -72,6 +73,12 @@ def test_the_output_is_the_report_of_analyze(run):
     assert run(*arguments, "--json") == (0, expected.to_json() + "\n", "")
     table = str(analyze(PAIR, num_samples=1000)).partition("Skipped")[0]
     assert run("pair.qpy", "--samples", "1e3")[1].startswith(table)
+
+
+def test_gzipped_qpy(report):
+    with gzip.open("pair.qpy.gz", "wb") as file:
+        qpy.dump(PAIR, file)
+    assert report("pair.qpy.gz") == analyze(PAIR)
 
 
 def test_options_reach_analyze(report):
