@@ -13,8 +13,8 @@ from qiskit_magic_bounds.lie.keys import Indices
 from qiskit_magic_bounds.lie.modular import (
     STORED_ENTRY,
     Matrix,
-    apply,
     eliminate,
+    joined,
     product,
     reduced,
     split,
@@ -24,7 +24,7 @@ from qiskit_magic_bounds.lie.space import Edges, Space
 
 _GRADES = 4
 _BLOCK = 48
-_ENTRIES_AT_ONCE = 2**20
+_ENTRIES_AT_ONCE = 2**18
 # A vector outside the span passes for one inside with probability PRIME**-_PROBES.
 _PROBES = 2
 
@@ -78,7 +78,7 @@ class Echelon:
         length = rows.shape[1]
         self._budget.spend(STORED_ENTRY * len(rows) * (length + new))
         if new > len(self._rows):
-            room = min(length, max(2 * new, _ENTRIES_AT_ONCE // 32 // length))
+            room = min(length, max(2 * new, _ENTRIES_AT_ONCE // 8 // length))
             kept, inverse = self._rows[:old], self._inverse[:old, :old]
             self._rows, self._inverse = np.empty((room, length)), np.eye(room)
             self._rows[:old], self._inverse[:old, :old] = kept, inverse
@@ -141,15 +141,15 @@ class DenseClosure:
             yield grade, reduced(vectors)
 
     def _images(self, source: int, rows: Matrix) -> Iterator[tuple[int, Matrix]]:
-        for grade, limbs, base in self._maps[source]:
-            length, height = len(self.places[grade]), limbs[0].shape[0]
-            step = max(1, _ENTRIES_AT_ONCE // height)
+        for grade, matrix, count, base in self._maps[source]:
+            length, height = len(self.places[grade]), matrix.shape[0]
+            step = max(1, _ENTRIES_AT_ONCE // height, 2 * _BLOCK * length // height)
             for start in range(0, len(rows), step):
                 if len(self.bases[grade].pivots) == length:
                     break
                 chunk = np.ascontiguousarray(rows[start : start + step].T)
-                self._space.budget.spend(len(limbs) * chunk.shape[1] * (5 * height + limbs[0].nnz))
-                yield grade, apply(limbs, base, chunk).T.reshape(-1, length)
+                self._space.budget.spend(chunk.shape[1] * (5 * height + matrix.nnz))
+                yield grade, joined(matrix @ chunk, count, base).T.reshape(-1, length)
 
     def _spread(self, edges: Edges) -> Indices:
         """Give each coordinate's grade, or −1 if all paths to it cancel."""
@@ -166,7 +166,7 @@ class DenseClosure:
 
     def _stacked_action(
         self, edges: Edges, grade: Indices, source: int
-    ) -> list[tuple[int, list[Any], float]]:
+    ) -> list[tuple[int, Any, int, float]]:
         """Stack the matrices of the generators that lead from one grade to each other one."""
         from scipy.sparse import csr_array
 
@@ -181,11 +181,15 @@ class DenseClosure:
             self._space.budget.spend(1000 * PYTHON_STEP + STORED_ENTRY * shape[0])
             rows = (np.cumsum(acting) - 1)[edges.generator[chosen]] * length
             rows += self._local[edges.target[chosen]]
-            where = rows, self._local[edges.source[chosen]]
             limbs, base = split(
                 reduced(edges.value[chosen].astype(float)), int(np.bincount(rows).max())
             )
-            maps.append((source ^ shift, [csr_array((v, where), shape) for v in limbs], base))
+            rows = (rows + shape[0] * np.arange(len(limbs))[:, None]).ravel()
+            columns = np.tile(self._local[edges.source[chosen]], len(limbs))
+            matrix = csr_array(
+                (np.concatenate(limbs), (rows, columns)), (len(limbs) * shape[0], shape[1])
+            )
+            maps.append((source ^ shift, matrix, len(limbs), base))
         return maps
 
 

@@ -36,7 +36,7 @@ class Closure:
         for rank in self._sparse.run():
             yield rank
             work = self._sparse.steps * PYTHON_STEP
-            if affordable and work > 1e5 + rank * (20_000 + length * (10 + rank / 100)):
+            if affordable and work > 1e5 + rank * (8000 + length * (5 + length / 200)):
                 self._dense = DenseClosure(self._space)
                 yield from self._dense.run()
                 return

@@ -18,6 +18,8 @@ _I = pow(_ROOT_OF_UNITY, _TURN // 4, PRIME)
 #: The relative error that a quotient of two rounded numbers can have, with a little to spare.
 _ROUNDING = 2.0**-51
 _LARGEST_DENOMINATOR = 10**5
+#: Qiskit's synthesis moves angles by up to about 1e-13.
+_SAME_ANGLE = 1e-12
 
 #: A Pauli sum with non-zero residues for coefficients.
 ExactSum = dict[PauliString, int]
@@ -31,7 +33,7 @@ class Residues:
         self._ratios: dict[tuple[float, float], int] = {}
         self._fractions = {Fraction(1): 1}
         self._taken = {0, 1, PRIME - 1}
-        self._points: dict[int, tuple[float, int]] = {}
+        self._points: dict[int, int] = {}
 
     def sum(self, terms: PauliSum) -> ExactSum:
         """Give a sum, divided by its largest coefficient.
@@ -52,27 +54,24 @@ class Residues:
         A rational multiple of π becomes a root of unity. Other angles become independent points,
         except that those which agree up to a sign and quarter turns stay related.
         """
-        tolerance = 4 * math.ulp(min(abs(angle), 16.0))
+        angle = math.atan2(math.sin(angle), math.cos(angle))
         steps = round(angle / math.tau * _TURN)
-        if abs(angle) <= 1e3 and abs(angle - steps / _TURN * math.tau) <= tolerance:
+        if abs(angle - steps / _TURN * math.tau) <= _SAME_ANGLE:
             point = pow(_ROOT_OF_UNITY, steps, PRIME)
         else:
             quarters = round(angle / (math.pi / 2))
-            rest = angle - quarters * (math.pi / 2) if abs(angle) <= 1e3 else angle
-            point = pow(self._point(abs(rest), tolerance), 1 if rest > 0 else -1, PRIME)
-            point = point * pow(_I, quarters * (rest != angle), PRIME) % PRIME
+            rest = angle - quarters * (math.pi / 2)
+            point = pow(self._point(abs(rest)), 1 if rest > 0 else -1, PRIME)
+            point = point * pow(_I, quarters, PRIME) % PRIME
         inverse, half = pow(point, -1, PRIME), (PRIME + 1) // 2
         return (point + inverse) * half % PRIME, (inverse - point) * _I * half % PRIME
 
-    def _point(self, angle: float, tolerance: float) -> int:
-        cell = round(min(angle, 1e200) * 2.0**50)
-        reach = math.ceil(tolerance * 2.0**50)
-        for near in range(cell - reach, cell + reach + 1):
-            known, point = self._points.get(near, (math.inf, 0))
-            if abs(known - angle) <= min(tolerance, 1e-9 * angle):
-                return point
-        point = self._random.randrange(2, PRIME - 1)
-        self._points.setdefault(cell, (angle, point))
+    def _point(self, angle: float) -> int:
+        cell = round(angle / _SAME_ANGLE)
+        for near in (cell, cell - 1, cell + 1):
+            if near in self._points:
+                return self._points[near]
+        point = self._points[cell] = self._random.randrange(2, PRIME - 1)
         return point
 
     def _ratio(self, value: float, scale: float) -> int:

@@ -6,8 +6,6 @@ short that every sum of products is an integer below 2⁵³.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,12 +38,13 @@ def split(values: Matrix, summands: int) -> tuple[list[Matrix], float]:
     return [values, *reversed(limbs)], base
 
 
-def apply(limbs: list[Any], base: float, right: Matrix) -> Matrix:
-    """Multiply ``right`` from the left by a dense or sparse matrix that is given in limbs."""
-    total = reduced(limbs[0] @ right)
-    for limb in limbs[1:]:
+def joined(parts: Matrix, count: int, base: float) -> Matrix:
+    """Add up the products of ``count`` limbs, which are stacked in ``parts``."""
+    first, *others = parts.reshape(count, -1, parts.shape[1])
+    total = reduced(first)
+    for part in others:
         total *= base
-        total += limb @ right
+        total += part
         reduced(total)
     return total
 
@@ -58,7 +57,8 @@ def product(left: Matrix, right: Matrix) -> Matrix:
     """
     if left.size > right.size:
         return product(right.T, left.T).T
-    return apply(*split(left, left.shape[1]), right)
+    limbs, base = split(left, left.shape[1])
+    return joined(np.vstack(limbs) @ right, len(limbs), base)
 
 
 def eliminate(matrix: Matrix) -> tuple[Matrix, list[int], list[int]]:

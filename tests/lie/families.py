@@ -1,0 +1,40 @@
+"""Families of generators, as mappings from labels to coefficients."""
+
+import itertools
+
+
+def label(n, letters, *qubits):
+    placed = dict(zip(qubits, letters, strict=True))
+    return "".join(placed.get(qubit, "I") for qubit in reversed(range(n)))
+
+
+def chain(n):
+    return [(i, i + 1) for i in range(n - 1)]
+
+
+def ring(n):
+    return [*chain(n), (n - 1, 0)]
+
+
+def complete(n):
+    return list(itertools.combinations(range(n), 2))
+
+
+def field(n, letter):
+    return {label(n, letter, i): 1.0 for i in range(n)}
+
+
+def qaoa(n, edges):
+    return [field(n, "X"), {label(n, "ZZ", *edge): 1.0 for edge in edges}]
+
+
+def free_qaoa(n, edges):
+    return [string for terms in qaoa(n, edges) for string in terms]
+
+
+def equivariant(n):
+    return [*qaoa(n, complete(n)), field(n, "Y")]
+
+
+def bonds(n, edges, letters):
+    return [{label(n, 2 * letter, *edge): 1.0 for letter in letters} for edge in edges]
