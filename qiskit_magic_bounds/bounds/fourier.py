@@ -27,10 +27,12 @@ from qiskit_magic_bounds.bounds.fourier_frequencies import (
     pruned_basis,
     whole_basis,
 )
+from qiskit_magic_bounds.bounds.fourier_weights import moment_curves
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.budget import Budget, OverBudgetError
 from qiskit_magic_bounds.model.cones import string_cone
 from qiskit_magic_bounds.model.frame import Step
+from qiskit_magic_bounds.model.parts import Channel
 from qiskit_magic_bounds.progress import progress
 from qiskit_magic_bounds.simulate.program import chunks
 
@@ -39,8 +41,10 @@ _WORK = 2e7
 _WORK_ALONE = 3e9
 _PRUNING_SHARE = 0.2
 _NARROW_SPAN = 12
+_MAX_PRUNED_STEPS = 1000
 _MAX_BOX = 2**20
 _PILOT_DRAWS = 3
+_FEW_SAMPLES = 12
 
 
 def parseval(log2_count: float, low: float, high: float, constant: bool) -> tuple[PowerLaw, ...]:
@@ -80,7 +84,10 @@ def fourier(problem: Problem) -> Bound:
     if basis is not None:
         log2_count = math.log2(max(1, num_exponentials(basis)))
     curves = parseval(log2_count, *problem.observable.range, constant)
-    if problem.data is None:
+    unitary = not any(isinstance(step.part, Channel) for step in ansatz)
+    # The eigenvalues of a few qubits, which spectral uses, say more than the frequencies do.
+    outdone = unitary and not alone and len(span) <= _NARROW_SPAN and problem.work is None
+    if problem.data is None or outdone:
         return Bound(curves)
     methods = []
     if basis is not None and coordinates:
@@ -98,7 +105,7 @@ def _basis(
     if len(coordinates) > 10 or math.prod(box(coordinates)) > min(_MAX_BOX, 1e3 + budget.left / 50):
         return None
     with suppress(OverBudgetError):
-        if problem.measured:
+        if problem.measured and len(steps) <= _MAX_PRUNED_STEPS:
             return pruned_basis(steps, list(problem.measured), coordinates, budget)
     return whole_basis(coordinates)
 
@@ -116,7 +123,9 @@ def _with_data(problem: Problem, methods: Sequence[Method]) -> Bound:
     if not methods:
         return Bound()
     forecasts = list(map(forecast, methods))
-    if min(forecasts) > norm * count and count > 12:
+    rivals = [1.2 * curve.at(count).value for curve in moment_curves(problem)]
+    # With few samples the forecast is rough, and the work is little.
+    if min(forecasts) > count * min([norm, *rivals]) and count > _FEW_SAMPLES:
         return Bound()
     method = methods[forecasts.index(min(forecasts))]
     draws = draw_sums(method.features(), count, count=method.draws, seed=problem.seed)

@@ -91,11 +91,6 @@ class VirtualQubits:
             raise ValueError(f"The string {string} is not in the span.")
         return virtual, sign
 
-    def map_sum(self, terms: PauliSum) -> PauliSum:
-        """Give a sum of strings of the span on the virtual qubits."""
-        mapped = ((self.map(string), value) for string, value in terms.items())
-        return {string: sign * value for (string, sign), value in mapped}
-
     def original(self, virtual: PauliString) -> Signed:
         """Invert :meth:`map`."""
         return signed_product(self._signed, virtual)

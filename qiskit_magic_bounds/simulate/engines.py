@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,25 @@ from qiskit_magic_bounds.simulate.propagation import propagate
 
 #: Takes a weight and one term of the derivative in it, by weight vector and sample.
 Collect = Callable[[int, Floats], None]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some weight vectors and samples of a call, which are run together.
+
+    Attributes:
+        vectors: The rows of the call's weights.
+        rows: The rows of the data.
+        binding: Both, as values.
+        compiled: Whether to use the kernels.
+        by_sample: Whether derivatives are needed for each sample apart.
+    """
+
+    vectors: slice
+    rows: slice
+    binding: Binding
+    compiled: bool
+    by_sample: bool
 
 
 class VectorEngine:
@@ -49,35 +69,31 @@ class VectorEngine:
         """Give the cost of the values for one weight vector."""
         return self._work
 
-    def values(self, binding: Binding, rows: slice, compiled: bool) -> Floats:
+    def values(self, piece: Piece) -> Floats:
         """Give the outputs, by weight vector, sample and observable."""
-        state = self._run(binding, rows, compiled)
+        state = self._run(piece)
         outputs = [_dot(state, _times(matrix, state)) for matrix in self._matrices]
         return np.stack(outputs, axis=-1)
 
-    def differentiate(
-        self,
-        binding: Binding,
-        rows: slice,
-        compiled: bool,
-        factors: dict[int, Floats],
-        collect: Collect,
-        by_sample: bool,
-    ) -> Floats:
+    def differentiate(self, piece: Piece, factors: dict[int, Floats], collect: Collect) -> Floats:
         """Give ``Σ factors[k]·output_k`` by weight vector and sample, and collect its gradient."""
-        state = self._run(binding, rows, compiled)
+        state = self._run(piece)
         adjoint = np.zeros_like(state)
         for output, factor in factors.items():
             adjoint += 2 * factor * _times(self._matrices[output], state)
         total = _dot(state, adjoint) / 2
-        self.program.differentiate(state, adjoint, binding, compiled, [], collect)
+        self.program.differentiate(state, adjoint, piece.binding, piece.compiled, [], collect)
         return total
 
-    def _run(self, binding: Binding, rows: slice, compiled: bool) -> Floats:
+    def _run(self, piece: Piece) -> Floats:
         encoded = self._encoded
-        start = self._encoder.components(binding.samples) if encoded is None else encoded[:, rows]
-        state = np.repeat(start[:, None], len(binding.weights), axis=1)
-        self.program.run(state, binding, compiled)
+        start = (
+            self._encoder.components(piece.binding.samples)
+            if encoded is None
+            else encoded[:, piece.rows]
+        )
+        state = np.repeat(start[:, None], len(piece.binding.weights), axis=1)
+        self.program.run(state, piece.binding, piece.compiled)
         return state
 
 
@@ -111,52 +127,39 @@ class PauliEngine:
         runs = 1 if self.shares_runs and not by_sample else self._encoded.shape[1]
         return len(self._starts) * (runs * self.program.work + self._encoded.size / BLAS_SPEEDUP)
 
-    def values(self, binding: Binding, rows: slice, compiled: bool) -> Floats:
+    def values(self, piece: Piece) -> Floats:
         """Give the outputs, by weight vector, sample and observable."""
-        encoded = self._encoded[:, rows]
+        encoded = self._encoded[:, piece.rows]
         outputs = []
         for output in range(len(self._starts)):
             if self.shares_runs:
-                outputs.append(self._run(output, binding, 1, compiled)[:, :, 0].T @ encoded)
+                outputs.append(self._run(output, piece, 1)[:, :, 0].T @ encoded)
             else:
-                state = self._run(output, binding, encoded.shape[1], compiled)
+                state = self._run(output, piece, encoded.shape[1])
                 outputs.append(np.einsum("cws,cs->ws", state, encoded))
         return np.stack(outputs, axis=-1)
 
-    def differentiate(
-        self,
-        binding: Binding,
-        rows: slice,
-        compiled: bool,
-        factors: dict[int, Floats],
-        collect: Collect,
-        by_sample: bool,
-    ) -> Floats:
-        """As for :class:`VectorEngine`; unless ``by_sample``, the samples may come summed."""
-        encoded = self._encoded[:, rows]
+    def differentiate(self, piece: Piece, factors: dict[int, Floats], collect: Collect) -> Floats:
+        """As for :class:`VectorEngine`; unless ``piece.by_sample``, the samples may come summed."""
+        encoded = self._encoded[:, piece.rows]
         totals = []
         for output, factor in factors.items():
-            if self.shares_runs and not by_sample:
+            if self.shares_runs and not piece.by_sample:
                 adjoint = (encoded @ factor.T)[:, :, None]
             else:
                 adjoint = np.multiply(encoded[:, None], factor, order="C")
             tape: list[Floats] = []
-            state = self._run(output, binding, adjoint.shape[2], compiled, tape)
+            state = self._run(output, piece, adjoint.shape[2], tape)
             totals.append(_dot(state, adjoint))
-            self.program.differentiate(state, adjoint, binding, compiled, tape, collect)
+            self.program.differentiate(state, adjoint, piece.binding, piece.compiled, tape, collect)
         return np.sum(totals, axis=0)
 
     def _run(
-        self,
-        output: int,
-        binding: Binding,
-        runs: int,
-        compiled: bool,
-        tape: list[Floats] | None = None,
+        self, output: int, piece: Piece, runs: int, tape: list[Floats] | None = None
     ) -> Floats:
-        state = np.zeros((self.program.size, len(binding.weights), runs))
+        state = np.zeros((self.program.size, len(piece.binding.weights), runs))
         state[: self._starts.shape[1]] = self._starts[output, :, None, None]
-        self.program.run(state, binding, compiled, tape)
+        self.program.run(state, piece.binding, piece.compiled, tape)
         return state
 
 

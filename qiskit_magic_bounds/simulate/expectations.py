@@ -13,7 +13,7 @@ from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Channel, Preparation
 from qiskit_magic_bounds.model.reader import Model
 from qiskit_magic_bounds.model.values import Floats
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, support
+from qiskit_magic_bounds.pauli.strings import PauliString, support
 from qiskit_magic_bounds.simulate.amplitudes import Encoder, Register, vector_work
 from qiskit_magic_bounds.simulate.angles import Binding, Complexes, Samples
 from qiskit_magic_bounds.simulate.meanings import Meaning, with_meaning
@@ -117,7 +117,7 @@ def _entangled(
         budget.spend(work)
         return _from_vectors(cone, register, strings, samples)
     # A try that fails has still done its work, so it gets only a share of what is left.
-    share = min(work / 4, budget.left / (2 if work < np.inf else 1.1))
+    share = min(work / 4, budget.left / (2 if work < np.inf or len(strings) > 1 else 1))
     trial = Budget(share)
     try:
         return _from_propagation(cone, strings, samples, trial)
@@ -167,7 +167,7 @@ def _from_vectors(
     by_flip: dict[int, list[tuple[int, int, int]]] = {}
     for number, string in enumerate(strings):
         if register.reaches(string):
-            (x, z), sign = register.image(string) if string != IDENTITY else (string, 1)
+            (x, z), sign = register.image(string)
             by_flip.setdefault(x, []).append((number, z, (x & z).bit_count() + 1 - sign))
     groups = {x: np.array(members).T for x, members in by_flip.items()}
     values = np.zeros((len(strings), len(samples)))

@@ -16,7 +16,7 @@ from qiskit_magic_bounds.model.values import Floats, real_array
 from qiskit_magic_bounds.pauli.strings import PauliSum
 from qiskit_magic_bounds.simulate.amplitudes import Register, vector_work
 from qiskit_magic_bounds.simulate.angles import Binding, Samples, check_data
-from qiskit_magic_bounds.simulate.engines import PauliEngine, VectorEngine
+from qiskit_magic_bounds.simulate.engines import PauliEngine, Piece, VectorEngine
 from qiskit_magic_bounds.simulate.expectations import expectations
 from qiskit_magic_bounds.simulate.meanings import Meaning, with_meaning
 from qiskit_magic_bounds.simulate.program import (
@@ -103,8 +103,8 @@ class Simulator:
         """
         batch, lead = self._batch(weights)
         values = np.empty((len(batch), len(self._samples), len(self._observables)))
-        for engine, vectors, rows, binding, compiled in self._runs(batch, 1, False, strict):
-            values[vectors, rows] = engine.values(binding, rows, compiled)
+        for engine, piece in self._runs(batch, 1, False, strict):
+            values[piece.vectors, piece.rows] = engine.values(piece)
         return values.reshape(*lead, *values.shape[1:])
 
     def jacobian(self, weights: ArrayLike) -> tuple[Floats, Floats]:
@@ -112,15 +112,15 @@ class Simulator:
         batch, lead = self._batch(weights)
         values = np.empty((len(batch), len(self._samples), len(self._observables)))
         slopes = np.zeros((len(self._observables), batch.shape[1], *values.shape[:2]))
-        for engine, vectors, rows, binding, compiled in self._runs(batch, 3, True, True):
-            ones = np.ones(values[vectors, rows].shape[:2])
-            for output, block in enumerate(slopes[:, :, vectors, rows]):
+        for engine, piece in self._runs(batch, 3, True, True):
+            ones = np.ones(values[piece.vectors, piece.rows].shape[:2])
+            for output, block in enumerate(slopes[:, :, piece.vectors, piece.rows]):
 
                 def collect(weight: int, term: Floats, block: Floats = block) -> None:
                     block[weight] += term
 
-                values[vectors, rows, output] = engine.differentiate(
-                    binding, rows, compiled, {output: ones}, collect, True
+                values[piece.vectors, piece.rows, output] = engine.differentiate(
+                    piece, {output: ones}, collect
                 )
         shape = (*lead, *values.shape[1:])
         return values.reshape(shape), slopes.transpose(2, 3, 0, 1).reshape(*shape, batch.shape[1])
@@ -134,14 +134,14 @@ class Simulator:
         factors = np.broadcast_to(np.asarray(coefficients, float), (*lead, *shape))
         factors = factors.reshape(len(batch), *shape)
         totals, slopes = np.zeros(len(batch)), np.zeros(batch.shape[::-1])
-        for engine, vectors, rows, binding, compiled in self._runs(batch, 3, False, strict):
+        for engine, piece in self._runs(batch, 3, False, strict):
 
-            def collect(weight: int, term: Floats, vectors: slice = vectors) -> None:
+            def collect(weight: int, term: Floats, vectors: slice = piece.vectors) -> None:
                 slopes[weight, vectors] += term.sum(axis=1)
 
-            by_output = {k: factors[vectors, rows, k] for k in range(shape[1])}
-            found = engine.differentiate(binding, rows, compiled, by_output, collect, False)
-            totals[vectors] += found.sum(axis=1)
+            by_output = {k: factors[piece.vectors, piece.rows, k] for k in range(shape[1])}
+            found = engine.differentiate(piece, by_output, collect)
+            totals[piece.vectors] += found.sum(axis=1)
         return totals.reshape(lead), slopes.T.reshape(*lead, batch.shape[1])
 
     def _batch(self, weights: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
@@ -156,7 +156,7 @@ class Simulator:
 
     def _runs(
         self, batch: Floats, passes: int, by_sample: bool, strict: bool
-    ) -> Iterator[tuple[Engine, slice, slice, Binding, bool]]:
+    ) -> Iterator[tuple[Engine, Piece]]:
         """Cut a call into pieces that fit the cache."""
         engine = self._engine(len(batch), by_sample)
         self._done += passes * len(batch) * engine.work(by_sample)
@@ -167,7 +167,7 @@ class Simulator:
             samples = self._samples[rows]
             for vectors in chunks(len(batch), columns if shared else columns // len(samples)):
                 binding = Binding(samples, batch[vectors], strict=strict)
-                yield engine, vectors, rows, binding, compiled
+                yield engine, Piece(vectors, rows, binding, compiled, by_sample)
 
     def _engine(self, count: int, by_sample: bool) -> Engine:
         """Choose a picture. The Pauli one is prepared once it adds little to the work."""

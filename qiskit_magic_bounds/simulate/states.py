@@ -18,7 +18,7 @@ from qiskit_magic_bounds.simulate.amplitudes import Encoder, Register, planes_of
 from qiskit_magic_bounds.simulate.angles import Complexes, Samples
 from qiskit_magic_bounds.simulate.expectations import BLAS_SPEEDUP, clusters, expectations
 from qiskit_magic_bounds.simulate.meanings import Meaning, with_meaning
-from qiskit_magic_bounds.simulate.program import Turn, chunks, require_memory
+from qiskit_magic_bounds.simulate.program import Turn, require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +55,6 @@ class States:
         require_memory(len(factors) * self._numbers)
         return _outer(factors)
 
-    def signed_sums(self, signs: Floats) -> Complexes:
-        """Give ``Σ_i signs[d, i]·ρ_i`` for each row ``d``."""
-        total = np.zeros((len(signs), self._numbers))
-        for rows in self._chunks():
-            total += signs[:, rows] @ self._coordinates(rows)
-        side = 2**self.qubits.pairs
-        return total.view(complex).reshape(len(signs), -1, side, side)
-
     def square_sum(self) -> Complexes:
         """Give ``Σ_i ρ_i²``."""
         if self.factors is None:
@@ -79,18 +71,12 @@ class States:
         if self.factors is not None and self.pure:
             vectors = self.factors[:, 0, :, 0]
             return np.abs(vectors.conj() @ vectors.T) ** 2
-        coordinates = self._coordinates(slice(None))
+        coordinates = np.ascontiguousarray(self.matrices()).reshape(len(self), -1).view(float)
         return coordinates @ coordinates.T
 
     @property
     def _numbers(self) -> int:
         return 2 << self.qubits.num_qubits + self.qubits.pairs
-
-    def _chunks(self) -> Iterable[slice]:
-        return chunks(len(self), 2**22 // self._numbers)
-
-    def _coordinates(self, rows: slice) -> Floats:
-        return np.ascontiguousarray(self.matrices(rows)).reshape(-1, self._numbers // 2).view(float)
 
 
 def reduced_states(

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -61,8 +63,14 @@ def test_the_states_of_a_noisy_encoding_are_not_the_noiseless_ones():
     errors = {"p": noise.coherent_unitary_error(RYGate(1.4).to_matrix())}
     data = np.linspace(0, 2 * np.pi, 6, endpoint=False)[:, None]
     case = Case(circuit, SparsePauliOp("Z"), data, [x], errors, frozenset())
-    truth = attained(case)
+    # The weights can measure along any axis, so the best is the length of the Bloch vectors' sum.
+    bloch = np.hstack(
+        (np.sin(1.4) * np.cos(data), np.sin(1.4) * np.sin(data), np.cos(1.4) + 0 * data)
+    )
+    signs = np.array(list(itertools.product((1, -1), repeat=6)))
+    truth = np.linalg.norm(signs @ bloch, axis=1).mean() / 6
     assert analyze(circuit, data=data).best.value < truth
     report = analyze(circuit, data=data, **case.options)
     assert violations(report, truth) == {}
     assert report.best.value < 1.2 * truth
+    assert attained(case) == pytest.approx(truth, rel=1e-4)

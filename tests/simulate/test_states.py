@@ -3,11 +3,12 @@ import itertools
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter, ParameterVector
+from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate, zz_feature_map
-from qiskit.quantum_info import Pauli, SparsePauliOp, Statevector
+from qiskit.quantum_info import Kraus, Pauli, SparsePauliOp, Statevector, random_quantum_channel
 from qiskit.synthesis import QDrift
-from scipy.linalg import block_diag
+from qiskit_machine_learning.circuit.library import raw_feature_vector
+from scipy.linalg import block_diag, expm
 
 from qiskit_magic_bounds.budget import Budget, OverBudgetError
 from qiskit_magic_bounds.model.reader import read_circuit
@@ -89,9 +90,6 @@ def test_reduced_states_give_every_string_of_the_span_its_expectation(seed):
         matrix = sign * pauli_matrix(virtual, reduced.qubits.num_qubits)
         found = np.einsum("iab,ba->i", matrices, matrix)
         assert found == pytest.approx(on_wires(model, states, string), abs=1e-9)
-    signs = rng.choice([-1.0, 1.0], (2, len(data)))
-    sums = np.array([block_diag(*blocks) for blocks in reduced.signed_sums(signs)])
-    assert sums == pytest.approx(np.tensordot(signs, matrices, 1))
     assert block_diag(*reduced.square_sum()) == pytest.approx((matrices @ matrices).sum(axis=0))
     assert reduced.gram() == pytest.approx(np.einsum("iab,jba->ij", matrices, matrices).real)
 
@@ -153,6 +151,34 @@ def test_strings_all_along_an_entangled_chain_of_60_qubits():
         states = [Statevector(small.assign_parameters(row[wire - 3 : wire + 4])) for row in data]
         expected = [state.expectation_value(Pauli("IIIXIII")).real for state in states]
         assert found[:, wire] == pytest.approx(expected)
+
+
+class Opaque(Gate):
+    """A gate with a matrix, once it is bound, and no definition."""
+
+    def __init__(self, angle):
+        super().__init__("opaque", 2, [angle])
+
+    def __array__(self, dtype=None, copy=None):
+        return expm(-1j * float(self.params[0]) * SparsePauliOp(["XY", "ZI", "IY"]).to_matrix())
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_instructions_that_are_bound_for_each_sample(noisy):
+    circuit = QuantumCircuit(3)
+    loader = raw_feature_vector(4)
+    circuit.ry(loader.parameters[0], 1)
+    circuit.compose(loader, [2, 0], inplace=True)
+    circuit.cx(0, 1)
+    circuit.append(Opaque(loader.parameters[1]), [1, 2])
+    if noisy:
+        circuit.append(Kraus(random_quantum_channel(2, seed=0)).to_instruction(), [1])
+    circuit.rx(loader.parameters[2], 1)
+    data = np.random.default_rng(0).normal(size=(3, 4))
+    states = [final_state(circuit.assign_parameters(row).decompose(["Param*"])) for row in data]
+    model, strings = as_model(circuit), list(itertools.product(range(8), repeat=2))
+    expected = np.array([on_wires(model, states, string) for string in strings]).T
+    assert expectations(model, data, strings, plenty()) == pytest.approx(expected, abs=1e-9)
 
 
 def test_what_cannot_be_afforded_raises():
