@@ -56,6 +56,17 @@ def alternating(n, reps, edges=None, shared=True):
     return circuit
 
 
+def with_fields(n, reps):
+    """Each layer has one weight for all RY, one for all RZ and one for all RZZ."""
+    circuit, weights = QuantumCircuit(n), iter(ParameterVector("w", 1000))
+    for _ in range(reps):
+        circuit.ry(next(weights), range(n))
+        circuit.rz(next(weights), range(n))
+        circuit.rzz(next(weights), range(n - 1), range(1, n))
+    circuit.ry(next(weights), range(n))
+    return circuit
+
+
 def conserving(n, reps):
     return excitation_preserving(n, entanglement="linear", reps=reps)
 
@@ -137,6 +148,7 @@ def real(n, reps, **options):
 
 
 ZERO = SparsePauliOp(["III", "IIZ", "IZI", "IZZ"], [0.25] * 4)
+STAR = [(0, 1), (0, 2), (0, 3), (3, 4)]
 COMPLETE = list(combinations(range(4), 2))
 
 #: name: (feature map, ansatz, observable, data)
@@ -155,6 +167,22 @@ TUNING = {
     "su2-3-1": (zz(3), su2(3, 1), "ZZZ", uniform(100, 3)),
     "su2-4-1": (zz(4), su2(4, 1), "ZZZZ", uniform(100, 4)),
     "su2-4-2-local": (zz(4), su2(4, 2), "IIIZ", uniform(100, 4)),
+    "su2-4-2-linear": (zz(4), su2(4, 2, entanglement="linear"), "ZZZZ", uniform(100, 4)),
+    "su2-4-1-ring": (zz(4), su2(4, 1, entanglement="circular"), "ZZZZ", IRIS),
+    "su2-4-3-local": (zz(4), su2(4, 3), "IIIZ", uniform(100, 4)),
+    "real-4-3-local": (zz(4, 2), real(4, 3), "IIIZ", uniform(200, 4)),
+    "cz-4-2-full": (zz(4), n_local(4, ["ry", "rz"], "cz", reps=2), "ZZZZ", uniform(100, 4)),
+    "cz-4-3": (zz(4), n_local(4, "ry", "cz", "circular", reps=3), "ZZZZ", uniform(100, 4)),
+    "fixed-3-2": (zz(3), n_local(3, ["ry", "t"], "cx", reps=2), "ZZZ", uniform(100, 3)),
+    "fixed-4-1": (zz(4), n_local(4, "ry", "ch", "linear", reps=1), "ZZZZ", uniform(100, 4)),
+    "controlled-4-2": (zz(4), controlled(4, 2), "ZZZZ", uniform(100, 4)),
+    "qaoa-4-2-fields": (zz(4), with_fields(4, 2), "IIZZ", uniform(100, 4)),
+    "qaoa-5-2-star": (zz(5), alternating(5, 2, STAR), "ZZZZZ", uniform(100, 5)),
+    "conserving-5-2": (zz(5), conserving(5, 2), "IIZZI", uniform(100, 5)),
+    "sum-5-2": (zz(5), real(5, 2), mean_of("Z", 5), uniform(100, 5)),
+    "su2-6-2-local": (zz(6), su2(6, 2), "IIIIIZ", uniform(200, 6)),
+    "real-6-2-global": (zz(6), real(6, 2), "ZZZZZZ", uniform(200, 6)),
+    "real-5-3": (zz(5), real(5, 3), "ZZZZZ", uniform(200, 5)),
     "su2-5-1": (zz(5), su2(5, 1), "ZZZZZ", uniform(200, 5)),
     "real-6-1": (zz(6), real(6, 1), "ZZZZZZ", uniform(200, 6)),
     "qaoa-4-1": (zz(4), alternating(4, 1, ring(4)), mean_of("Z", 4), uniform(100, 4)),

@@ -19,7 +19,7 @@ from qiskit_magic_bounds.simulate.expectations import expectations
 from qiskit_magic_bounds.simulate.meanings import Meaning, meanings
 from qiskit_magic_bounds.simulate.program import chunks
 
-_WORK = 8e9
+_WORK = 4e9
 _MOST_STRINGS = 2**16
 _WHOLE_SPAN = 2**14
 _MOST_DRAWS, _FEWEST_DRAWS = 8192, 64

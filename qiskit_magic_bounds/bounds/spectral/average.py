@@ -11,13 +11,19 @@ from itertools import islice
 import numpy as np
 
 from qiskit_magic_bounds.bounds.draws import FAILURE, Draws
-from qiskit_magic_bounds.bounds.orbit import SIMULATION_ERROR, damping_step, traceless
+from qiskit_magic_bounds.bounds.orbit import SIMULATION_ERROR, damping_step
 from qiskit_magic_bounds.bounds.orbit_samples import SignedSamples, signed_samples
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.spectral.choice import added, best_count, useful
 from qiskit_magic_bounds.bounds.spectral.eigenvalues import range_method
 from qiskit_magic_bounds.bounds.spectral.method import Method
-from qiskit_magic_bounds.bounds.spectral.methods import Part, built, single_terms, whole_builders
+from qiskit_magic_bounds.bounds.spectral.methods import (
+    Part,
+    built,
+    single_terms,
+    whole_builders,
+    whole_part,
+)
 from qiskit_magic_bounds.bounds.spectral.refine import refinement
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import IDENTITY
@@ -46,11 +52,10 @@ def _average(problem: Problem, samples: SignedSamples, draws: Draws, work: float
         first, quick = _for_any_channel(problem, samples, pilot, work)
     else:
         shift, radius = problem.measured.get(IDENTITY, 0.0), math.hypot(*problem.measured.values())
-        columns = dict(islice(samples.columns.items(), 1, samples.reach))
-        part = Part(problem.cone[0], traceless(problem.measured), columns, work / 6)
+        part = whole_part(problem, samples, work / 6)
         first = quick = part.length_method()
         if part.steps:
-            quick = _for_unital_steps(problem, samples, part, pilot, work)
+            quick = _for_unital_steps(samples, part, pilot, work)
             fine = refinement(part, quick, pilot, work, len(rest.sums))
     if draws.exhaustive and len(draws.sums) * quick.work <= work:
         final = draws
@@ -78,11 +83,9 @@ def _average(problem: Problem, samples: SignedSamples, draws: Draws, work: float
     return replace(bound, value=value, notes=(note,) if bound.failure else ())
 
 
-def _for_unital_steps(
-    problem: Problem, samples: SignedSamples, part: Part, pilot: Floats, work: float
-) -> Method:
-    methods = list(built(whole_builders(problem, part, samples.columns), part.work))
-    if terms := single_terms(problem, part):
+def _for_unital_steps(samples: SignedSamples, part: Part, pilot: Floats, work: float) -> Method:
+    methods = list(built(whole_builders(part, samples.columns), part.work))
+    if terms := single_terms(part):
         share = work / len(terms)
         apart = [
             useful(t.length_method(), built(t.builders(), t.work), pilot, share) for t in terms

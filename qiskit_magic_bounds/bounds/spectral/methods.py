@@ -7,23 +7,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.orbit import traceless
+from qiskit_magic_bounds.bounds.orbit_samples import SignedSamples
 from qiskit_magic_bounds.bounds.orbit_strings import reachable
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.spectral.cut_search import search_cuts
 from qiskit_magic_bounds.bounds.spectral.cuts import Cut
 from qiskit_magic_bounds.bounds.spectral.eigenvalues import eigenvalue_method
 from qiskit_magic_bounds.bounds.spectral.fermions import fermion_method
+from qiskit_magic_bounds.bounds.spectral.generators import Gate, live_gates
 from qiskit_magic_bounds.bounds.spectral.method import Method
 from qiskit_magic_bounds.bounds.spectral.rotations import Turn, free_turns
 from qiskit_magic_bounds.bounds.spectral.sectors import sector_method
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
 from qiskit_magic_bounds.model.cones import string_cone
 from qiskit_magic_bounds.model.frame import Step
-from qiskit_magic_bounds.model.parts import Rotation
+from qiskit_magic_bounds.model.parts import Channel, Rotation
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 
 Builder = Callable[[Budget], Method | None]
@@ -38,12 +41,26 @@ class Part:
         terms: The terms.
         columns: The column of each string that they can become.
         work: What each piece of preparation may spend.
+        ansatz: All the steps, of which ``steps`` are some.
     """
 
     steps: Sequence[Step]
     terms: PauliSum
     columns: Mapping[PauliString, int]
     work: float
+    ansatz: Sequence[Step]
+
+    @property
+    def noiseless(self) -> bool:
+        """Whether no channel can change the terms."""
+        return not any(isinstance(step.part, Channel) for step in self.steps)
+
+    @cached_property
+    def gates(self) -> list[Gate]:
+        """The merged gates, or none unless all steps are rotations."""
+        rotations = all(isinstance(step.part, Rotation) for step in self.steps)
+        affordable = 40 * PYTHON_STEP * len(self.ansatz) <= self.work
+        return live_gates(self.ansatz, self.terms) if rotations and affordable else []
 
     @cached_property
     def turns(self) -> list[Turn] | None:
@@ -92,6 +109,13 @@ class Part:
         return Method("cuts", cut.work, cut)
 
 
+def whole_part(problem: Problem, samples: SignedSamples, work: float) -> Part:
+    """Give the traceless part of the observable."""
+    columns = dict(islice(samples.columns.items(), 1, samples.reach))
+    ansatz = problem.model.form.ansatz
+    return Part(problem.cone[0], traceless(problem.measured), columns, work, ansatz)
+
+
 def built(builders: Sequence[Builder], work: float) -> Iterator[Method]:
     """Yield the methods that apply, and that can each be prepared with ``work``."""
     for builder in builders:
@@ -100,23 +124,17 @@ def built(builders: Sequence[Builder], work: float) -> Iterator[Method]:
                 yield method
 
 
-def whole_builders(
-    problem: Problem, part: Part, columns: Mapping[PauliString, int]
-) -> list[Builder]:
+def whole_builders(part: Part, columns: Mapping[PauliString, int]) -> list[Builder]:
     """List the methods for the whole observable, given the columns of all simulated strings."""
-    builders = part.builders()
+    builders = [*part.builders(), partial(sector_method, part.gates, part.terms, part.columns)]
     if len(columns) > len(part.columns) + 1:
         builders.append(partial(eigenvalue_method, part.steps, part.terms, columns))
-    if all(isinstance(step.part, Rotation) for step in part.steps):
-        # Rotations outside the cone change nothing, but can complete a symmetric generator.
-        steps = [step for step in problem.model.form.ansatz if isinstance(step.part, Rotation)]
-        builders.append(partial(sector_method, steps, part.terms, part.columns))
     return builders
 
 
-def single_terms(problem: Problem, whole: Part) -> list[Part]:
+def single_terms(whole: Part) -> list[Part]:
     """Give each term of a sum its own cone, if that can be afforded."""
-    terms = traceless(problem.measured)
+    terms = whole.terms
     work = whole.work / max(1, len(terms))
     if len(terms) < 2 or work < PYTHON_STEP * (10 * len(whole.steps) + 5000):
         return []
@@ -126,7 +144,6 @@ def single_terms(problem: Problem, whole: Part) -> list[Part]:
         found = reachable(steps, [string], work / PYTHON_STEP / (len(steps) + 1) * 10)
         if found is None:
             return []
-        parts.append(
-            Part(steps, {string: value}, {s: whole.columns[s] for s in sorted(found)}, work)
-        )
+        columns = {other: whole.columns[other] for other in sorted(found)}
+        parts.append(Part(steps, {string: value}, columns, work, whole.ansatz))
     return parts

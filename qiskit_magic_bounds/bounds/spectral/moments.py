@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +19,25 @@ from qiskit_magic_bounds.bounds.spectral.relations import (
     sample,
     spans,
 )
-from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.budget import Budget, OverBudgetError
 from qiskit_magic_bounds.model.values import Floats
-from qiskit_magic_bounds.pauli.strings import PauliString, support
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, support
+
+
+class Groups(NamedTuple):
+    """Groups of equally many entries of ``u·uᵀ``, scaled by ``√2`` off the diagonal.
+
+    Attributes:
+        rows: The row of each entry of each group.
+        columns: Its column.
+        basis: Orthonormal columns for each group, padded with zero columns.
+        of_relations: Whether they span the relations, or else all that is orthogonal to those.
+    """
+
+    rows: Indices
+    columns: Indices
+    basis: Floats
+    of_relations: bool
 
 
 class Moments:
@@ -39,6 +56,8 @@ class Moments:
 
     def __init__(self, side: Side, first: list[PauliString], budget: Budget) -> None:
         self._side = side
+        if len(side.strings) > LARGEST_GROUP:
+            raise OverBudgetError
         keys = _symmetry_keys(side, first)
         alike = by_size(keys)
         budget.spend(_relation_work(side, [rows.shape for rows in alike]) + len(keys) ** 2 * 8)
@@ -70,16 +89,8 @@ class Moments:
         """The work for :meth:`relations`."""
         return _relation_work(self._side, [rows.shape for rows, _ in self._pairs])
 
-    @property
-    def projection_work(self) -> float:
-        """The work for projecting one matrix on the space."""
-        return sum(rows.size * (4 + rows.shape[1] / 25) for rows, _ in self._pairs)
-
-    def relations(self) -> list[tuple[Indices, Indices, Floats]]:
-        """Give rows, columns and orthonormal bases for batches of groups of entries of ``u·uᵀ``.
-
-        Entries off the diagonal are scaled by ``√2``, so that lengths are Frobenius norms.
-        """
+    def relations(self) -> list[Groups]:
+        """Find the relations among the entries of ``u·uᵀ``."""
         values = sample(self._side, points_needed(max(rows.shape[1] for rows, _ in self._pairs)))
         real = self._rotation.T @ values.real
         generator = np.random.default_rng(1)
@@ -94,7 +105,15 @@ class Moments:
             u, r = (table[:, : points_needed(rows.shape[1])] for table in (real, residues))
             scale = np.where(rows == columns, 1, math.sqrt(2))[..., None]
             products = Values(scale * u[rows] * u[columns], reduced(r[rows] * r[columns]))
-            found.append((rows, columns, spans(products)[0]))
+            vectors, ranks = spans(products)
+            spanning = np.arange(rows.shape[1]) < ranks[:, None, None]
+            few = rows.shape[1] - ranks.min() < ranks.max()
+            basis = (
+                (vectors * ~spanning)[..., ranks.min() :]
+                if few
+                else (vectors * spanning)[..., : ranks.max()]
+            )
+            found.append(Groups(rows, columns, basis, bool(few)))
         return found
 
 
@@ -103,19 +122,20 @@ def _relation_work(side: Side, shapes: list[tuple[int, ...]]) -> float:
     if largest > LARGEST_GROUP:
         return math.inf
     sampling = 30 * points_needed(largest) * sum(table.shape[1] + 50 for _, table in side.moves)
-    return sampling + sum(4e4 * size + n * size**2 * (250 + size / 3) for n, size in shapes)
+    return sampling + sum(4e4 * size + n * size**2 * (200 + size / 3) for n, size in shapes)
 
 
 def _symmetry_keys(side: Side, first: list[PauliString]) -> list[int]:
     """Label each coefficient by how it changes sign when angles do.
 
     Conjugating by a string negates the angles whose axes it anticommutes with, provided that it
-    treats alike the axes of each angle, and also the first strings. Labels add up under products.
+    treats alike the axes of each angle, and also the first strings, and commutes with fixed axes.
+    Labels add up under products.
     They only save work: relations within groups hold however the groups were chosen.
     """
     axes: dict[int, list[PauliString]] = {-1: first}
     for turn, _ in side.moves:
-        axes.setdefault(turn.angle, []).append(turn.axis)
+        axes.setdefault(turn.angle, [] if turn.fixed is None else [IDENTITY]).append(turn.axis)
     width = support(string for group in axes.values() for string in group).bit_length()
     ignored: list[int] = []
 

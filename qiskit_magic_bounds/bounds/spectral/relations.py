@@ -6,7 +6,7 @@ of relations is counted exactly, modulo a prime, and they are used only where th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -26,6 +26,8 @@ ERROR = 1e-6
 
 _ROUNDING, _GAP = 1e-14, 1e-8
 _SPARE_POINTS = 8
+# The prime is 7 modulo 8, so 1/2 has a square root.
+_HALF_ROOT = np.array([float(pow((PRIME + 1) // 2, (PRIME + 1) // 4, PRIME))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ def sample(side: Side, count: int) -> Values:
     generator = np.random.default_rng(0)
 
     @cache
-    def point(angle: int) -> tuple[Floats, Floats, Floats]:
+    def point(angle: Hashable) -> tuple[Floats, Floats, Floats]:
         # The prime is 3 modulo 4, so 1 + t² is never zero.
         t = generator.integers(PRIME, size=count).astype(float)
         scale = _inverse(1 + t * t)
@@ -59,10 +61,17 @@ def sample(side: Side, count: int) -> Values:
         return generator.uniform(-np.pi, np.pi, count), cos, sin
 
     def real(turn: Turn) -> tuple[Floats, Floats]:
+        if turn.fixed is not None:
+            return np.cos([turn.fixed]), np.sin([turn.fixed])
         angles = turn.multiple * point(turn.angle)[0]
         return np.cos(angles), np.sin(angles)
 
     def modular(turn: Turn) -> tuple[Floats, Floats]:
+        if turn.fixed is not None:
+            # A fixed angle is an unknown constant, unless it is that of a T gate.
+            _, c, s = point(("fixed", abs(turn.fixed)))
+            c, s = (_HALF_ROOT,) * 2 if abs(abs(turn.fixed) - np.pi / 4) < 1e-15 else (c[:1], s[:1])
+            return c, np.sign(turn.fixed) * s
         _, c, s = point(turn.angle)
         cos, sin = c, s
         for _ in range(abs(turn.multiple) - 1):
@@ -85,23 +94,21 @@ def reduced(values: Floats) -> Floats:
 
 
 def spans(groups: Values) -> tuple[Floats, NDArray[np.intp]]:
-    """Give orthonormal columns that span each group's vector of values, whatever the angles.
+    """Give an orthogonal matrix for each group of functions, and the rank of the functions.
 
-    The groups lie along the first axis. The result is padded with zero columns, and comes with the
-    number of the others. A group whose relations cannot be confirmed gets the whole space.
+    The groups lie along the first axis. At any angles, a group's vector of values lies in the span
+    of that many first columns. A group whose relations cannot be confirmed has full rank.
     """
     size = groups.real.shape[1]
     ranks = _ranks(groups.residues)
+    if ranks.min() == size:
+        return np.tile(np.eye(size), (len(ranks), 1, 1)), ranks
     values = groups.real[..., : points_needed(int(ranks.max()))]
-    vectors, singular, _ = np.linalg.svd(values / np.sqrt(values.shape[2]), full_matrices=False)
+    square = np.linalg.qr(values.swapaxes(1, 2), "r").swapaxes(1, 2) / np.sqrt(values.shape[2])
+    vectors, singular, _ = np.linalg.svd(square)
     kept = np.arange(singular.shape[1]) < ranks[:, None]
     agreed = np.where(kept, singular > _GAP, singular < _ROUNDING).all(axis=1)
-    if agreed.all():
-        return (vectors * kept[:, None])[..., : ranks.max()], ranks
-    bases = np.tile(np.eye(size), (len(ranks), 1, 1))
-    bases[agreed] = 0
-    bases[agreed, :, : kept.shape[1]] = (vectors * kept[:, None])[agreed]
-    return bases, np.where(agreed, ranks, size)
+    return vectors, np.where(agreed, ranks, size)
 
 
 def by_size(keys: Sequence[int]) -> list[NDArray[np.intp]]:

@@ -20,11 +20,15 @@ _Key = TypeVar("_Key")
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """The rotation ``exp(−i·multiple·t·axis/2)``, where ``t`` is free angle number ``angle``."""
+    """The rotation ``exp(−i·multiple·t·axis/2)``, where ``t`` is free angle number ``angle``.
+
+    If ``fixed`` is given, that is the angle, and ``angle`` only numbers the rotation.
+    """
 
     axis: PauliString
     angle: int
     multiple: int
+    fixed: float | None
 
 
 def whole_multiples(factors: Mapping[_Key, float]) -> list[dict[_Key, int]]:
@@ -48,8 +52,8 @@ def free_turns(steps: Sequence[Step]) -> list[Turn] | None:
     """Give rotations, last first, that can do all that the steps' gates can, or else ``None``.
 
     Rotations share an angle if theirs are whole multiples of one multiple of a weight. Any other
-    rotation, a fixed one too, gets an angle of its own, which only enlarges the class. Pauli noise
-    is left out, and since it flips signs between the rotations, none then share an angle.
+    rotation gets an angle of its own, which only enlarges the class. Pauli noise is left out, and
+    since it flips signs between the rotations, all their angles are then free and apart.
     """
     rotations = [step for step in reversed(steps) if turning_axes(step)]
     angles = [step.part.angle for step in rotations if isinstance(step.part, Rotation)]
@@ -76,5 +80,6 @@ def free_turns(steps: Sequence[Step]) -> list[Turn] | None:
     turns = []
     for index in sorted(range(len(axes)), key=lambda j: (levels[j], angles[j].weights)):
         key, multiple = shared.get(index, (index, 1))
-        turns.append(Turn(axes[index], numbers.setdefault(key, len(numbers)), multiple))
+        fixed = rotations[index].fixed_angle if len(rotations) == len(steps) else None
+        turns.append(Turn(axes[index], numbers.setdefault(key, len(numbers)), multiple, fixed))
     return turns

@@ -12,11 +12,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from qiskit_magic_bounds.bounds.orbit_strings import span_strings
+from qiskit_magic_bounds.bounds.spectral.generators import Gate, Whole
 from qiskit_magic_bounds.bounds.spectral.matrices import Complexes, Matrices
 from qiskit_magic_bounds.bounds.spectral.method import Method, eigenvalue_work, paired
-from qiskit_magic_bounds.bounds.spectral.symmetry import Adjoint, Whole, live_generators, sectors
+from qiskit_magic_bounds.bounds.spectral.symmetry import Adjoint, sectors
 from qiskit_magic_bounds.budget import Budget, OverBudgetError
-from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
@@ -89,13 +89,13 @@ class _Block:
 
 
 def sector_method(
-    steps: Sequence[Step], terms: PauliSum, columns: Mapping[PauliString, int], budget: Budget
+    gates: Sequence[Gate], terms: PauliSum, columns: Mapping[PauliString, int], budget: Budget
 ) -> Method | None:
-    """Give the bound for steps that are all rotations, unless each generator is one string.
+    """Give the bound, unless each generator is one string. Fixed rotations count as free ones.
 
     ``columns`` must hold every string that the terms can become, and ``A`` is projected on them.
     """
-    generators = live_generators(steps, terms)
+    generators = Counter(gate.generator for gate in gates)
     if all(len(whole) == 1 for whole in generators):
         return None
     adjoint = Adjoint(generators, list(terms), budget)

@@ -13,33 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_magic_bounds.bounds.spectral.generators import Whole
 from qiskit_magic_bounds.bounds.spectral.matrices import Complexes, Matrices
-from qiskit_magic_bounds.bounds.spectral.rotations import whole_multiples
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
-from qiskit_magic_bounds.model.frame import Step
-from qiskit_magic_bounds.model.generators import generator_sequence
 from qiskit_magic_bounds.model.values import Floats
-from qiskit_magic_bounds.pauli.generators import Generator
-from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, anticommute, multiply
 
-#: Strings with whole coefficients, so that every rotation about their sum has an angle up to π.
-Whole = tuple[tuple[PauliString, int], ...]
-
 _RANK, _DISTINCT = 1e-8, 1e-5
-
-
-def live_generators(steps: Sequence[Step], terms: PauliSum) -> Counter[Whole]:
-    """Count the generators that can affect ``terms``. Fixed rotations count as free ones."""
-    span = Span(terms)
-    found: Counter[Whole] = Counter()
-    for item in reversed(generator_sequence(list(steps), {})):
-        for group in whole_multiples(item.terms if isinstance(item, Generator) else {item.axis: 1}):
-            if not all(map(span.commutes, group)):
-                found[tuple(sorted(group.items()))] += 1
-                for string in group:
-                    span.add(string)
-    return found
 
 
 class Adjoint:
