@@ -86,7 +86,7 @@ WORKLOADS = {
     "QAOA": (qaoa, 6, 100),
     "Trotter steps": (trotter, 4, 60),
     "QFT": (qft, 5, 50),
-    "UCC": (ucc, 6, 24),
+    "UCC": (ucc, 6, 12),
     "QCNN": (qcnn, 8, 128),
     "quantum volume": (quantum_volume, 4, 24),
     "noisy device": (on_device, 4, 60),

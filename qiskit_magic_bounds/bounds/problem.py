@@ -131,6 +131,8 @@ class Problem:
 
     def require_data(self) -> Floats:
         """Give the data, for a bound that needs it."""
-        if self.data is None or not self.model.form.has_inputs:
+        if not self.model.form.has_inputs:
             raise NotApplicableError("it needs a circuit with inputs, and data=")
+        if self.data is None:
+            raise NotApplicableError("it needs data=")
         return self.data
