@@ -3,12 +3,15 @@
 Run it under Python 3.12, with this package and benchmarks/requirements.txt installed.
 """
 
+import contextlib
 import functools
+import math
 import random
 import resource
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 from qiskit.quantum_info import SparsePauliOp
 from timing import best_time, print_table
@@ -27,24 +30,40 @@ def ours(generators):
     return algebra.dimension
 
 
-def paulie(labels):
+def paulie(labels, _):
     from paulie import get_pauli_string
 
     return get_pauli_string(labels).get_dla_dim()
 
 
-def fastdla(sums):
-    from fastdla import SparsePauliSum, lie_closure
+@functools.cache
+def fastdla_loop():
+    """Give its inner loop, which it would otherwise compile again on each call."""
     from fastdla._lie_closure_impl import sparse_numba
 
-    # It would compile its loop again on each call.
-    if not hasattr(sparse_numba.get_update_loop, "cache_info"):
-        sparse_numba.get_update_loop = functools.cache(sparse_numba.get_update_loop)
+    return sparse_numba.get_update_loop(2**30)
+
+
+def fastdla(sums, truth):
+    """Stop it once it passes the true dimension, after which it can run for many minutes."""
+    from fastdla import SparsePauliSum, lie_closure
+
+    loop = fastdla_loop()
+
+    def watched(*arrays):
+        result = loop(*arrays)
+        if len(arrays[-1]) - 1 > truth:
+            raise OverflowError
+        return result
+
     generators = [SparsePauliSum(list(terms), list(terms.values())) for terms in sums]
-    return len(lie_closure(generators, max_dim=2**30))
+    target = "fastdla._lie_closure_impl.sparse_numba.get_update_loop"
+    with mock.patch(target, return_value=watched), contextlib.suppress(OverflowError):
+        return len(lie_closure(generators))
+    return None
 
 
-def pennylane(sums):
+def pennylane(sums, _):
     from pennylane import lie_closure
     from pennylane.pauli import PauliSentence, PauliWord
 
@@ -67,11 +86,11 @@ def random_qaoa(n, seed):
     return qaoa(n, {*tree, *(edge for edge in complete(n) if rng.random() < 0.25)})
 
 
-def timed(call, generators):
+def timed(call, *arguments):
     """Give the result and the best time, running a slow call once only."""
     results = []
-    seconds = best_time(lambda: results.append(call(generators)), seconds=1.0)
-    return results[0], seconds
+    seconds = best_time(lambda: results.append(call(*arguments)), seconds=1.0)
+    return results[0] if len(set(results)) == 1 else None, seconds
 
 
 def short(dimension):
@@ -80,8 +99,9 @@ def short(dimension):
 
 def compare(peer, cases):
     for name, generators in cases.items():
-        (size, own), (claim, other) = timed(ours, generators), timed(peer, generators)
-        verdict = "yes" if claim == size else f"no: {short(claim)}"
+        size, own = timed(ours, generators)
+        claim, other = timed(peer, generators, size)
+        verdict = "yes" if claim == size else f"no: {short(claim) if claim else 'more, stopped'}"
         yield name, short(size), f"{own:.4f}", f"{other:.3f}", f"{other / own:.0f}x", verdict
 
 
@@ -103,7 +123,7 @@ def main():
     strings = {f"Ising chain, {n}": free_qaoa(n, chain(n)) for n in (150, 400, 1000)}
     for n in (150, 400, 1000):
         strings[f"X, Y and ZZ, {n}"] = [*free_qaoa(n, chain(n)), *field(n, "Y")]
-    for n, count in ((150, 150), (150, 450), (200, 600), (1000, 1000)):
+    for n, count in ((150, 150), (150, 450), (200, 600), (1000, 600)):
         strings[f"{count} random strings, {n}"] = random_strings(n, count)
     sums = {f"Heisenberg bonds, {n}": bonds(n, chain(n), "XYZ") for n in (6, 7)}
     sums |= {f"QAOA, random graph {seed}, 5": random_qaoa(5, seed) for seed in range(4)}
@@ -115,11 +135,11 @@ def main():
         (fastdla, qaoa(3, chain(3)), sums),
         (pennylane, qaoa(3, chain(3)), {"Ising ring, 20": qaoa(20, ring(20))}),
     ):
-        peer(warm_up)
+        peer(warm_up, math.inf)
         header = ["Generators, qubits", "Dimension", "Ours (s)", f"{peer.__name__} (s)"]
         print_table([*header, "Ratio", "Same answer"], compare(peer, cases))
 
-    _, yardstick = timed(fastdla, qaoa(9, complete(9)))
+    _, yardstick = timed(fastdla, qaoa(9, complete(9)), 102)
     print_table(
         ["Sums, qubits", "Dimension", "Ours (s)", "fastdla, complete graph, 9 (s)", "Peak (MB)"],
         ((name, size, f"{own:.2f}", f"{yardstick:.2f}", peak) for name, size, own, peak in far),

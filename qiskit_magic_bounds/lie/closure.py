@@ -13,13 +13,14 @@ from qiskit_magic_bounds.lie.dimension import STRING_COST
 from qiskit_magic_bounds.lie.dressing import dress
 from qiskit_magic_bounds.lie.elimination import Closure
 from qiskit_magic_bounds.lie.field import PRIME, ExactSum, Residues
-from qiskit_magic_bounds.lie.keys import Keys, brackets, find, from_keys, key_array, to_keys
+from qiskit_magic_bounds.lie.keys import brackets, find, from_keys, key_array, to_keys
 from qiskit_magic_bounds.lie.modular import STORED_ENTRY, Matrix
 from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.lie.strings import classify
 from qiskit_magic_bounds.lie.subspace import Subspace
+from qiskit_magic_bounds.lie.symmetry import Symmetry
 from qiskit_magic_bounds.pauli.generators import GeneratorSequence
-from qiskit_magic_bounds.pauli.strings import PauliSum
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 
 #: How far a seed, or a commutator, of norm 1 may lie from a basis that is accepted.
 _TOLERANCE = 1e-10
@@ -56,29 +57,34 @@ def closed_span(
     seeds: Sequence[ExactSum],
     float_seeds: Sequence[PauliSum],
     budget: Budget,
+    symmetry: Symmetry | None = None,
 ) -> Subspace:
-    """Close the seeds modulo the prime, and then find the same subspace in floating point."""
+    """Close the seeds modulo the prime, and then find the same subspace in floating point.
+
+    Under a symmetry, each string of the result stands for the sum of its orbit, scaled to norm 1.
+    """
     if not seeds:
         return Subspace([], None)
     budget.spend(STRING_COST * sum(map(len, (*generators, *seeds))))
-    space = Space(generators, seeds, None, budget)
-    envelope = classify(string for terms in (*generators, *seeds) for string in terms)
-    closure = Closure(space, sum(component.dimension for component in envelope))
+    space = Space(generators, seeds, symmetry, budget)
+    components = classify(string for terms in (*generators, *seeds) for string in terms)
+    envelope = sum(component.dimension for component in components)
+    closure = Closure(space, symmetry.orbits if symmetry else envelope)
     dimension = max(closure.run())
     if dimension == len(space.keys):
         return Subspace(from_keys(key_array(sorted(space.keys), space.width), space.width), None)
     budget.spend(STORED_ENTRY * dimension * len(space.keys))
     echelon = closure.echelon_form()
     used = sorted(np.flatnonzero(echelon.any(axis=0)).tolist(), key=space.keys.__getitem__)
-    keys = key_array((space.keys[place] for place in used), space.width)
-    strings = from_keys(keys, space.width)
+    strings = from_keys(key_array((space.keys[place] for place in used), space.width), space.width)
     if dimension == len(used):
         return Subspace(strings, None)
 
-    actions = [_action(terms, keys, space.width) for terms in float_generators]
-    starts = np.array([_unit([seed.get(s, 0.0) for s in strings]) for seed in float_seeds])
+    frame = Frame(strings, space.width, symmetry)
+    actions = [frame.action(terms) for terms in float_generators]
+    starts = np.array([frame.vector(seed) for seed in float_seeds])
     for method in (
-        lambda: _from_fractions(echelon[:, used], budget),
+        lambda: _from_fractions(echelon[:, used], frame.norms, budget),
         lambda: _by_largest_residual(starts, actions, dimension, budget),
     ):
         rows = method()
@@ -87,22 +93,40 @@ def closed_span(
     raise UnstableError
 
 
+class Frame:
+    """Orthonormal coordinates on some sorted strings, or on their orbits.
+
+    Attributes:
+        norms: The norm of the sum of each orbit.
+    """
+
+    def __init__(self, strings: list[PauliString], width: int, symmetry: Symmetry | None) -> None:
+        self._strings, self._width, self._symmetry = strings, width, symmetry
+        self._keys = to_keys(strings, width)
+        self.norms = np.sqrt(symmetry.sizes(self._keys)) if symmetry else np.ones(len(strings))
+
+    def vector(self, terms: PauliSum) -> Matrix:
+        """Give a sum, scaled to norm 1."""
+        unit = dict(zip(terms, _unit(list(terms.values())), strict=True))
+        return self.norms * [unit.get(string, 0.0) for string in self._strings]
+
+    def action(self, terms: PauliSum) -> Any:
+        """Give the sparse matrix of commutators with a sum that is scaled to norm 1."""
+        from scipy.sparse import csr_array
+
+        keys = self._keys
+        term, source, images, sign = brackets(to_keys(terms, self._width), keys, self._width)
+        target, inside = find(keys, self._symmetry.canonical(images) if self._symmetry else images)
+        values = sign * _unit(list(terms.values()))[term] * self.norms[source] / self.norms[target]
+        return csr_array((values[inside], (target[inside], source[inside])), (len(keys),) * 2)
+
+
 def _unit(values: Sequence[float]) -> Matrix:
     scaled = np.array(values) / (max(map(abs, values)) or 1.0)
     return scaled / (np.linalg.norm(scaled) or 1.0)
 
 
-def _action(terms: PauliSum, keys: Keys, width: int) -> Any:
-    """Give the matrix of a generator of norm 1, between the strings in ``keys``."""
-    from scipy.sparse import csr_array
-
-    term, source, images, sign = brackets(to_keys(terms, width), keys, width)
-    target, inside = find(keys, images)
-    values = (sign * _unit(list(terms.values()))[term])[inside]
-    return csr_array((values, (target[inside], source[inside])), shape=(len(keys), len(keys)))
-
-
-def _from_fractions(echelon: Matrix, budget: Budget) -> Matrix | None:
+def _from_fractions(echelon: Matrix, norms: Matrix, budget: Budget) -> Matrix | None:
     """Read the residues as small fractions, which they are if the coefficients were."""
     values, where = np.unique(echelon, return_inverse=True)
     # Euclid's algorithm keeps numerator ≡ denominator · value, and stops when both are small.
@@ -116,7 +140,7 @@ def _from_fractions(echelon: Matrix, budget: Budget) -> Matrix | None:
     if np.abs(bottom[1]).max() > limit:
         return None
     budget.spend(echelon.size * len(echelon) / 4)
-    rows = (top[1] / bottom[1])[where.reshape(echelon.shape)]
+    rows = (top[1] / bottom[1])[where.reshape(echelon.shape)] / norms
     basis, triangle = np.linalg.qr(rows.T)
     return (basis * np.sign(triangle.diagonal())).T
 

@@ -62,10 +62,9 @@ class Echelon:
             block = product(operations, block)
             self._append(block[rows], sample[columns])
             yield block[rows]
-            left = block.any(axis=1)
-            left[rows] = False
+            left = np.delete(block, rows, axis=0)
             if left.any():
-                vectors = np.vstack([block[left], vectors])
+                vectors = np.vstack([left, vectors])
 
     def reduced_rows(self) -> Matrix:
         """Give the basis in reduced echelon form."""

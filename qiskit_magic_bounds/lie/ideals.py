@@ -8,18 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
-from qiskit_magic_bounds.lie.closure import closed_span
+from qiskit_magic_bounds.lie.closure import Frame, closed_span
 from qiskit_magic_bounds.lie.dimension import STRING_COST, Block, peel, split_blocks
-from qiskit_magic_bounds.lie.dressing import dress
+from qiskit_magic_bounds.lie.dressing import dress, trim_front
 from qiskit_magic_bounds.lie.field import Residues
 from qiskit_magic_bounds.lie.modular import STORED_ENTRY
 from qiskit_magic_bounds.lie.names import U1, Factor, name_of
-from qiskit_magic_bounds.lie.roots import decompose
+from qiskit_magic_bounds.lie.roots import decompose, decompose_generated
 from qiskit_magic_bounds.lie.strings import Component
 from qiskit_magic_bounds.lie.subspace import Subspace
+from qiskit_magic_bounds.lie.symmetry import Symmetry
 from qiskit_magic_bounds.pauli.commutation import anticommutation
 from qiskit_magic_bounds.pauli.generators import GeneratorSequence
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, support
+
+_FEW_STRINGS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,21 +62,57 @@ def ideals(sequence: GeneratorSequence, budget: Budget) -> list[Ideal]:
     return [_joined(centres, budget), *simple] if centres else simple
 
 
+def algebra_name(sequence: GeneratorSequence, budget: Budget) -> str:
+    """Name the algebra. Unlike its ideals, this lists no strings that symmetry can spare."""
+    factors: list[tuple[Factor, int]] = []
+    for block, floats in _blocks(trim_front(sequence), budget):
+        if floats and (found := _factors_on_orbits(block, floats, budget)):
+            factors += found
+            continue
+        for part in _parts(block, floats, budget):
+            pieces = [part] if isinstance(part, Component) else ideals_of(part, budget)
+            factors += [(piece.factor, piece.copies) for piece in pieces]
+    return name_of(factors)
+
+
 def summands(sequence: GeneratorSequence, budget: Budget) -> Iterator[Component | Subspace]:
     """Yield the commuting parts: classified if strings span them, or with a basis."""
+    for block, floats in _blocks(sequence, budget):
+        yield from _parts(block, floats, budget)
+
+
+def _blocks(sequence: GeneratorSequence, budget: Budget) -> Iterator[tuple[Block, list[PauliSum]]]:
+    """Yield each block with its sums in floating point, or with none if strings generate it."""
     exact, rounded = dress(sequence, Residues(), budget)
     budget.spend(STRING_COST * sum(map(len, exact)))
     floats = {frozenset(terms.items()): twin for terms, twin in zip(exact, rounded, strict=True)}
-    for whole in split_blocks(exact):
-        if all(len(terms) == 1 for terms in peel(whole.sums, budget)):
-            yield from whole.components
-        else:
-            yield from _closed(whole, [floats[frozenset(t.items())] for t in whole.sums], budget)
+    for block in split_blocks(exact):
+        plain = all(len(terms) == 1 for terms in peel(block.sums, budget))
+        yield block, [] if plain else [floats[frozenset(terms.items())] for terms in block.sums]
 
 
-def _closed(block: Block, floats: list[PauliSum], budget: Budget) -> list[Component | Subspace]:
-    span = closed_span(block.sums, floats, block.sums, floats, budget)
-    return [*block.components] if span.dimension == block.envelope else [span]
+def _parts(block: Block, floats: list[PauliSum], budget: Budget) -> list[Component | Subspace]:
+    span = closed_span(block.sums, floats, block.sums, floats, budget) if floats else None
+    return [*block.components] if span is None or span.dimension == block.envelope else [span]
+
+
+def _factors_on_orbits(
+    block: Block, floats: list[PauliSum], budget: Budget
+) -> list[tuple[Factor, int]]:
+    """Give the factors from the orbits of strings, or none if those are not far fewer."""
+    if block.envelope <= _FEW_STRINGS:
+        return []
+    width = support(string for terms in floats for string in terms).bit_length()
+    symmetry = Symmetry(block.sums, width, budget)
+    if 4 * symmetry.orbits > block.envelope * symmetry.order:
+        return []
+    span = closed_span(block.sums, floats, block.sums, floats, budget, symmetry)
+    budget.spend(len(floats) * span.dimension * len(span.strings) * (20 + span.dimension / 10))
+    frame, rows = Frame(span.strings, width, symmetry), span.vectors
+    generators = np.array([rows @ frame.vector(terms) for terms in floats])
+    actions = np.array([rows @ (frame.action(terms) @ rows.T) for terms in floats])
+    pieces = decompose_generated(generators, actions, budget)
+    return [(factor, len(basis) // factor.dimension) for factor, basis in pieces]
 
 
 def span_of(part: Component | Subspace, budget: Budget) -> Subspace:

@@ -17,6 +17,8 @@ from qiskit_magic_bounds.lie.names import EXCEPTIONAL, U1, Factor
 from qiskit_magic_bounds.lie.subspace import Subspace
 
 _ATTEMPTS = 3
+#: Each commutator of the last two elements lengthens their words as Fibonacci's numbers grow.
+_COMMUTATORS = 14
 
 
 def decompose(algebra: Subspace, budget: Budget) -> list[tuple[Factor, Matrix]]:
@@ -27,6 +29,34 @@ def decompose(algebra: Subspace, budget: Budget) -> list[tuple[Factor, Matrix]]:
         budget.spend(algebra.dimension**3 / 2)
         first, second = random.normal(size=(2, algebra.dimension))
         if found := _from_roots(first, adjoint(first), adjoint(second)):
+            return found
+    raise UnstableError
+
+
+def decompose_generated(
+    generators: Matrix, actions: Matrix, budget: Budget
+) -> list[tuple[Factor, Matrix]]:
+    """Decompose an algebra of which only the generators' coordinates and matrices are known."""
+    random = np.random.default_rng(0)
+
+    def mixed(element: Matrix, matrix: Matrix) -> tuple[Matrix, Matrix]:
+        weights = random.normal(size=len(generators))
+        scale = random.uniform(2, 4) / max(np.linalg.norm(element), 1e-6)
+        matrix = scale * matrix + np.tensordot(weights, actions, 1)
+        return scale * element + weights @ generators, matrix
+
+    size = generators.shape[1]
+    for _ in range(_ATTEMPTS):
+        budget.spend(size**3 * (1 / 2 + _COMMUTATORS / 20))
+        (x, a), (y, b) = (mixed(np.zeros(size), np.zeros((size, size))) for _ in range(2))
+        for _ in range(_COMMUTATORS):
+            product, commutator = a @ b, a @ y
+            scale = np.linalg.norm(x) / max(np.linalg.norm(commutator), 1e-6)
+            (x, a), (y, b) = (
+                (y, b),
+                mixed(x + scale * commutator, a + scale * (product - product.T)),
+            )
+        if found := _from_roots(y, b, a):
             return found
     raise UnstableError
 
@@ -61,6 +91,8 @@ def _from_roots(element: Matrix, turn: Matrix, other: Matrix) -> list[tuple[Fact
             return None
         ideals.append((factor, np.vstack([torus, planes[own].reshape(-1, size)])))
     centre = _split(roots)[1] @ cartan.T
+    if np.linalg.norm(centre @ other) > 1e-6 * np.linalg.norm(other):
+        return None
     return [(U1, centre), *ideals] if len(centre) else ideals
 
 

@@ -16,11 +16,8 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.adjoint import Adjoint
 from qiskit_magic_bounds.lie.closure import UnstableError
 from qiskit_magic_bounds.lie.dimension import dimension_range
-from qiskit_magic_bounds.lie.dressing import trim_front
-from qiskit_magic_bounds.lie.ideals import Ideal, ideals, ideals_of, span_of, summands
+from qiskit_magic_bounds.lie.ideals import Ideal, algebra_name, ideals, span_of, summands
 from qiskit_magic_bounds.lie.modular import STORED_ENTRY, Matrix
-from qiskit_magic_bounds.lie.names import Factor, name_of
-from qiskit_magic_bounds.lie.strings import Component
 from qiskit_magic_bounds.lie.subspace import Subspace
 from qiskit_magic_bounds.pauli.generators import Generator, GeneratorSequence
 from qiskit_magic_bounds.pauli.operators import read_operator
@@ -39,13 +36,8 @@ class Structure:
     @cached_property
     def name(self) -> str | None:
         """The name, or ``None`` if the work does not reach to it."""
-        budget = Budget(self._work)
-        factors: list[tuple[Factor, int]] = []
         with suppress(OverBudgetError):
-            for part in summands(trim_front(self._sequence), budget):
-                pieces = [part] if isinstance(part, Component) else ideals_of(part, budget)
-                factors += [(piece.factor, piece.copies) for piece in pieces]
-            return name_of(factors)
+            return algebra_name(self._sequence, Budget(self._work))
         return None
 
     @cached_property

@@ -103,7 +103,9 @@ def test_scale_identity_and_repeats_do_not_count():
         (bonds(8, chain(8), "XY"), "so(8)"),
         (bonds(5, chain(5), "XYZ"), "u(1) + su(4) + su(5)"),
         (equivariant(4), "u(1) + su(3) + su(5)"),
-        (equivariant(6), "u(1) + su(3) + su(5) + su(7)"),
+        (equivariant(12), "u(1) + " + " + ".join(f"su({k})" for k in range(3, 14, 2))),
+        (qaoa(9, complete(9)), "2 u(1) + 2 su(2) + 2 su(3) + 2 su(4) + 2 su(5)"),
+        (qaoa(24, ring(24)), "2 u(1) + 23 su(2)"),
         ([], "0"),
     ],
 )

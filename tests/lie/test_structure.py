@@ -7,6 +7,11 @@ import pytest
 from qiskit.quantum_info import DensityMatrix, SparsePauliOp, random_statevector
 
 from qiskit_magic_bounds import LieAlgebra, MagicBoundsError, lie_algebra
+from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.lie.ideals import span_of
+from qiskit_magic_bounds.lie.names import name_of
+from qiskit_magic_bounds.lie.roots import decompose
+from qiskit_magic_bounds.lie.strings import classify
 from tests.lie.families import bonds, chain, field, free_qaoa, label, qaoa, ring
 from tests.lie.test_sums import random_sums
 
@@ -68,11 +73,6 @@ def test_random_algebras_split_into_simple_ideals():
 
 @pytest.mark.parametrize("name", ["so(7)", "sp(4)", "so(8)", "su(8)"])
 def test_roots_and_the_classification_give_one_name(name):
-    from qiskit_magic_bounds.budget import Budget
-    from qiskit_magic_bounds.lie.ideals import span_of
-    from qiskit_magic_bounds.lie.roots import decompose
-    from qiskit_magic_bounds.lie.strings import classify
-
     rng = random.Random(0)
     while True:
         strings = [(rng.getrandbits(3), rng.getrandbits(3)) for _ in range(7)]
@@ -81,6 +81,12 @@ def test_roots_and_the_classification_give_one_name(name):
             break
     pieces = decompose(span_of(found[0], Budget(1e9)), Budget(1e9))
     assert [factor.name for factor, _ in pieces] == [name] * found[0].copies
+
+
+@pytest.mark.parametrize("edges", [[(0, j) for j in range(1, 7)], [(0, 6)]])
+def test_the_name_from_orbits_is_that_of_the_ideals(edges):
+    algebra = lie_algebra(qaoa(7, [*edges, *((6, j) for j in range(1, 6))]))
+    assert algebra.name == name_of((ideal.factor, ideal.copies) for ideal in algebra.ideals())
 
 
 def test_membership():
