@@ -15,6 +15,17 @@ from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.report.report import Report
 from qiskit_magic_bounds.report.summary import algebra_text, count_text
 
+_OVER = (
+    "overparametrised",
+    "At this size spurious local minima tend to vanish (Larocca et al. 2023), and more layers of "
+    "the same kind add nothing.",
+)
+_UNDER = (
+    "underparametrised",
+    "Training may end in a local minimum. Try several initial points, add layers, or choose an "
+    "ansatz with a smaller algebra.",
+)
+
 
 def dead_findings(network: Network, dead: Sequence[int]) -> Iterator[Finding]:
     """Name the dead weights."""
@@ -62,21 +73,11 @@ def sample_findings(reports: Sequence[Report], gap: float) -> Iterator[Finding]:
 
 def parametrisation_findings(algebra: LieAlgebra, live: int) -> Iterator[Finding]:
     """Compare the number of live weights with the dimension of the algebra."""
-    facts = f"{live} live weights, and a Lie algebra of {algebra_text(algebra)}"
-    if live and live >= algebra.dimension:
-        yield Finding(
-            "overparametrised",
-            "info",
-            f"The model has {facts}. At this size spurious local minima tend to vanish (Larocca "
-            "et al. 2023), and more layers of the same kind add nothing.",
-        )
-    elif 0 < live < algebra.lower:
-        yield Finding(
-            "underparametrised",
-            "info",
-            f"The model has {facts}, so training may end in a local minimum. Try several initial "
-            "points, add layers, or choose an ansatz with a smaller algebra.",
-        )
+    if not live or algebra.lower <= live < algebra.dimension:
+        return
+    code, advice = _OVER if live >= algebra.dimension else _UNDER
+    facts = f"The model has {live} live weights, and a Lie algebra of {algebra_text(algebra)}."
+    yield Finding(code, "info", f"{facts} {advice}")
 
 
 def ohno_findings(network: Network, weights: Floats | None) -> Iterator[Finding]:

@@ -44,7 +44,7 @@ class Case:
 
     def on(self, pair: Any) -> Case:
         """Give the same model and loss on the user's ``holdout=``."""
-        rows, labels = read_holdout(pair, len(self.network.inputs))
+        rows, labels = read_holdout(pair, self.rows, len(self.network.inputs))
         return Case(self.subject, self.network, rows, self.task.on(labels))
 
     @cached_property
@@ -96,9 +96,16 @@ def read_case(subject: Subject, x: Any, y: Any, options: TaskOptions) -> Case:
     return Case(subject, network, rows, task)
 
 
-def read_holdout(pair: Any, num_inputs: int | None) -> tuple[Floats, NDArray[Any]]:
+def read_holdout(
+    pair: Any, training: Floats, num_inputs: int | None
+) -> tuple[Floats, NDArray[Any]]:
     """Check a held-out set."""
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise MagicBoundsError("holdout= is not a pair. Pass holdout=(X_test, y_test).")
     rows = read_rows(pair[0], num_inputs, "The held-out X")
+    if rows.size and np.array_equal(rows, training):
+        raise MagicBoundsError(
+            "holdout= holds the training rows, on which its bound would be false. Pass rows that "
+            "the model has not seen."
+        )
     return rows, read_labels(pair[1], len(rows), "The held-out y")

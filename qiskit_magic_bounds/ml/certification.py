@@ -98,6 +98,11 @@ def certify(
         if weights is not None:
             raise MagicBoundsError("A hybrid model is certified as it stands. Leave out weights=.")
         return certify_hybrid(subject, X, y, holdout, task_options, options)
+    if subject.own_predict:
+        raise MagicBoundsError(
+            f"{type(model).__name__} has its own predict(), whose rule we cannot read. To certify "
+            "the network's standard rule, pass model.neural_network and weights=model.weights."
+        )
     values = subject.weights(weights)
     if values is None:
         cause = "holds no weights" if subject.kind == "network" else "is not fitted. Call fit first"

@@ -29,6 +29,8 @@ from qiskit_magic_bounds.simulate.angles import check_data
 # With more outputs than the first number, the findings rest on as many as the second, and the
 # other reports are made when they are read.
 _EAGER_OUTPUTS, _SAMPLED_OUTPUTS = 4, 2
+# The default budget of each of those reports.
+_WORK_FOR_MANY = 1e8
 
 
 def check_qnn(
@@ -68,8 +70,10 @@ def check_qnn(
         MagicBoundsError: If the model cannot be read, the data does not fit it, or a finding is as
             serious as ``raise_on``.
 
+    >>> from qiskit.circuit.library import real_amplitudes, zz_feature_map
     >>> from qiskit_machine_learning.algorithms import VQC
-    >>> check = check_qnn(VQC(2), [[0.1, 0.2], [0.3, 0.4], [0.5, 0.6]], ["a", "b", "c"])
+    >>> vqc = VQC(feature_map=zz_feature_map(2), ansatz=real_amplitudes(2))
+    >>> check = check_qnn(vqc, [[0.1, 0.2], [0.3, 0.4], [0.5, 0.6]], ["a", "b", "c"])
     >>> check.findings[0].code, check.dead_weights
     ('unreachable_class', [7])
     """
@@ -114,10 +118,12 @@ def _check_network(model: Any, x: Any, y: Any, weights: Any, gap: float, options
     else:
         findings += label_faults(subject, network, labels)
 
-    reports = OutputReports(network, replace(options, data=rows))
     outputs = list(range(network.num_outputs))
     if len(outputs) > _EAGER_OUTPUTS:
+        if options.budget is None:
+            options = replace(options, budget=_WORK_FOR_MANY)
         outputs = ((network.readout and network.readout.reached) or outputs)[:_SAMPLED_OUTPUTS]
+    reports = OutputReports(network, replace(options, data=rows))
     made = [reports[output] for output in outputs]
     dead = np.flatnonzero(~live_weights(network, network.noisy)).tolist()
     live = len(network.weights) - len(dead)

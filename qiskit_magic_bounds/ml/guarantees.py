@@ -88,7 +88,7 @@ def by_code(trained: Trained, delta: float) -> Guarantee:
 def by_complexity(trained: Trained, delta: float) -> Guarantee:
     """Use the Rademacher complexity of the class of all weights."""
     case, network = trained.case, trained.case.network
-    observables, combine = _margin_observables(case)
+    observables, combine = _margin_observables(trained)
     ranges = read_ranges(trained.options.weight_range, network.ideal.parameters)
     values = trained.weights[network.order]
     if any(not low <= values[j] <= high for j, (low, high) in ranges.items()):
@@ -117,7 +117,7 @@ def complexity_method(task: Task) -> str:
 def by_magic(trained: Trained, delta: float) -> Guarantee:
     """Use the class of all channels whose magic is at most that at the trained weights."""
     network, count = trained.case.network, len(trained.case.rows)
-    observables, combine = _margin_observables(trained.case)
+    observables, combine = _margin_observables(trained)
     model, orders = network.ideal, Orders(1.0, math.inf, False)
     if model.layered_form.reupload:
         raise NotApplicableError("the circuit re-uploads its inputs among the weights")
@@ -147,12 +147,12 @@ def by_holdout(trained: Trained, held: Case, delta: float) -> Guarantee:
     return trained.guarantee("holdout", bound, delta, detail)
 
 
-def _margin_observables(case: Case) -> tuple[list[PauliSum], Callable[[list[float]], float]]:
+def _margin_observables(trained: Trained) -> tuple[list[PauliSum], Callable[[list[float]], float]]:
     """Give observables, and the complexity that the loss sees as a function of theirs.
 
     Their identity terms are left out: a constant does not change the one-sided complexity.
     """
-    network, task = case.network, case.task
+    case, network, task = trained.case, trained.case.network, trained.case.task
     if not task.models(network.noise) or not (network.noise.exact or case.faithful):
         seeded = " with a fixed seed" if network.noise.repeats else ""
         raise NotApplicableError(
@@ -161,6 +161,10 @@ def _margin_observables(case: Case) -> tuple[list[PauliSum], Callable[[list[floa
         )
     if network.readout and not network.readout.tabulated:
         raise NotApplicableError("interpret was read from a sample of the outcomes only")
+    if case.simulation and not np.allclose(
+        case.simulation.outputs(trained.weights), trained.outputs, atol=1e-7
+    ):
+        raise NotApplicableError("the network's outputs are not those of its circuit")
     most = 1 if isinstance(task, Regression) else _MOST_OUTPUTS
     if network.num_outputs > most:
         raise NotApplicableError(f"the network has {network.num_outputs} outputs, more than {most}")

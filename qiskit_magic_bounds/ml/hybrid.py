@@ -47,7 +47,7 @@ def certify_hybrid(
         "layers never saw these rows, certify the TorchConnector on the features that they give"
     }
     if holdout is not None:
-        held, held_labels = read_holdout(holdout, None)
+        held, held_labels = read_holdout(holdout, rows, None)
         losses = task.on(held_labels).losses(_module_outputs(subject, held))
         binary = isinstance(task, Classification)
         bound, detail = holdout_bound(losses, task.cap, options.delta, binary=binary)

@@ -27,6 +27,7 @@ from qiskit_magic_bounds.ml.case import read_holdout
 from qiskit_magic_bounds.ml.certificate import Certificate, Guarantee
 from qiskit_magic_bounds.ml.guarantees import holdout_bound
 from qiskit_magic_bounds.ml.labels import read_labels
+from qiskit_magic_bounds.ml.network import has_one_result
 from qiskit_magic_bounds.ml.primitives import Noise, read_noise
 from qiskit_magic_bounds.ml.statements import HELD_OUT, SAMPLING
 from qiskit_magic_bounds.ml.subject import read_rows
@@ -34,7 +35,6 @@ from qiskit_magic_bounds.model.flatten import flatten
 from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.model.reader import Model
 from qiskit_magic_bounds.model.values import Floats
-from qiskit_magic_bounds.simulate.meanings import meanings
 from qiskit_magic_bounds.simulate.states import gram
 
 _WORK = 2e10
@@ -109,8 +109,8 @@ class Fidelities:
         parameters = split_parameters(circuit.parameters, list(circuit.parameters))
         gates = flatten(circuit, parameters)
         self._model = Model(circuit.num_qubits, parameters, gates, "auto", None)
-        if len(meanings(self._model.form.encoding)) > 1:
-            raise NotApplicableError("the feature map holds an evolution that has two meanings")
+        if not has_one_result(self._model):
+            raise NotApplicableError("the feature map holds a reset, or an ambiguous evolution")
         self._budget = Budget(_WORK)
 
     def __call__(self, left: Floats, right: Floats | None = None) -> Floats:
@@ -234,7 +234,7 @@ def certify_kernel(model: Any, x: Any, y: Any, holdout: Any, delta: float) -> Ce
         detail = f"{len(support)} support vectors"
         found["kernel_margin"] = Guarantee("kernel_margin", margin, risk, weights, share, detail)
     if holdout is not None:
-        held, held_labels = read_holdout(holdout, kernel.num_features)
+        held, held_labels = read_holdout(holdout, rows, kernel.num_features)
         losses = errors(held, class_labels(held_labels, len(held)))
         bound, detail = holdout_bound(losses, 1.0, delta - share, binary=True)
         found["holdout"] = Guarantee("holdout", bound, risk, weights, delta - share, detail)

@@ -55,10 +55,12 @@ class TrainingMonitor(Printable):
         label_range: As for :func:`certify`.
 
     >>> import numpy as np
+    >>> from qiskit.circuit.library import real_amplitudes, zz_feature_map
     >>> from qiskit_machine_learning.algorithms import VQC
     >>> from qiskit_machine_learning.optimizers import COBYLA
     >>> X, y = np.array([[0.1, 0.2], [0.8, 0.9]]), np.array([0, 1])
-    >>> model = VQC(2, optimizer=COBYLA(maxiter=12), initial_point=np.ones(8))
+    >>> circuits = {"feature_map": zz_feature_map(2), "ansatz": real_amplitudes(2)}
+    >>> model = VQC(**circuits, optimizer=COBYLA(maxiter=12), initial_point=np.ones(8))
     >>> monitor = TrainingMonitor(model, X, y)
     >>> _ = model.fit(X, y)
     >>> len(monitor.history), monitor.history[0].p_max
@@ -189,7 +191,7 @@ class TrainingMonitor(Printable):
         return [*history_blocks(self.history), *notes]
 
     def _record(self, weights: Any, loss: Any) -> None:
-        if weights is not None and not np.isfinite(np.asarray(plain(weights), float)).all():
+        if self._in_fit and not np.isfinite(weights).all():
             return  # a diverged optimizer fails, or recovers, as it would without the monitor
         values = self._subject.weights(weights)
         if values is None:

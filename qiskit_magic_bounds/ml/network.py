@@ -140,12 +140,19 @@ def read_network(qnn: Any) -> Network:
         for name in _FORWARD
     )
     network = Network(circuit, inputs, weights, outputs, noise, rewritten)
-    # A statevector primitive follows one random branch of each reset, and may run an evolution
-    # exactly or by its product formula.
-    steps = [*network.ideal.form.encoding, *network.ideal.form.ansatz]
-    if rewritten or len(meanings(steps)) > 1 or any(isinstance(s.part, Channel) for s in steps):
+    if rewritten or not has_one_result(network.ideal):
         return replace(network, noise=replace(noise, known=False))
     return network
+
+
+def has_one_result(model: Model) -> bool:
+    """Tell whether every statevector primitive computes what our simulator does.
+
+    They follow one random branch of each reset, and may run an evolution exactly or by its
+    product formula.
+    """
+    steps = [*model.form.encoding, *model.form.ansatz]
+    return len(meanings(steps)) == 1 and not any(isinstance(s.part, Channel) for s in steps)
 
 
 def _observable(operator: Any, output: int, circuit: QuantumCircuit) -> PauliSum:

@@ -71,9 +71,10 @@ def plateau_findings(
         return [], None, None
     deep = None
     try:
-        some = None if rows is None else rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
+        stride = 1 if rows is None else 1 + (len(rows) - 1) // _MOST_ROWS
+        some = None if rows is None else rows[::stride]
         deep = deep_variance(network.ideal, network.observable(best.output), some)
-        if _shares_weights(network) or (deep.kind == "exact" and np.size(some) < np.size(rows)):
+        if _shares_weights(network) or (deep.kind == "exact" and stride > 1):
             deep = replace(deep, kind="estimate")
         limit = f"At great depth the Lie algebra gives a variance {deep}."
     except NotApplicableError as reason:

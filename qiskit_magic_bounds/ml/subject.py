@@ -11,6 +11,7 @@ from qiskit_machine_learning.algorithms import (
     QSVC,
     QSVR,
     NeuralNetworkClassifier,
+    NeuralNetworkRegressor,
     PegasosQSVC,
     TrainableModel,
 )
@@ -48,6 +49,12 @@ class Subject:
     def single_precision(self) -> bool:
         """Whether weights, inputs and outputs pass through 32-bit floats."""
         return self.kind in ("connector", "hybrid")
+
+    @property
+    def own_predict(self) -> bool:
+        """Whether a subclass has replaced Qiskit's prediction rule."""
+        standard = NeuralNetworkClassifier.predict, NeuralNetworkRegressor.predict
+        return isinstance(self.model, TrainableModel) and type(self.model).predict not in standard
 
     def weights(self, given: Any = None) -> Floats | None:
         """Give ``given``, checked, or else the model's current weights, if it has any."""

@@ -319,6 +319,8 @@ TWO_OUTPUTS = estimator(z_feature_map(2), ra(2, 1), "ZZ", "XI")
         (pair(), LABELS, {"delta": 1}, "delta"),
         (pair(), LABELS, {"holdout": ROWS}, "not a pair"),
         (pair(), LABELS, {"holdout": (ROWS.T, LABELS)}, "held-out X"),
+        (pair(), LABELS, {"holdout": (ROWS, LABELS)}, "holds the training rows"),
+        (type("Own", (VQC,), {"predict": print})(2), LABELS, {}, "its own predict"),
         (pair(), LABELS, {"task": "ranking"}, "unknown"),
         (pair(), LABELS, {"label_range": (1, 0)}, "low ≤ high"),
         (NeuralNetworkClassifier(pair()), LABELS, {"loss": "squared_error"}, "different tasks"),
