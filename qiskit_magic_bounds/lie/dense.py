@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from qiskit_magic_bounds.lie.quadratic import signed_vector
 from qiskit_magic_bounds.lie.space import Edges, Space
 
 _GRADES = 4
+_SPLIT_FROM = (100, 800)
 _BLOCK = 48
 _ENTRIES_AT_ONCE = 2**18
 # A vector outside the span passes for one inside with probability PRIME**-_PROBES.
@@ -102,6 +104,9 @@ class DenseClosure:
         self._space = space
         edges = space.complete()
         labels = _grades([*space.generators, *space.seed_sums], space.width)
+        # Short rows cost less than the calls that handle them, so they are split less.
+        mask = (0, 1, _GRADES - 1)[bisect(_SPLIT_FROM, len(space.keys))]
+        labels = [label & mask for label in labels]
         self._shifts = np.array(labels[: len(space.generators)], np.int64)
         self._seed_grades = labels[len(space.generators) :]
         grade = self._spread(edges)

@@ -14,6 +14,8 @@ from qiskit_magic_bounds.lie.sparse import SparseClosure
 
 #: About the least work for one coordinate of a dense closure.
 _DENSE_COORDINATE = 10_000
+#: Past this length, an inner product of limbs would not be exact.
+_LONGEST = 2**21
 
 
 class Closure:
@@ -25,14 +27,14 @@ class Closure:
     """
 
     def __init__(self, space: Space, coordinates: int) -> None:
-        self._space, self._coordinates = space, min(coordinates, 2**62)
+        self._space, self._coordinates = space, coordinates
         self._sparse = SparseClosure(space)
         self._dense: DenseClosure | None = None
 
     def run(self) -> Iterator[int]:
         """Yield dimensions that have been reached. The last is that of the closure."""
         length = self._coordinates
-        affordable = self._space.budget.affords(_DENSE_COORDINATE * length)
+        affordable = length <= _LONGEST and self._space.budget.affords(_DENSE_COORDINATE * length)
         for rank in self._sparse.run():
             yield rank
             work = self._sparse.steps * PYTHON_STEP

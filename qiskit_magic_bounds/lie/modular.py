@@ -58,7 +58,7 @@ def product(left: Matrix, right: Matrix) -> Matrix:
     if left.size > right.size:
         return product(right.T, left.T).T
     limbs, base = split(left, left.shape[1])
-    return joined(np.vstack(limbs) @ right, len(limbs), base)
+    return joined(np.concatenate(limbs) @ right, len(limbs), base)
 
 
 def eliminate(matrix: Matrix) -> tuple[Matrix, list[int], list[int]]:

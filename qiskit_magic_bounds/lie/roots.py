@@ -41,7 +41,7 @@ def decompose_generated(
 
     def mixed(element: Matrix, matrix: Matrix) -> tuple[Matrix, Matrix]:
         weights = random.normal(size=len(generators))
-        scale = random.uniform(2, 4) / max(np.linalg.norm(element), 1e-6)
+        scale = random.uniform(2, 4) / (np.linalg.norm(element) + 1e-6)
         matrix = scale * matrix + np.tensordot(weights, actions, 1)
         return scale * element + weights @ generators, matrix
 
@@ -51,7 +51,7 @@ def decompose_generated(
         (x, a), (y, b) = (mixed(np.zeros(size), np.zeros((size, size))) for _ in range(2))
         for _ in range(_COMMUTATORS):
             product, commutator = a @ b, a @ y
-            scale = np.linalg.norm(x) / max(np.linalg.norm(commutator), 1e-6)
+            scale = np.linalg.norm(x) / (np.linalg.norm(commutator) + 1e-6)
             (x, a), (y, b) = (
                 (y, b),
                 mixed(x + scale * commutator, a + scale * (product - product.T)),

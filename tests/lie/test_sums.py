@@ -1,3 +1,4 @@
+import contextlib
 import math
 import random
 
@@ -183,3 +184,17 @@ def test_growth_needs_exact_dimensions_and_enough_widths():
     assert dla_growth(equivariant, [4, 5, 6], budget=0).law == "unknown"
     with pytest.raises(MagicBoundsError, match="three"):
         dla_growth(equivariant, [4, 5, 5])
+
+
+def test_a_long_run_reports_progress_and_can_be_interrupted(monkeypatch):
+    amounts = []
+
+    def advance(amount):
+        amounts.append(amount)
+        if len(amounts) == 20:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(dimension, "progress", lambda *_: contextlib.nullcontext(advance))
+    with pytest.raises(KeyboardInterrupt):
+        lie_algebra(bonds(12, chain(12), "XYZ"))
+    assert min(amounts) >= 0 and sum(amounts) > 0
