@@ -1,6 +1,7 @@
 """Best bound / lower estimate, with default options, on models without re-uploading.
 
-The methods were tuned on the first table's models alone. Names given as arguments select models.
+The methods were tuned on ``TUNING`` alone. The argument ``tuning`` runs all of those, and names of
+models run just them.
 """
 
 import sys
@@ -22,6 +23,7 @@ from qiskit.circuit.library import (
 from qiskit.quantum_info import SparsePauliOp
 from sklearn.datasets import load_iris, load_wine
 from sklearn.preprocessing import minmax_scale
+from timing import print_table
 
 import qiskit_magic_bounds
 
@@ -184,6 +186,7 @@ TUNING = {
     "real-6-2-global": (zz(6), real(6, 2), "ZZZZZZ", uniform(200, 6)),
     "real-5-3": (zz(5), real(5, 3), "ZZZZZ", uniform(200, 5)),
     "su2-5-1": (zz(5), su2(5, 1), "ZZZZZ", uniform(200, 5)),
+    "su2-6-1": (zz(6), su2(6, 1), "ZZZZZZ", uniform(150, 6, 7)),
     "real-6-1": (zz(6), real(6, 1), "ZZZZZZ", uniform(200, 6)),
     "qaoa-4-1": (zz(4), alternating(4, 1, ring(4)), mean_of("Z", 4), uniform(100, 4)),
     "qaoa-4-2": (zz(4), alternating(4, 2), "IIZZ", uniform(100, 4)),
@@ -213,7 +216,7 @@ HELD_OUT = {
     "design-4-2": (zz(4), pauli_two_design(4, reps=2, seed=1), "ZZZZ", IRIS),
     "real-5-2": (zz(5), real(5, 2), "IIIIZ", WINE[:, :5]),
     "real-5-1": (angles(5), real(5, 1), "ZZZZZ", uniform(300, 5, 6)),
-    "su2-6-1": (zz(6), su2(6, 1), "ZZZZZZ", uniform(150, 6, 7)),
+    "su2-6-1-linear": (zz(6), su2(6, 1, entanglement="linear"), "ZIIIII", WINE[:, 3:9]),
     "real-6-2": (zz(6), real(6, 2), "IIZIII", WINE[:, :6]),
     "ising-6-2": (zz(6), alternating(6, 2, shared=False), "IIZZII", uniform(150, 6, 8)),
     "qaoa-3-2": (angles(3), alternating(3, 2, ring(3)), "IIZ", uniform(50, 3, 9)),
@@ -228,28 +231,30 @@ HELD_OUT = {
 }
 
 
-def table(title, models):
-    print(f"\n{title}\n")
-    print("| Model | Qubits | Weights | Samples | Lower estimate | Best bound | Ratio | Seconds |")
-    print("| --- | --- | --- | --- | --- | --- | --- | --- |")
+def measure(name, ratios):
+    feature_map, ansatz, observable, data = (TUNING | HELD_OUT)[name]
+    circuit = feature_map.compose(ansatz)
+    start = time.process_time()
+    best = qiskit_magic_bounds.analyze(circuit, observable=observable, data=data).best
+    seconds = time.process_time() - start
+    lower = qiskit_magic_bounds.estimate_rademacher(circuit, data, observable=observable)
+    ratios.append(best.value / lower.value)
+    sizes = circuit.num_qubits, ansatz.num_parameters, len(data)
+    estimate = f"{lower.value:.4f} ± {lower.error:.4f}"
+    return name, *sizes, estimate, best.digits(), f"{ratios[-1]:.2f}", f"{seconds:.1f}"
+
+
+def table(title, names):
+    print(f"{title}\n")
     ratios = []
-    for name, (feature_map, ansatz, observable, data) in models.items():
-        circuit = feature_map.compose(ansatz)
-        start = time.process_time()
-        best = qiskit_magic_bounds.analyze(circuit, observable=observable, data=data).best
-        seconds = time.process_time() - start
-        lower = qiskit_magic_bounds.estimate_rademacher(circuit, data, observable=observable)
-        ratios.append(best.value / lower.value)
-        print(
-            f"| {name} | {circuit.num_qubits} | {ansatz.num_parameters} | {len(data)} "
-            f"| {lower.value:.4f} ± {lower.error:.4f} | {best.digits()} | {ratios[-1]:.2f} "
-            f"| {seconds:.1f} |",
-            flush=True,
-        )
-    print(f"\nMedian ratio {median(ratios):.2f}, largest {max(ratios):.2f}.")
+    header = ["Model", "Qubits", "Weights", "Samples", "Estimate", "Bound", "Ratio", "Seconds"]
+    print_table(header, (measure(name, ratios) for name in names))
+    print(f"Median ratio {median(ratios):.2f}, largest {max(ratios):.2f}.\n")
 
 
 if __name__ == "__main__":
-    for title, pool in (("Models used for tuning", TUNING), ("Models held out", HELD_OUT)):
-        if chosen := {name: pool[name] for name in pool if name in sys.argv or not sys.argv[1:]}:
-            table(title, chosen)
+    if sys.argv[1:]:
+        table("Chosen models", list(TUNING) if sys.argv[1] == "tuning" else sys.argv[1:])
+    else:
+        table("Five of the models used for tuning", list(TUNING)[:5])
+        table("Models held out from tuning", HELD_OUT)

@@ -64,7 +64,7 @@ MODELS = {
     "few weights": (alternating(3, 1, ring(3)), "IZZ", ["a grid"]),
     "conserving": (conserving(3, 3), "IIZ", [SECTORS]),
     "conserving pairs": (conserving(4, 2), "IIZZ", []),
-    "uneven": (uneven(), SUM, ["a grid"]),
+    "uneven": (uneven(), SUM, []),
 }
 
 

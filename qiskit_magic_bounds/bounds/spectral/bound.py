@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from qiskit_magic_bounds.bounds.curves import PowerLaw
 from qiskit_magic_bounds.bounds.orbit import damping_step, orbit_curve
-from qiskit_magic_bounds.bounds.problem import Bound, Problem
+from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.budget import Budget
 
 _WORK = 3e9
@@ -21,6 +21,8 @@ def spectral(problem: Problem) -> Bound:
     problem.require_weights()
     problem.require_single_upload()
     damped = damping_step(problem) is not None
+    if not damped and problem.data is None and problem.model.form.has_inputs:
+        raise NotApplicableError("it needs data=")
     if not damped:
         problem.require_data()
     curves = (_largest_trace(problem) if damped else problem.fact(orbit_curve),)

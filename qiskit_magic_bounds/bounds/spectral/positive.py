@@ -13,15 +13,18 @@ from numpy.typing import NDArray
 Matrices = NDArray[Any]
 Projection = Callable[[Matrices], Matrices]
 
-# The Newton-Schulz steps in each round. Early rounds need less accuracy.
-_SCHEDULE = (4,) * 4 + (5,) * 5 + (6,) * 5 + (7,) * 4
 _RANK, _ROUNDS = 20, 30
+
+
+def _schedule(size: int) -> tuple[int, ...]:
+    """Give the Newton-Schulz steps of each round. Early rounds need less accuracy."""
+    return (4,) * 4 + (5,) * 5 + (6,) * 5 + (7,) * 4 if size <= 160 else (3,) * 8
 
 
 def rounds(size: int, low_rank: bool) -> Iterator[Projection]:
     """Yield a projection for each round of a search, in which the matrices change slowly."""
     if not low_rank:
-        yield from (partial(_newton_schulz, steps=steps) for steps in _SCHEDULE)
+        yield from (partial(_newton_schulz, steps=steps) for steps in _schedule(size))
         return
     vectors = np.linalg.qr(np.random.default_rng(0).normal(size=(size, _RANK)))[0].astype(
         np.float32
@@ -42,7 +45,7 @@ def rounds_work(size: int, low_rank: bool, between: float) -> float:
     """Give the work of all rounds for one matrix, with the work ``between`` projections."""
     if low_rank:
         return _ROUNDS * (between + _RANK**2 * (300 + 3 * size) + _RANK * size**2 / 8)
-    return sum(between + (2 * steps + 1) * size**2 * (1 + size / 50) for steps in _SCHEDULE)
+    return sum(between + (2 * steps + 1) * size**2 * (1 + size / 50) for steps in _schedule(size))
 
 
 def _newton_schulz(matrices: Matrices, steps: int) -> Matrices:

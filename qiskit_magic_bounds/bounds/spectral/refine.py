@@ -73,7 +73,7 @@ def _relaxation_method(
 def _relaxed(part: Part, cut: Cut, work: float, budget: Budget) -> Method | None:
     left = Moments(cut.sides[0], list(part.terms), budget)
     right = Moments(cut.sides[1], [IDENTITY], budget)
-    if FEWEST * 1.5 * relaxation_work(left.size, right.size) > work:
+    if FEWEST * relaxation_work(left.size, right.size) > work:
         return None
     # Once the observable fills its whole orbit of strings, the relations add little to eigenvalues.
     full = right.size == 1 and left.size == len(part.columns) > _LARGE
