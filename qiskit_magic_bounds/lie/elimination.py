@@ -35,10 +35,12 @@ class Closure:
         """Yield dimensions that have been reached. The last is that of the closure."""
         length = self._coordinates
         affordable = length <= _LONGEST and self._space.budget.affords(_DENSE_COORDINATE * length)
+        terms = sum(map(len, self._space.generators))
         for rank in self._sparse.run():
             yield rank
             work = self._sparse.steps * PYTHON_STEP
-            if affordable and work > 1e5 + rank * (8000 + length * (5 + length / 200)):
+            filling = affordable and self._sparse.longest > terms
+            if filling and work > 1e5 + rank * (8000 + length * (5 + length / 200)):
                 self._dense = DenseClosure(self._space)
                 yield from self._dense.run()
                 return
@@ -54,7 +56,7 @@ class Closure:
                     block[:, places] = basis.reduced_rows()
                 blocks.append(block)
             return np.vstack(blocks)
-        pivots = sorted(self._sparse.rows)
+        pivots = list(reversed(self._sparse.rows))
         matrix = np.zeros((len(pivots), size))
         for row, pivot in zip(matrix, pivots, strict=True):
             entries = self._sparse.rows[pivot]

@@ -16,15 +16,17 @@ class SparseClosure:
     """An echelon basis that grows by commutators with the generators.
 
     Attributes:
-        rows: Each element, under its last coordinate, which is 1.
+        rows: Each element, under its pivot, where it is 1 and the later elements are 0.
         steps: The number of entries handled so far.
+        longest: The most entries in one element.
     """
 
     def __init__(self, space: Space) -> None:
         self._space = space
         self._action: dict[int, list[tuple[int, int, int]]] = {}
         self.rows: dict[int, Vector] = {}
-        self.steps = 0
+        self._ages: dict[int, tuple[int, int]] = {}
+        self.steps = self.longest = 0
 
     def run(self) -> Iterator[int]:
         """Yield the dimension each time that it grows, until the space is closed."""
@@ -64,11 +66,12 @@ class SparseClosure:
     def _insert(self, vector: Vector) -> Vector:
         """Reduce a vector, and keep and give what is left of it."""
         rows = self.rows
-        heap = [-place for place in vector if place in rows]
+        ages = self._ages
+        heap = [ages[place] for place in vector if place in rows]
         heapify(heap)
         steps = 10 + len(vector)
         while heap:
-            pivot = -heappop(heap)
+            _, pivot = heappop(heap)
             if factor := vector[pivot] % PRIME:
                 row = rows[pivot]
                 steps += 2 + len(row)
@@ -78,12 +81,15 @@ class SparseClosure:
                     else:
                         vector[place] = -factor * value
                         if place in rows:
-                            heappush(heap, -place)
+                            heappush(heap, ages[place])
         self._count(steps)
         rest = {place: value for place, value in vector.items() if value % PRIME}
         if rest:
             self._space.budget.spend(_STORED_ENTRY * (len(rest) + 3))
-            pivot = max(rest)
+            # A pivot from the middle of a long sum cancels most of the later sums that overlap it.
+            pivot = sorted(rest)[len(rest) // 2]
+            self.longest = max(self.longest, len(rest))
+            ages[pivot] = len(rows), pivot
             scale = pow(rest[pivot], -1, PRIME)
             rest = rows[pivot] = {place: value * scale % PRIME for place, value in rest.items()}
         return rest
