@@ -59,7 +59,8 @@ class Echelon:
                 factors = product(block[:, self.pivots], self._inverse[:rank, :rank])
                 block = reduced(block - product(factors, self._rows[:rank]))
             # Pivots are sought in a few columns; rows that vanish there go round again.
-            sample = np.unique([block.argmax(axis=1), block.argmin(axis=1)])
+            filled = np.flatnonzero(block.any(axis=0))
+            sample = np.union1d(np.abs(block).argmax(axis=1), filled[:: len(filled) // _BLOCK + 1])
             operations, rows, columns = eliminate(block[:, sample])
             block = product(operations, block)
             self._append(block[rows], sample[columns])
@@ -128,11 +129,12 @@ class DenseClosure:
                     fresh[grade].append(rows)
                     dimension += len(rows)
                     yield dimension
-            source = max(range(_GRADES), key=lambda grade: sum(map(len, fresh[grade])))
-            if not fresh[source]:
+            if not any(fresh):
                 return
-            candidates = self._images(source, np.vstack(fresh[source]))
-            fresh[source] = []
+            candidates = _gathered(
+                [self._images(grade, np.vstack(rows)) for grade, rows in enumerate(fresh) if rows]
+            )
+            fresh = [[] for _ in range(_GRADES)]
 
     def _seeds(self) -> Iterator[tuple[int, Matrix]]:
         for grade, places in enumerate(self.places):
@@ -220,3 +222,14 @@ def _grades(sums: Sequence[ExactSum], width: int) -> list[int]:
         for other in others:
             label_of(first ^ other, 0)
     return [label_of(terms[0], 1 + len(echelon) % (_GRADES - 1)) for terms in vectors]
+
+
+def _gathered(streams: list[Iterator[tuple[int, Matrix]]]) -> Iterator[tuple[int, Matrix]]:
+    """Join small batches of one grade, since each batch costs many calls."""
+    held: dict[int, Matrix] = {}
+    for stream in streams:
+        for grade, vectors in stream:
+            held[grade] = np.concatenate([held[grade], vectors]) if grade in held else vectors
+            if len(held[grade]) >= _BLOCK:
+                yield grade, held.pop(grade)
+    yield from held.items()
