@@ -40,10 +40,7 @@ def zz(n, reps=1):
 
 
 def angles(n):
-    circuit = QuantumCircuit(n)
-    for qubit, x in enumerate(ParameterVector("x", n)):
-        circuit.ry(x, qubit)
-    return circuit
+    return n_local(n, "ry", [], reps=0, parameter_prefix="x")
 
 
 def alternating(n, reps, edges=None, shared=True):

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterExpression, ParameterVector
+from qiskit.circuit.library import n_local
 from qiskit.quantum_info import DensityMatrix, Kraus, Operator, SparsePauliOp
 from scipy.linalg import schur
 
@@ -29,10 +30,7 @@ def uniform(m, n, seed=0):
 
 
 def angles(n):
-    circuit = QuantumCircuit(n)
-    for qubit, x in enumerate(ParameterVector("x", n)):
-        circuit.ry(x, qubit)
-    return circuit
+    return n_local(n, "ry", [], reps=0, parameter_prefix="x")
 
 
 def alternating(n, reps, edges=None, shared=True):

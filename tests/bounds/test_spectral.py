@@ -179,7 +179,7 @@ def test_damping_leaves_the_trace_bound():
 def test_noise_in_the_encoding_is_simulated():
     feature_map, ansatz = QuantumCircuit(1), QuantumCircuit(1)
     feature_map.rz(Parameter("x"), 0)
-    feature_map.append(channel((X + Z) / math.sqrt(2)), [0])  # a coherent error
+    feature_map.append(flip((X + Z) / math.sqrt(2), 0.3), [0])  # the only source of X
     ansatz.rz(W[0], 0)
     check(feature_map, ansatz, "X", uniform(5, 1), 1.01)
 
@@ -210,6 +210,7 @@ def test_pauli_noise_can_flip_a_conserved_string():
     feature_map.ry(Parameter("x"), 1)
     feature_map.x(0)
     ansatz.ry(W[0], 1)
+    ansatz.rz(W[2], 0)  # which keeps the error out of the encoding
     ansatz.append(flip(X, 0.99), [0])
     ansatz.ry(W[1], 1)
     check(feature_map, ansatz, SparsePauliOp(["ZI", "ZZ"]), uniform(5, 1), 1.05)

@@ -113,11 +113,8 @@ def _chain(
     angles = []
     for done, (generator, fixed) in enumerate(gates):
         degree = sum(abs(multiple) for _, multiple in generator)
-        times = (
-            np.arange(2 * degree + 1) * (2 * np.pi / (2 * degree + 1))
-            if fixed is None
-            else np.array([fixed])
-        )
+        whole_turn = np.linspace(0, 2 * np.pi, 2 * degree + 1, endpoint=False)
+        times = np.array(whole_turn if fixed is None else [fixed], float)
         if len(times) * basis.size > _MOST_NUMBERS:
             raise OverBudgetError
         budget.spend(

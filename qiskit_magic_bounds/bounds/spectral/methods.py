@@ -126,7 +126,8 @@ def built(builders: Sequence[Builder], work: float) -> Iterator[Method]:
 
 def whole_builders(part: Part, columns: Mapping[PauliString, int]) -> list[Builder]:
     """List the methods for the whole observable, given the columns of all simulated strings."""
-    builders = [*part.builders(), partial(sector_method, part.gates, part.terms, part.columns)]
+    builders = part.builders()
+    builders.append(partial(sector_method, part.gates, part.terms, part.columns))
     if len(columns) > len(part.columns) + 1:
         builders.append(partial(eigenvalue_method, part.steps, part.terms, columns))
     return builders

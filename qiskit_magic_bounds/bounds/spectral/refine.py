@@ -76,7 +76,7 @@ def _relaxed(part: Part, cut: Cut, work: float, budget: Budget) -> Method | None
     if FEWEST * relaxation_work(left.size, right.size) > work:
         return None
     # Once the observable fills its whole orbit of strings, the relations add little to eigenvalues.
-    full = right.size == 1 and left.size == len(part.columns) > _LARGE
+    full = left.size + right.size > len(part.columns) > _LARGE
     if full and reachable(part.steps, part.columns, len(part.columns)):
         return None
     budget.spend(left.setup_work + right.setup_work)

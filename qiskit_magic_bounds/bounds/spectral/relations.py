@@ -104,7 +104,8 @@ def spans(groups: Values) -> tuple[Floats, NDArray[np.intp]]:
     if ranks.min() == size:
         return np.tile(np.eye(size), (len(ranks), 1, 1)), ranks
     values = groups.real[..., : points_needed(int(ranks.max()))]
-    square = np.linalg.qr(values.swapaxes(1, 2), "r").swapaxes(1, 2) / np.sqrt(values.shape[2])
+    triangle = np.asarray(np.linalg.qr(values.swapaxes(1, 2), "r"))
+    square = triangle.swapaxes(1, 2) / np.sqrt(values.shape[2])
     vectors, singular, _ = np.linalg.svd(square)
     kept = np.arange(singular.shape[1]) < ranks[:, None]
     agreed = np.where(kept, singular > _GAP, singular < _ROUNDING).all(axis=1)
