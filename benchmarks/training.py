@@ -67,9 +67,9 @@ def monitor_row(name, build, rows, labels, **options):
 
         def timed(method):
             def call(*arguments):
-                begin = time.perf_counter()
+                begin = time.process_time()
                 result = method(*arguments)
-                inside[0] += time.perf_counter() - begin
+                inside[0] += time.process_time() - begin
                 return result
 
             return call
@@ -77,19 +77,21 @@ def monitor_row(name, build, rows, labels, **options):
         methods = {name: getattr(primitive, name) for name in ("_forward", "_backward")}
         for key, method in methods.items():
             setattr(primitive, key, timed(method))
-        start = time.perf_counter()
+        start = time.process_time()
         monitor = TrainingMonitor(model, rows, labels, **options) if watched else None
         model.fit(rows, labels)
-        total = time.perf_counter() - start
+        total = time.process_time() - start
         for key, method in methods.items():
             setattr(primitive, key, method)
         return total - inside[0], total, monitor
 
     bare, total, _ = outside_network(False)
     rest, _, monitor = outside_network(True)
-    reading = best_time(lambda: monitor.history, repeats=1)
+    start = time.process_time()
+    steps = len(monitor.history)
+    reading = time.process_time() - start
     shares = (f"{100 * t / total:.1f}%" for t in (rest - bare, rest - bare + reading))
-    return [name, len(monitor.history), f"{total:.1f} s", *shares]
+    return [name, steps, f"{total:.1f} s", *shares]
 
 
 def monitor_rows():
