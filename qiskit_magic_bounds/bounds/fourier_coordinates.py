@@ -12,12 +12,12 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import NotApplicableError
 from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.formula import PROBE, Formula
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.parts import Rotation
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.simulate.angles import Binding, Samples
-from qiskit_magic_bounds.simulate.expressions import PROBE, Formula
 
 # With more coordinates than this there are too many frequencies for any number of samples, so
 # the remaining rotations are not compared: each gets a coordinate of its own.
@@ -56,13 +56,13 @@ def coordinate_values(coordinate: Coordinate, parameters: Parameters, data: Floa
     return np.broadcast_to(values[0], len(data)) / use.multiple
 
 
-def _uploaded_angles(steps: Sequence[Step], inputs: set[str]) -> list[Angle]:
+def _uploaded_angles(steps: Sequence[Step]) -> list[Angle]:
     """Give the angles that depend on inputs, if each has the form ``g(inputs) + h(weights)``."""
     angles = []
     for step in steps:
         if not step.uploads:
             continue
-        if isinstance(step.part, Rotation) and _is_sum(step.part.angle, inputs):
+        if isinstance(step.part, Rotation) and step.part.angle.separable:
             angles.append(step.part.angle)
             continue
         fault = "is not a product of Pauli rotations"
@@ -75,15 +75,6 @@ def _uploaded_angles(steps: Sequence[Step], inputs: set[str]) -> list[Angle]:
     return angles
 
 
-def _is_sum(angle: Angle, inputs: set[str]) -> bool:
-    """Derivatives miss jumps, as in ``arctan(tan(x + w))``, so the terms are looked at too."""
-    if not angle.nonlinear or not angle.separable:
-        return angle.separable
-    return all(
-        names <= inputs or names.isdisjoint(inputs) for _, names in Formula(angle.rest).terms()
-    )
-
-
 def find_coordinates(steps: Sequence[Step], parameters: Parameters) -> list[Coordinate]:
     """Group the rotations that depend on inputs, as far as their expressions prove it right.
 
@@ -94,7 +85,7 @@ def find_coordinates(steps: Sequence[Step], parameters: Parameters) -> list[Coor
     groups: dict[Hashable, list[tuple[float, Coordinate]]] = {}
     read: dict[int, tuple[Hashable, float, bool]] = {}
     coordinates: list[Coordinate] = []
-    for angle, count in Counter(_uploaded_angles(steps, inputs)).items():
+    for angle, count in Counter(_uploaded_angles(steps)).items():
         if len(groups) > _MAX_COORDINATES:
             coordinates.append([Use(angle, 1, True)] * count)
             continue

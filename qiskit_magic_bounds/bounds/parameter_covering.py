@@ -17,10 +17,9 @@ from qiskit_magic_bounds.bounds.curves import Covering
 from qiskit_magic_bounds.bounds.fourier_weights import moment_curves
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.model.angles import Angle, common_period
-from qiskit_magic_bounds.model.expressions import derivative
+from qiskit_magic_bounds.model.formula import derivative, evaluate
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Evolution, Rotation
-from qiskit_magic_bounds.simulate.expressions import evaluate
 
 _PERIOD = 2 * math.pi
 

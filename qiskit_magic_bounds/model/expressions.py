@@ -9,9 +9,8 @@ from qiskit.circuit import Parameter, ParameterExpression
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.formula import EXPRESSION_ERRORS, Formula, derivative
 from qiskit_magic_bounds.model.parameters import Parameters
-
-_EXPRESSION_ERRORS = (TypeError, ValueError, RuntimeError, ArithmeticError)
 
 
 class AngleReader:
@@ -43,38 +42,29 @@ class AngleReader:
         if len(slopes) == len(symbols):
             return Angle(_real(value.bind_all(dict.fromkeys(slopes, 0.0)), gate), pairs)
         nonlinear = [weight for weight in weights if weight not in slopes]
+        rest = value.bind(dict.fromkeys(slopes, 0.0)) if slopes else value
         return Angle(
             0.0,
             pairs,
-            rest=value.bind(dict.fromkeys(slopes, 0.0)) if slopes else value,
+            rest=rest,
             inputs=inputs,
             nonlinear=tuple(self._weights[weight.name] for weight in nonlinear),
-            separable=all(
-                _constant(derivative(derivative(value, weight), symbol)) == 0
-                for weight in nonlinear
-                for symbol in symbols
-                if symbol.name in self._inputs
-            ),
+            separable=not (inputs and nonlinear) or self._is_sum(rest),
         )
+
+    def _is_sum(self, rest: ParameterExpression) -> bool:
+        """Look at the terms: derivatives would miss the jumps of ``arctan(tan(x + w))``."""
+        inputs, terms = self._inputs.keys(), Formula(rest).terms()
+        return all(names <= inputs or inputs.isdisjoint(names) for _, names in terms)
 
     def _knows(self, name: str) -> bool:
         return name in self._weights or name in self._inputs
 
 
-def derivative(expression: Any, parameter: Parameter) -> Any:
-    """Differentiate an expression or a number; give ``None`` for ``None`` or where Qiskit fails."""
-    if not isinstance(expression, ParameterExpression):
-        return None if expression is None else 0.0
-    try:
-        return expression.gradient(parameter)
-    except _EXPRESSION_ERRORS:
-        return None
-
-
 def _constant(value: Any) -> complex | None:
     try:
         return complex(value)
-    except _EXPRESSION_ERRORS:
+    except EXPRESSION_ERRORS:
         return None
 
 
@@ -100,6 +90,6 @@ def _slopes(expression: ParameterExpression, weights: list[Parameter]) -> dict[P
                 moved = complex(expression.bind_all(base | {weight: step}))
                 if not cmath.isclose(moved, origin + slope * step, abs_tol=1e-9):
                     return {}
-    except _EXPRESSION_ERRORS:
+    except EXPRESSION_ERRORS:
         return {}
     return slopes

@@ -95,6 +95,7 @@ def _run(
 ) -> None:
     """Finish what the executor can do. What it loses by breaking stays in ``waiting``."""
     futures: dict[Future[Outcome], int] = {}
+    suspects = []
     try:
         for index, circuit in list(waiting.items()):
             try:
@@ -104,12 +105,21 @@ def _run(
             except TypeError as error:  # Dask pickles as it submits
                 finish(index, _failure(error))
         for future in as_completed(futures):
-            failure = future.exception()
-            if not isinstance(failure, BrokenExecutor):
-                finish(futures[future], _failure(failure) if failure else future.result())
+            if (failure := future.exception()) is None:
+                finish(futures[future], future.result())
+            elif not isinstance(failure, BrokenExecutor):
+                suspects.append(futures[future])
     finally:
         for future in futures:
             future.cancel()
+    # Dask blames every task of a worker that died, so each gets a second try, alone.
+    for index in sorted(suspects):
+        try:
+            finish(index, executor.submit(work, waiting[index]).result())
+        except BrokenExecutor:
+            return
+        except Exception as error:
+            finish(index, _failure(error))
 
 
 def _recover(

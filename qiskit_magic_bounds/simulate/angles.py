@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.formula import Formula
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.parts import Evolution, Rotation
 from qiskit_magic_bounds.model.reader import Model
 from qiskit_magic_bounds.model.values import Floats
-from qiskit_magic_bounds.simulate.expressions import Formula
 
 Complexes = NDArray[np.complex128]
 

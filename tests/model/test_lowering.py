@@ -133,6 +133,8 @@ def test_library_circuit(build):
         (lambda w, v, x: w * x + v, {0: 1}, {1}, False),
         (lambda w, v, x: (w + x).sin(), {}, {1}, False),
         (lambda w, v, x: w * x.sign(), {}, {1}, False),
+        (lambda w, v, x: (w + x).tan().arctan(), {}, {1}, False),
+        (lambda w, v, x: abs(w + x) / (w + x), {}, {1}, False),
         (lambda w, v, x: abs(w), {}, {1}, True),
         (lambda w, v, x: w.tan().arctan(), {}, {1}, True),
     ],

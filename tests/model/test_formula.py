@@ -3,8 +3,8 @@ import pytest
 from qiskit.circuit import Parameter, ParameterExpression
 
 from qiskit_magic_bounds import MagicBoundsError
-from qiskit_magic_bounds.simulate import expressions
-from qiskit_magic_bounds.simulate.expressions import Formula, evaluate
+from qiskit_magic_bounds.model import formula
+from qiskit_magic_bounds.model.formula import Formula, evaluate
 
 A, B = Parameter("a"), Parameter("b + 1")
 EXPRESSIONS = [
@@ -44,7 +44,7 @@ def test_rows_are_not_bound_one_by_one(expression, monkeypatch):
 
 
 def test_a_misread_expression_is_noticed(monkeypatch):
-    monkeypatch.setitem(expressions._UNARY, "SIN", np.cos)
+    monkeypatch.setitem(formula._UNARY, "SIN", np.cos)
     assert evaluate(A.sin(), [A, B], POINTS) == pytest.approx(np.sin(POINTS[:, 0]))
 
 
@@ -61,3 +61,8 @@ def test_slopes(expression: ParameterExpression):
     above, below = (evaluate(expression, [A, B], POINTS + np.array([h, 0])) for h in (1e-6, -1e-6))
     slope = Formula(expression).slope("a", {A.name: POINTS[:, 0], B.name: POINTS[:, 1]})
     assert slope == pytest.approx((above - below) / 2e-6, abs=1e-6)
+
+
+def test_expressions_that_cannot_be_read_are_never_taken_for_each_other(monkeypatch):
+    monkeypatch.setitem(formula._UNARY, "SIN", np.cos)
+    assert len({term for j in range(20) for term in Formula((j * A + 1).sin()).terms()}) == 20

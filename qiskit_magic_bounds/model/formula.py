@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,6 @@ import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.expressions import derivative
 from qiskit_magic_bounds.model.values import Floats
 
 _UNARY: dict[str, Callable[..., Any]] = {
@@ -38,6 +38,8 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "RDIV": lambda a, b: np.divide(b, a),
     "RPOW": lambda a, b: np.float_power(b, a),
 }
+#: What Qiskit raises for an expression that it cannot bind or differentiate.
+EXPRESSION_ERRORS = (TypeError, ValueError, RuntimeError, ArithmeticError)
 #: A point with no special value, inside the domain of every elementary function.
 PROBE = 0.3183
 
@@ -105,7 +107,7 @@ class Formula:
     def terms(self) -> Terms:
         """Write the expression as a sum. Terms that are equal as keys are equal as functions."""
         if not self._program:
-            return {(f"expression {id(self)}", frozenset(self._symbols)): 1.0}
+            return {(f"expression {uuid.uuid4()}", frozenset(self._symbols)): 1.0}
         stack: list[Terms] = []
         for operation, operands in self._program:
             stack += [
@@ -122,7 +124,7 @@ class Formula:
     def _at(self, point: Mapping[str, float]) -> float:
         try:
             value = complex(self._expression.bind_all({self._symbols[n]: point[n] for n in point}))
-        except (TypeError, ValueError, RuntimeError, ArithmeticError):
+        except EXPRESSION_ERRORS:
             return math.nan
         real = cmath.isfinite(value) and abs(value.imag) <= 1e-14 * abs(value.real)
         return value.real if real else math.nan
@@ -150,6 +152,16 @@ class Formula:
         if math.isnan(expected):
             return program if found.imag or not cmath.isfinite(found) else []
         return program if cmath.isclose(found, expected, rel_tol=1e-11, abs_tol=1e-13) else []
+
+
+def derivative(expression: Any, parameter: Parameter) -> Any:
+    """Differentiate an expression or a number; give ``None`` for ``None`` or where Qiskit fails."""
+    if not isinstance(expression, ParameterExpression):
+        return None if expression is None else 0.0
+    try:
+        return expression.gradient(parameter)
+    except EXPRESSION_ERRORS:
+        return None
 
 
 def _run(program: list[tuple[str, list[Any]]], arrays: Mapping[str, Floats]) -> Any:
