@@ -92,10 +92,12 @@ class Formula:
     def slope(self, name: str, values: Mapping[str, Floats]) -> Floats | float:
         """Give the derivative in one parameter, or 0 at points where there is none."""
         if name not in self._slopes:
-            found = derivative(self._expression, self._symbols[name])
+            # Before 2.6, Qiskit leaves out the chain rule for a power.
+            power = any("POW" in operation for operation, _ in self._program)
+            found = None if power else derivative(self._expression, self._symbols[name])
             self._slopes[name] = Formula(found) if isinstance(found, ParameterExpression) else found
         slope = self._slopes[name]
-        if slope is None:  # Qiskit does not differentiate sign()
+        if slope is None:  # nor does it differentiate sign()
             above, below = (
                 self({**values, name: values[name] + step}, strict=False) for step in (1e-6, -1e-6)
             )
