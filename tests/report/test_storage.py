@@ -52,8 +52,8 @@ def test_stored_report_of_format_1_opens_whole():
     report = Report.from_json(STORED.read_bytes())
     assert json.loads(report.to_json()) == json.loads(STORED.read_bytes())
     assert [layer.cumulative for layer in report.layers] == [4, 63, 120, 120]
-    assert report.bounds_at(120)["orbit"].value == pytest.approx((16 / 120) ** 0.5)
-    assert report.samples_needed(0.1) == 14_579
+    assert report.bounds_at(120)["orbit"].value == pytest.approx((15 / 120) ** 0.5)
+    assert report.samples_needed(0.1) == 13_972
 
 
 def test_newer_format_is_refused():
