@@ -60,6 +60,9 @@ class Case:
     @property
     def faithful(self) -> bool:
         """Whether the simulation, with the noise as read, bounds the model's expected loss."""
+        readout = self.network.readout
+        if readout and not readout.tabulated:
+            return False
         return self.task.models(self.network.noise) and self.simulation is not None
 
     @property

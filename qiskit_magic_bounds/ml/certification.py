@@ -21,7 +21,7 @@ from qiskit_magic_bounds.ml.hybrid import certify_hybrid
 from qiskit_magic_bounds.ml.kernels import certify_kernel
 from qiskit_magic_bounds.ml.statements import HELD_OUT, assumptions_of_case
 from qiskit_magic_bounds.ml.subject import is_kernel_model, read_subject
-from qiskit_magic_bounds.ml.tasks import Regression, TaskOptions
+from qiskit_magic_bounds.ml.tasks import TaskOptions, require_within_cap
 from qiskit_magic_bounds.report.options import Options
 
 #: The shares of ``delta`` for the code, the Rademacher complexity and magic.
@@ -114,12 +114,7 @@ def certify(
     held = None if holdout is None else case.on(holdout)
     values = case.representable(values)
     trained = Trained(case, values, case.outputs(values), options)
-    if isinstance(case.task, Regression) and case.task.doubtful(trained.outputs).any():
-        raise MagicBoundsError(
-            f"Some labels are so far from the outputs that their loss exceeds {case.task.cap:.4g}, "
-            "the most that is possible in the label range. Pass label_range=(low, high), chosen "
-            "without looking at the data, or scale the labels to the range of the outputs."
-        )
+    require_within_cap(case.task, trained.outputs, "training")
 
     found = {"trivial": trained.guarantee("trivial", 1.0, 0.0, "the largest loss")}
     skipped: dict[str, str] = {}

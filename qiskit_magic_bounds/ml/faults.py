@@ -94,15 +94,15 @@ def label_faults(subject: Subject, network: Network, labels: NDArray[Any]) -> It
             f"The model can never predict class {', '.join(map(repr, missing[:8]))}: y has {count} "
             f"classes, and the network reaches {len(reached)} outputs. {fix}",
         )
-    elif getattr(subject.model, "_one_hot", False) and subject.weights() is None:
-        mismatched = max(reached) >= count if reshapes else network.num_outputs != count
-        if mismatched:
-            yield Finding(
-                "output_shape",
-                "error",
-                f"The network has {network.num_outputs} outputs and y has {count} classes, so fit "
-                "fails. Give it exactly one output for each class.",
-            )
+        return
+    encodes = getattr(subject.model, "_one_hot", False) and subject.weights() is None
+    if encodes and (max(reached) >= count if reshapes else network.num_outputs != count):
+        yield Finding(
+            "output_shape",
+            "error",
+            f"The network has {network.num_outputs} outputs and y has {count} classes, so fit "
+            "fails. Give it exactly one output for each class.",
+        )
 
 
 def unlabelled_faults(subject: Subject, network: Network) -> Iterator[Finding]:

@@ -25,7 +25,13 @@ from qiskit_magic_bounds.magic.norms import Orders
 from qiskit_magic_bounds.ml.case import Case
 from qiskit_magic_bounds.ml.certificate import Guarantee
 from qiskit_magic_bounds.ml.search import Scorer, roundings, search
-from qiskit_magic_bounds.ml.tasks import Classification, Regression, Task
+from qiskit_magic_bounds.ml.tasks import (
+    Classification,
+    Regression,
+    Task,
+    exceeds_cap,
+    require_within_cap,
+)
 from qiskit_magic_bounds.model.values import Floats, read_ranges
 from qiskit_magic_bounds.pauli.spectrum import spectrum_range
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
@@ -77,11 +83,15 @@ def by_code(trained: Trained, delta: float) -> Guarantee:
     for word in words:
         weights, length = case.representable(code.weights(word)), float(code.nats(word))
         coded = replace(trained, weights=weights, outputs=case.outputs(weights))
+        if exceeds_cap(case.task, coded.outputs):
+            continue
         binary = isinstance(case.task, Classification) and not case.averages
         risk = float(case.losses(coded.outputs).mean())
         bound = mean_upper(risk, len(case.rows), length + nats, binary=binary)
         detail = f"{len(word)} live weights in {length / math.log(2):.1f} bits"
         found.append(coded.guarantee("code", bound, delta, detail))
+    if not found:
+        raise NotApplicableError("at the coded weights a loss exceeds its cap; pass label_range=")
     return min(found, key=lambda guarantee: guarantee.error_bound)
 
 
@@ -142,7 +152,9 @@ def holdout_bound(
 def by_holdout(trained: Trained, held: Case, delta: float) -> Guarantee:
     """Test the trained weights on rows that played no part in choosing them."""
     binary = isinstance(held.task, Classification) and not held.averages
-    losses = held.losses(held.outputs(trained.weights))
+    outputs = held.outputs(trained.weights)
+    require_within_cap(held.task, outputs, "held-out")
+    losses = held.losses(outputs)
     bound, detail = holdout_bound(losses, held.task.cap, delta, binary=binary)
     return trained.guarantee("holdout", bound, delta, detail)
 
@@ -153,14 +165,14 @@ def _margin_observables(trained: Trained) -> tuple[list[PauliSum], Callable[[lis
     Their identity terms are left out: a constant does not change the one-sided complexity.
     """
     case, network, task = trained.case, trained.case.network, trained.case.task
+    if network.readout and not network.readout.tabulated:
+        raise NotApplicableError("interpret was read from a sample of the outcomes only")
     if not task.models(network.noise) or not (network.noise.exact or case.faithful):
         seeded = " with a fixed seed" if network.noise.repeats else ""
         raise NotApplicableError(
             f"{network.noise}{seeded}, so the outputs are not those of the circuit plus "
             "independent noise that we can account for"
         )
-    if network.readout and not network.readout.tabulated:
-        raise NotApplicableError("interpret was read from a sample of the outcomes only")
     if case.simulation and not np.allclose(
         case.simulation.outputs(trained.weights), trained.outputs, atol=1e-7
     ):

@@ -16,7 +16,7 @@ from qiskit_magic_bounds.ml.labels import read_labels
 from qiskit_magic_bounds.ml.network import read_network
 from qiskit_magic_bounds.ml.statements import assumptions_of_loss
 from qiskit_magic_bounds.ml.subject import Subject, plain, read_rows
-from qiskit_magic_bounds.ml.tasks import Classification, TaskOptions, read_task
+from qiskit_magic_bounds.ml.tasks import Classification, TaskOptions, read_task, require_within_cap
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.report.options import Options
 
@@ -35,11 +35,17 @@ def certify_hybrid(
     """Bound the quantum part's complexity, and the whole model's risk on held-out rows only."""
     network, weights = read_network(subject.qnn), subject.weights()
     assert weights is not None
+    if network.readout and network.readout.pooled:
+        raise MagicBoundsError(
+            "The module's SamplerQNN gives every row of a batch the average over the batch, so no "
+            "guarantee holds for it. Name its classical register 'meas', as measure_all() does."
+        )
     rows = read_rows(x, None)
     labels = read_labels(y, len(rows))
     outputs = _module_outputs(subject, rows)
     unknown = np.full((outputs.shape[1], 2), math.nan)
     task = read_task(subject, labels, unknown, 0.0, task_options)
+    require_within_cap(task, outputs, "training")
     risk = task.cap * float(task.losses(outputs).mean())
     found = {"trivial": Guarantee("trivial", task.cap, risk, weights, 0.0, "the largest loss")}
     skipped = {
@@ -48,7 +54,9 @@ def certify_hybrid(
     }
     if holdout is not None:
         held, held_labels = read_holdout(holdout, rows, None)
-        losses = task.on(held_labels).losses(_module_outputs(subject, held))
+        held_task, held_outputs = task.on(held_labels), _module_outputs(subject, held)
+        require_within_cap(held_task, held_outputs, "held-out")
+        losses = held_task.losses(held_outputs)
         binary = isinstance(task, Classification)
         bound, detail = holdout_bound(losses, task.cap, options.delta, binary=binary)
         found["holdout"] = Guarantee(

@@ -39,6 +39,8 @@ from qiskit_magic_bounds.simulate.states import gram
 
 _WORK = 2e10
 _BLOCK = 1024
+# The methods through which a machine predicts.
+_RULE = ("predict", "decision_function", "_compute_kernel", "_compute_weighted_kernel_sum")
 # The most by which rounding moves one entry of an exact kernel.
 _ROUNDING = 1e-9
 
@@ -148,7 +150,14 @@ def svc_duels(machine: Any) -> Iterator[Duel]:
 
 def read_machine(model: Any) -> tuple[Floats, list[Duel]]:
     """Give a fitted machine's support vectors and its duels."""
-    if isinstance(model, QSVC):
+    base = QSVC if isinstance(model, QSVC) else PegasosQSVC
+    for name in _RULE:
+        if name in vars(model) or getattr(type(model), name, None) is not getattr(base, name, None):
+            raise MagicBoundsError(
+                f"{type(model).__name__} has its own {name}(), whose rule we cannot read. Fit a "
+                f"plain {base.__name__} to certify the standard rule."
+            )
+    if base is QSVC:
         return np.asarray(model._BaseLibSVM__Xfit, float)[model.support_], list(svc_duels(model))
     support = list(model._alphas)
     signs = np.where(np.asarray(model._y_train)[support] == model._label_pos, 1.0, -1.0)

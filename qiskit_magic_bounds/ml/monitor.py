@@ -183,7 +183,7 @@ class TrainingMonitor(Printable):
             notes.append(f"There is no certificate: {self._gap}.")
         elif not case.faithful:
             notes.append(
-                f"{case.network.noise}, in a way that the simulation does not follow, so the "
+                "The simulation may differ from the network, in its noise or its interpret, so the "
                 "certificates are estimates. certify() runs the network itself."
             )
         if self._stop:

@@ -22,8 +22,9 @@ def assumptions_of_loss(task: Task) -> Iterator[str]:
     """Say what counts as a loss."""
     if isinstance(task, Regression):
         yield (
-            f"One sample's loss counts as at most {task.cap:.4g}. That changes nothing while "
-            "labels stay in label_range, which by default is the range of the outputs."
+            f"The bound is for the loss capped at {task.cap:.4g} a sample. That is the loss itself "
+            "while labels, and a hybrid model's outputs, stay in label_range, which by default is "
+            "the range of the network's outputs."
         )
     else:
         rule = "the sign of the output" if task.classes.signed else "the largest output"

@@ -16,7 +16,7 @@ from qiskit_magic_bounds.magic.means import product
 from qiskit_magic_bounds.ml.case import Case
 from qiskit_magic_bounds.ml.network import Network
 from qiskit_magic_bounds.ml.search import roundings
-from qiskit_magic_bounds.ml.tasks import Classification
+from qiskit_magic_bounds.ml.tasks import Classification, exceeds_cap
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.quantity import Kind, Quantity
 
@@ -103,7 +103,7 @@ class Gauge:
         classifies = isinstance(task, Classification)
         binary = classifies and not (noise.shots or noise.deviation)
         bound = task.cap * mean_upper(risks[best], count, nats[best], binary=binary)
-        if not classifies and task.doubtful(outputs[best]).any():
+        if exceeds_cap(task, outputs[best]):
             bound = math.inf  # labels lie far outside their range
         kind: Kind = "upper" if case.faithful else "estimate"
         return task.cap * own, Quantity.of(bound, kind), candidates[best]

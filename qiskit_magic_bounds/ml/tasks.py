@@ -158,6 +158,22 @@ class Regression:
 Task = Classification | Regression
 
 
+def exceeds_cap(task: Task, outputs: Floats) -> bool:
+    """Tell whether a row's loss is seen to pass the cap, so that a bound would understate it."""
+    return isinstance(task, Regression) and bool(task.doubtful(outputs).any())
+
+
+def require_within_cap(task: Task, outputs: Floats, rows: str) -> None:
+    """Refuse the ``"training"`` or ``"held-out"`` rows if :func:`exceeds_cap`."""
+    if exceeds_cap(task, outputs):
+        raise MagicBoundsError(
+            f"Some {rows} labels are so far from the outputs that their loss exceeds "
+            f"{task.cap:.4g}, the most that the label range allows. Pass a label_range=(low, high) "
+            "that holds all labels and outputs, chosen without looking at the data, or scale the "
+            "labels to the range of the outputs."
+        )
+
+
 @dataclass(frozen=True)
 class TaskOptions:
     """The keyword arguments of :func:`~qiskit_magic_bounds.ml.certify` that choose the loss."""

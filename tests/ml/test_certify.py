@@ -21,7 +21,16 @@ from scipy import stats
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import certify
-from tests.ml.tutorials import connector, estimator, line_regressor, ra, rotation, sampler, tutorial
+from tests.ml.tutorials import (
+    connector,
+    estimator,
+    line_regressor,
+    qnn_of,
+    ra,
+    rotation,
+    sampler,
+    tutorial,
+)
 
 TEACHER = np.array([0.9, -0.4, 2.2, 0.7])
 
@@ -293,6 +302,50 @@ def test_hybrid_gets_a_bound_only_from_held_out_rows():
     assert "classical layers" in str(certificate) and certificate.quantum_complexity[0].value < 1
     held = certify(model, rows[:100], labels[:100], holdout=(rows[100:], labels[100:]))
     assert held.error_bound == pytest.approx(1 - 0.05**0.01) and model.training
+
+
+def test_losses_that_are_seen_to_pass_the_cap_are_refused():
+    rows, held = line_data(50)[0], line_data(50, seed=1)[0]
+    outliers = np.sin(held[:, 0]) + 50 * (np.arange(50) == 7)
+    with pytest.raises(MagicBoundsError, match="held-out labels"):
+        certify(line_regressor(), rows, np.sin(rows), weights=[-1.5], holdout=(held, outliers))
+
+
+def test_code_is_skipped_where_its_weights_pass_the_cap():
+    # Only an output within 1e-13 of 1 is close enough, and no code word reaches it.
+    rows, labels = np.full((5, 1), 0.123456), np.full(5, 3 + 9.999e-10)
+    certificate = certify(line_regressor(), rows, labels, weights=[-0.123456], budget=0)
+    assert "exceeds its cap" in certificate.skipped["code"]
+
+
+def test_hybrid_regressor_whose_outputs_leave_the_label_range_is_refused():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(connector(line_regressor()), torch.nn.Linear(1, 1, bias=False))
+    torch.nn.init.constant_(model[1].weight, 5)
+    small, large = np.full((9, 1), 1.4), np.zeros((9, 1))
+    for rows, held, which in ((large, small, "training"), (small, large, "held-out")):
+        with pytest.raises(MagicBoundsError, match=f"{which} labels"):
+            certify(model, rows, rows / 2, holdout=(held, held / 2), label_range=(-1, 1))
+    wide = certify(model, small, small / 2, holdout=(large, large), label_range=(-5, 5))
+    assert wide.error_bound > (5 * np.cos(0.1)) ** 2 and "capped" in str(wide)
+
+
+def test_hybrid_on_a_pooling_sampler_is_refused():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(connector(qnn_of(tutorial("12 digits")[0])))
+    with pytest.raises(MagicBoundsError, match="average over the batch"):
+        certify(model, np.ones((2, 32)), [0, 1])
+
+
+def test_interpret_that_was_only_sampled_is_run_itself(monkeypatch):
+    def misread(output, wires):
+        return (), np.zeros(1, int)
+
+    monkeypatch.setattr("qiskit_magic_bounds.ml.readout.TABULATED_QUBITS", 0)
+    monkeypatch.setattr("qiskit_magic_bounds.ml.readout._probe", misread)
+    qnn = line_sampler(sampler=StatevectorSampler(default_shots=8))
+    certificate = certify(qnn, np.full((40, 1), np.pi), np.zeros(40), weights=[0.0])
+    assert certificate.training_error == certificate.error_bound == 1
 
 
 def test_record_is_repeatable_prints_and_pickles():

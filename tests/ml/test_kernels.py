@@ -123,6 +123,16 @@ def test_kernels_outside_the_theorem_get_the_held_out_bound_only():
         assert "no_kernel_bound" in codes(check_qnn(model, rows, labels))
 
 
+@pytest.mark.parametrize("base", [QSVC, PegasosQSVC])
+@pytest.mark.parametrize("method", ["predict", "decision_function"])
+def test_machine_with_its_own_rule_is_refused(base, method):
+    own = type("Own", (base,), {method: lambda self, rows: np.zeros(len(rows))})
+    options = {"num_steps": 5} if base is PegasosQSVC else {}
+    model = own(quantum_kernel=kernel(), **options).fit(*blobs(6))
+    with pytest.raises(MagicBoundsError, match=f"its own {method}"):
+        certify(model, *blobs(6))
+
+
 def test_bad_input():
     rows, labels = blobs(6)
     for call, message in (
