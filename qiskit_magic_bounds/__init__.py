@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qiskit_magic_bounds.bounds.magic_class import magic_bound as magic_bound
+    from qiskit_magic_bounds.bounds.magic.channels import magic_bound as magic_bound
     from qiskit_magic_bounds.errors import MagicBoundsError as MagicBoundsError
     from qiskit_magic_bounds.lie.algebra import LieAlgebra as LieAlgebra
     from qiskit_magic_bounds.lie.api import lie_algebra as lie_algebra
@@ -49,7 +49,7 @@ _HOMES = {
     "estimate_rademacher": "simulate.estimate",
     "least_magic": "magic.realisations",
     "lie_algebra": "lie.api",
-    "magic_bound": "bounds.magic_class",
+    "magic_bound": "bounds.magic.channels",
     "magic_norm": "magic.api",
     "mean_norm": "magic.api",
     "path_norm": "magic.api",

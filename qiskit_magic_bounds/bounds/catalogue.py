@@ -6,8 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from qiskit_magic_bounds.bounds.dla_covering import dla_covering
-from qiskit_magic_bounds.bounds.fourier import fourier
-from qiskit_magic_bounds.bounds.magic import magic_channel, magic_mean, magic_path, magic_product
+from qiskit_magic_bounds.bounds.fourier.bound import fourier
+from qiskit_magic_bounds.bounds.magic.bound import (
+    magic_channel,
+    magic_mean,
+    magic_path,
+    magic_product,
+)
 from qiskit_magic_bounds.bounds.orbit import orbit
 from qiskit_magic_bounds.bounds.parameter_covering import parameter_covering
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem

@@ -14,7 +14,7 @@ import numpy as np
 from qiskit.synthesis import MatrixExponential, SuzukiTrotter
 
 from qiskit_magic_bounds.bounds.curves import Covering
-from qiskit_magic_bounds.bounds.fourier_weights import moment_curves
+from qiskit_magic_bounds.bounds.fourier.weights import moment_curves
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.model.angles import Angle, common_period
 from qiskit_magic_bounds.model.formula import derivative, evaluate

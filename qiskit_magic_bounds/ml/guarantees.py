@@ -16,7 +16,7 @@ from qiskit_magic_bounds.bounds.certificates.margins import (
 from qiskit_magic_bounds.bounds.certificates.noise import gaussian_error, shot_tail
 from qiskit_magic_bounds.bounds.certificates.tails import mean_upper
 from qiskit_magic_bounds.bounds.gap import generalisation_gap
-from qiskit_magic_bounds.bounds.magic_theorems import magic_curves, state_cap
+from qiskit_magic_bounds.bounds.magic.theorems import magic_curves, state_cap
 from qiskit_magic_bounds.bounds.problem import NotApplicableError
 from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.magic.layers import layer_norms

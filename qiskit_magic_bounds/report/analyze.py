@@ -10,7 +10,7 @@ from typing import Any
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.bounds.catalogue import THEOREMS, apply_theorem, trivial
-from qiskit_magic_bounds.bounds.magic import magic_search
+from qiskit_magic_bounds.bounds.magic.bound import magic_search
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.means import product

@@ -11,11 +11,11 @@ from qiskit_machine_learning.circuit.library import raw_feature_vector
 from scipy.optimize import linprog
 
 from qiskit_magic_bounds import analyze, estimate_rademacher
-from qiskit_magic_bounds.bounds.fourier import fourier
-from qiskit_magic_bounds.bounds.fourier_coordinates import coordinate_values, find_coordinates
-from qiskit_magic_bounds.bounds.fourier_draws import by_weights
-from qiskit_magic_bounds.bounds.fourier_frequencies import basis_values, pruned_basis
-from qiskit_magic_bounds.bounds.fourier_masses import Points, grid_shape
+from qiskit_magic_bounds.bounds.fourier.bound import fourier
+from qiskit_magic_bounds.bounds.fourier.coordinates import coordinate_values, find_coordinates
+from qiskit_magic_bounds.bounds.fourier.draws import by_weights
+from qiskit_magic_bounds.bounds.fourier.frequencies import basis_values, pruned_basis
+from qiskit_magic_bounds.bounds.fourier.masses import Points, grid_shape
 from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.report.analyze import pose_problem
 from qiskit_magic_bounds.report.facts import CircuitFacts

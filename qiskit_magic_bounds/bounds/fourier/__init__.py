@@ -1,0 +1,1 @@
+"""Bounds from the frequencies of a model, in its inputs and in its weights."""

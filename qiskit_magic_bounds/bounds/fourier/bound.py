@@ -1,0 +1,138 @@
+"""Bounds from the frequencies of a model, which also hold with re-uploading and any noise.
+
+The proofs are in docs/fourier.md.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from qiskit_magic_bounds.bounds.curves import NOTHING, PowerLaw
+from qiskit_magic_bounds.bounds.draws import FAILURE, draw_sums
+from qiskit_magic_bounds.bounds.fourier.coordinates import (
+    Coordinate,
+    find_coordinates,
+    num_frequencies,
+)
+from qiskit_magic_bounds.bounds.fourier.draws import Method, by_masses, by_weights
+from qiskit_magic_bounds.bounds.fourier.frequencies import (
+    Basis,
+    box,
+    num_exponentials,
+    pruned_basis,
+    whole_basis,
+)
+from qiskit_magic_bounds.bounds.fourier.weights import moment_curves
+from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
+from qiskit_magic_bounds.budget import Budget, OverBudgetError
+from qiskit_magic_bounds.model.cones import string_cone
+from qiskit_magic_bounds.model.frame import Step
+from qiskit_magic_bounds.model.parts import Channel
+from qiskit_magic_bounds.progress import progress
+from qiskit_magic_bounds.simulate.program import chunks
+
+# The default work is large only where no other bound uses the data: under re-uploading.
+_WORK = 2e7
+_WORK_ALONE = 3e9
+_PRUNING_SHARE = 0.2
+_NARROW_SPAN = 12
+_MAX_PRUNED_STEPS = 1000
+_MAX_BOX = 2**20
+_PILOT_DRAWS = 3
+_FEW_SAMPLES = 12
+
+
+def parseval(log2_count: float, low: float, high: float, constant: bool) -> tuple[PowerLaw, ...]:
+    """Bound polynomials with values in ``[low, high]`` and ``2**log2_count`` frequencies.
+
+    ``constant`` tells whether the frequency 0 is among those counted.
+
+    >>> print(parseval(math.log2(9), -1, 1, True)[0].at(400))
+    ≤ 0.15
+    """
+
+    def curve(norm: float, log2_count: float, shift: float) -> PowerLaw:
+        return PowerLaw(math.log2(norm) + log2_count / 2 if norm else NOTHING, shift=shift)
+
+    plain = curve(max(-low, high), log2_count, 0.0)
+    if low == -high:
+        return (plain,)
+    with_constant = log2_count if constant else math.log2(2**log2_count + 1)
+    return plain, curve((high - low) / 2, with_constant, abs(low + high) / 2)
+
+
+def fourier(problem: Problem) -> Bound:
+    """Apply :func:`parseval` to the model's frequencies, and tighten it with the data."""
+    problem.require_weights()
+    form = problem.model.form
+    if not form.has_inputs:
+        raise NotApplicableError("the circuit has no inputs, so ρ(x) can be any function of x")
+    ansatz, span = problem.cone
+    steps = [*string_cone(form.encoding, span.basis)[0], *ansatz]
+    coordinates = find_coordinates(steps, problem.model.parameters)
+    alone = any(step.uploads for step in ansatz)
+    work = problem.budget(_WORK_ALONE if alone else _WORK).left
+    pruning = problem.budget(work if len(span) <= _NARROW_SPAN else _WORK).left * _PRUNING_SHARE
+    basis = _basis(problem, steps, coordinates, Budget(pruning))
+    log2_count = math.fsum(math.log2(num_frequencies(coordinate)) for coordinate in coordinates)
+    constant = basis is None or bool(basis.flat[0])
+    if basis is not None:
+        log2_count = math.log2(max(1, num_exponentials(basis)))
+    curves = parseval(log2_count, *problem.observable.range, constant)
+    unitary = not any(isinstance(step.part, Channel) for step in ansatz)
+    # The eigenvalues of a few qubits, which spectral uses, say more than the frequencies do.
+    outdone = unitary and not alone and len(span) <= _NARROW_SPAN and problem.work is None
+    if problem.data is None or outdone:
+        return Bound(curves)
+    methods = []
+    if basis is not None and coordinates:
+        with suppress(OverBudgetError):
+            methods.append(by_masses(problem, coordinates, basis, work))
+    with suppress(OverBudgetError):
+        methods.append(by_weights(problem, steps, work))
+    return replace(_with_data(problem, methods), curves=curves)
+
+
+def _basis(
+    problem: Problem, steps: Sequence[Step], coordinates: Sequence[Coordinate], budget: Budget
+) -> Basis | None:
+    """Give the pruned basis if that can be afforded, or else the whole one if that is small."""
+    if len(coordinates) > 10 or math.prod(box(coordinates)) > min(_MAX_BOX, 1e3 + budget.left / 50):
+        return None
+    with suppress(OverBudgetError):
+        if problem.measured and len(steps) <= _MAX_PRUNED_STEPS:
+            return pruned_basis(steps, list(problem.measured), coordinates, budget)
+    return whole_basis(coordinates)
+
+
+def _with_data(problem: Problem, methods: Sequence[Method]) -> Bound:
+    """Choose a method on a few draws of its own, so that the choice costs no confidence."""
+    count, norm = len(problem.require_data()), problem.observable.norm
+
+    def forecast(method: Method) -> float:
+        pilot = draw_sums(method.features(), count, count=_PILOT_DRAWS, seed=problem.seed + 1)
+        excess = math.sqrt(2 * count * math.log(1 / FAILURE) / method.draws)
+        excess *= count > method.draws.bit_length()
+        return float(method.suprema(pilot.sums).mean()) + norm * excess
+
+    if not methods:
+        return Bound()
+    forecasts = list(map(forecast, methods))
+    rivals = [1.2 * curve.at(count).value for curve in moment_curves(problem)]
+    # With few samples the forecast is rough, and the work is little.
+    if min(forecasts) > count * min([norm, *rivals]) and count > _FEW_SAMPLES:
+        return Bound()
+    method = methods[forecasts.index(min(forecasts))]
+    draws = draw_sums(method.features(), count, count=method.draws, seed=problem.seed)
+    suprema = []
+    with progress("Computing the Fourier bound", len(draws.sums)) as advance:
+        for some in chunks(len(draws.sums), max(8, len(draws.sums) // 16)):
+            suprema.append(method.suprema(draws.sums[some]))
+            advance(some.stop - some.start)
+    capped = np.minimum(np.concatenate(suprema), norm * count)
+    return draws.bound(capped, radius=method.radius, norm=norm)

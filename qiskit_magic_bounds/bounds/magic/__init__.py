@@ -1,0 +1,1 @@
+"""The bounds of Bu et al., from the magic measures."""
