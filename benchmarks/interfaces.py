@@ -4,6 +4,7 @@ import contextlib
 import io
 import tempfile
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -77,9 +78,9 @@ def scaling():
     rng, small = np.random.default_rng(0), encoded(efficient_su2(4))
     for reps in (30, 300):
         circuit = encoded(efficient_su2(100, reps=reps))
-        yield f"{len(circuit.data):,} gates", lambda c=circuit: analyze(c, num_samples=1000)
+        yield f"{len(circuit.data):,} gates", partial(analyze, circuit, num_samples=1000)
     for count in (10**4, 10**5, 10**6):
-        yield f"{count:,} samples", lambda d=rng.random((count, 4)): analyze(small, data=d)
+        yield f"{count:,} samples", partial(analyze, small, data=rng.random((count, 4)))
 
 
 if __name__ == "__main__":
