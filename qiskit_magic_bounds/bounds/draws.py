@@ -20,6 +20,8 @@ from qiskit_magic_bounds.quantity import Quantity
 #: The probability that a bound from random draws is wrong.
 FAILURE = 1e-6
 
+# People make their data with ``default_rng(seed)``, and the signs must not depend on the data.
+_SALT = 0x5167_6E73
 _SIGNS_AT_ONCE = 2**21
 # The rounding in each supremum is far below this fraction of the Cauchy-Schwarz bound.
 _ROUNDING = 1e-9
@@ -102,9 +104,7 @@ class Draws:
         return Bound(value=Quantity.upper(total / self.num_samples), failure=failure)
 
 
-def draw_sums(
-    blocks: Iterable[NDArray[Any]], num_samples: int, *, count: int, seed: int, pilot: bool = False
-) -> Draws:
+def draw_sums(blocks: Iterable[NDArray[Any]], num_samples: int, *, count: int, seed: int) -> Draws:
     """Draw ``count`` vectors of signs, or list them all if they are no more.
 
     Args:
@@ -112,9 +112,8 @@ def draw_sums(
         num_samples: The number of rows in all the blocks.
         count: The number of draws.
         seed: The seed.
-        pilot: Whether to use a second stream, independent of the first, for making choices.
     """
-    generator = np.random.default_rng([seed, pilot])
+    generator = np.random.default_rng([seed, _SALT])
     exhaustive = num_samples <= count.bit_length()
     if exhaustive:
         count = 1 << num_samples - 1

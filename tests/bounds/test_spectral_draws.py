@@ -26,9 +26,14 @@ def test_sums_do_not_depend_on_the_blocks():
     pieces = draw_sums(np.split(FEATURES, [1, 8]), 12, count=100, seed=1)
     assert pieces.sums == pytest.approx(whole.sums)
     assert pieces.squares == pytest.approx((FEATURES**2).sum(axis=0))
-    assert not np.allclose(
-        whole.sums, draw_sums([FEATURES], 12, count=100, seed=1, pilot=True).sums
-    )
+
+
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_signs_are_independent_of_data_made_with_the_same_seed(seed):
+    """A uniform number's leading bit is the last of the 64 signs that the same word would give."""
+    data = np.random.default_rng(seed).uniform(-1, 1, (2000, 1))
+    sums = draw_sums([data], 2000, count=64, seed=seed).sums
+    assert np.abs(sums).max() < 5 * np.linalg.norm(data)
 
 
 @pytest.mark.parametrize("count", [40, 1000, 2048])
