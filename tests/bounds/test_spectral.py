@@ -21,10 +21,12 @@ from scipy.linalg import sqrtm
 from qiskit_magic_bounds import analyze
 from qiskit_magic_bounds.bounds.catalogue import apply_theorem
 from qiskit_magic_bounds.bounds.orbit import orbit
-from qiskit_magic_bounds.bounds.problem import NotApplicableError
+from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError
+from qiskit_magic_bounds.bounds.spectral import average
 from qiskit_magic_bounds.bounds.spectral.bound import spectral
 from qiskit_magic_bounds.bounds.spectral.trace import trace_bound
 from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.meanings import meanings
 from qiskit_magic_bounds.simulate.simulator import Simulator
 from tests.bounds.suprema import (
@@ -160,6 +162,18 @@ def test_both_meanings_of_an_evolution_in_the_encoding_are_covered():
         found = [complexity(f, ansatz, "X", data) for f in (feature_map, feature_map.decompose())]
         bound = value_of(spectral, feature_map.compose(ansatz), "X", data=data)
         assert max(found) <= bound <= 1.01 * max(found)
+
+
+def test_a_random_bound_for_either_meaning_is_declared(monkeypatch):
+    """The larger bound is certain, but the smaller may be too small, and hide the larger truth."""
+    answers = [Bound(value=Quantity.of(0.5, "upper"))]
+    answers.append(Bound(value=Quantity.of(0.4, "upper"), failure=1e-6, notes=("random",)))
+    monkeypatch.setattr(average, "_average", lambda *_: answers.pop())
+    circuit = QuantumCircuit(1)
+    circuit.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), Parameter("x")), [0])
+    circuit.rz(W[0], 0)
+    bound = average.average(pose(circuit, "X", data=uniform(5, 1)), 1e9)
+    assert (bound.value.value, bound.failure, bound.notes) == (0.5, 1e-6, ("random",))
 
 
 def test_damping_leaves_the_trace_bound():

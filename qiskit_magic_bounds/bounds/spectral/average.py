@@ -40,7 +40,9 @@ def average(problem: Problem, work: float) -> Bound | None:
     bounds = [
         _average(problem, samples, draws, work / len(samples.draws)) for draws in samples.draws
     ]
-    return max(bounds, key=lambda bound: float(bound.value or 0))
+    # A certain bound for one meaning is no cover for another, whose random bound came out too low.
+    riskiest = max(bounds, key=lambda bound: bound.failure)
+    return replace(riskiest, value=max((bound.value for bound in bounds if bound.value), key=float))
 
 
 def _average(problem: Problem, samples: SignedSamples, draws: Draws, work: float) -> Bound:
