@@ -8,10 +8,12 @@ from qiskit.circuit.library import efficient_su2, n_local, real_amplitudes, zz_f
 from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_magic_bounds.bounds.orbit_samples import signed_samples
+from qiskit_magic_bounds.bounds.spectral import symmetry
 from qiskit_magic_bounds.bounds.spectral.methods import built, whole_builders, whole_part
 from qiskit_magic_bounds.bounds.spectral.refine import costly_builders
 from qiskit_magic_bounds.bounds.spectral.relations import PRIME, Values, spans
 from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.lie.closure import invariant_subspace
 from qiskit_magic_bounds.simulate.expectations import expectations
 from tests.bounds.suprema import alternating, mean_of, pose, suprema, uniform
 from tests.model.dense import random_model
@@ -120,16 +122,30 @@ def test_nearly_equal_slopes_are_no_symmetry():
     assert min(values.mean() for _, values in equal) < 0.95 * apart.mean()
 
 
-def test_a_subspace_that_leaks_is_not_used(monkeypatch):
-    from qiskit_magic_bounds.bounds.spectral import symmetry
+def seeds_alone(sequence, seeds, budget):
+    return invariant_subspace([], seeds, budget)
 
+
+def nothing(sequence, seeds, budget):
+    """Closed, but without the observable."""
+    return invariant_subspace(sequence, [], budget)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ("_DISTINCT", -1.0),  # splits everything
+        ("invariant_subspace", seeds_alone),
+        ("invariant_subspace", nothing),
+    ],
+)
+def test_a_subspace_that_leaks_is_not_used(monkeypatch, fault):
     ansatz, observable, _ = MODELS["conserving"]
     data, signs = uniform(20, 3), np.random.default_rng(1).choice([-1.0, 1.0], (6, 20))
     found = suprema(zz_feature_map(3, reps=1), ansatz, observable, data, signs)
-    for name, value in (("_DISTINCT", -1.0), ("_RANK", 0.9)):  # split everything; stop too soon
-        monkeypatch.setattr(symmetry, name, value)
-        for method, values in bounds_by_method(ansatz, observable, data, signs):
-            assert (values >= found - 1e-9).all(), method
+    monkeypatch.setattr(symmetry, *fault)
+    for method, values in bounds_by_method(ansatz, observable, data, signs):
+        assert (values >= found - 1e-9).all(), method
 
 
 def test_a_function_that_is_tiny_at_most_angles_is_not_taken_for_zero():

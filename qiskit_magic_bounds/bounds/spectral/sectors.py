@@ -96,16 +96,17 @@ def sector_method(
     ``columns`` must hold every string that the terms can become, and ``A`` is projected on them.
     """
     generators = Counter(gate.generator for gate in gates)
-    if all(len(whole) == 1 for whole in generators):
+    if all(len(generator) == 1 for generator in generators):
         return None
     adjoint = Adjoint(generators, list(terms), budget)
     radius = math.hypot(*terms.values())
     observable = adjoint.vector(terms) / radius
-    bases = [adjoint.closure(observable[:, None])]
-    if not adjoint.leak(bases[0]) < _MOST_LEAK:
+    bases = [whole := adjoint.columns(adjoint.closure([terms], budget))]
+    outside = np.linalg.norm(observable - whole @ (observable @ whole))
+    if not outside + adjoint.leak(whole) < _MOST_LEAK:
         return None
     with suppress(OverBudgetError):
-        finer = _casimir_blocks(generators, adjoint, bases[0], budget)
+        finer = _casimir_blocks(generators, adjoint, whole, budget)
         bases = finer if all(adjoint.leak(basis) < _MOST_LEAK for basis in finer) else bases
     blocks = [_Block(basis, observable) for basis in bases]
     with suppress(OverBudgetError):
@@ -128,9 +129,8 @@ def _casimir_blocks(
 ) -> list[Floats]:
     share = Budget(min(budget.left / 4, 1e300))
     budget.spend(share.left)
-    algebra = Adjoint(generators, [axis for whole in generators for axis, _ in whole], share)
-    elements = algebra.closure(np.array([algebra.vector(dict(whole)) for whole in generators]).T)
-    return adjoint.casimir_blocks(basis, algebra, elements)
+    algebra = adjoint.closure([dict(whole) for whole in generators], share)
+    return adjoint.casimir_blocks(basis, algebra)
 
 
 def _split(

@@ -16,10 +16,14 @@ import numpy as np
 from qiskit_magic_bounds.bounds.spectral.generators import Whole
 from qiskit_magic_bounds.bounds.spectral.matrices import Complexes, Matrices
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
+from qiskit_magic_bounds.lie.closure import invariant_subspace
+from qiskit_magic_bounds.lie.subspace import Subspace
 from qiskit_magic_bounds.model.values import Floats
+from qiskit_magic_bounds.pauli.generators import Generator, GeneratorSequence
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, anticommute, multiply
 
-_RANK, _DISTINCT = 1e-8, 1e-5
+_DISTINCT = 1e-5
+_STORED_ENTRY = 40
 
 
 class Adjoint:
@@ -35,7 +39,7 @@ class Adjoint:
     ) -> None:
         self._counts = list(generators.values())
         self._budget = budget
-        self._generator = np.random.default_rng(0)
+        self._sequence: GeneratorSequence = [Generator(dict(whole), ()) for whole in generators]
         self.strings = list(dict.fromkeys(strings))
         self.position = {string: j for j, string in enumerate(self.strings)}
         axes = dict.fromkeys(axis for whole in generators for axis, _ in whole)
@@ -67,33 +71,24 @@ class Adjoint:
         """Give a sum's coefficients."""
         return np.array([terms.get(string, 0.0) for string in self.strings])
 
-    def closure(self, vectors: Floats) -> Floats:
-        """Give orthonormal columns for the least invariant subspace that holds some columns."""
-        basis = np.zeros((len(self.strings), 0))
-        while True:
-            width = basis.shape[1] + vectors.shape[1]
-            self._budget.spend(width * (len(basis) * width + self._bracket_work()))
-            scale = np.linalg.norm(vectors, axis=0).max()
-            left, singular, _ = np.linalg.svd(vectors - basis @ (basis.T @ vectors), False)
-            if not singular[0] > _RANK * scale:
-                return basis
-            # Faint directions are inexact; they come up again, more clearly, in a later round.
-            new = left[:, singular > max(_RANK * scale, singular[0] / 30)]
-            basis = np.hstack((basis, np.linalg.qr(new - basis @ (basis.T @ new))[0]))
-            mixes = self._generator.normal(
-                size=(len(self.brackets), basis.shape[1], 8 + new.shape[1] * 2)
-            )
-            vectors = np.sum(
-                [m @ (basis @ mix) for m, mix in zip(self.brackets, mixes, strict=True)], axis=0
-            )
+    def closure(self, seeds: Sequence[PauliSum], budget: Budget) -> Subspace:
+        """Give the least invariant subspace that holds some sums."""
+        return invariant_subspace(self._sequence, seeds, budget)
 
-    def casimir_blocks(self, basis: Floats, algebra: Adjoint, elements: Floats) -> list[Floats]:
-        """Split a subspace into the eigenspaces of ``Σ ad(B)²`` over orthonormal ``elements``."""
+    def columns(self, subspace: Subspace) -> Floats:
+        """Give the basis of a subspace, with a row for each of ``strings``."""
+        self._budget.spend(_STORED_ENTRY * len(self.strings) * subspace.dimension)
+        basis = np.zeros((len(self.strings), subspace.dimension))
+        basis[[self.position[string] for string in subspace.strings]] = subspace.vectors.T
+        return basis
+
+    def casimir_blocks(self, basis: Floats, algebra: Subspace) -> list[Floats]:
+        """Split a subspace into the eigenspaces of ``Σ ad(B)²`` over the basis of ``algebra``."""
         singles = [self.bracket(string) for string in algebra.strings]
         casimir = np.zeros((basis.shape[1],) * 2)
         each = basis.size * (len(singles) + basis.shape[1] / 10) + 200 * PYTHON_STEP * len(singles)
-        self._budget.spend(elements.shape[1] * each)
-        for element in elements.T:
+        self._budget.spend(algebra.dimension * each)
+        for element in algebra.vectors:
             image = sum(c * single for c, single in zip(element, singles, strict=True)) @ basis
             casimir += image.T @ image
         return [basis @ vectors for vectors in _eigenspaces(casimir)]
@@ -113,7 +108,7 @@ class Adjoint:
 
         laplacian = sum(bracket.T @ bracket for bracket in self.brackets)
         self._budget.spend(1000 * self._bracket_work())
-        vector = self._generator.normal(size=len(self.strings))
+        vector = np.random.default_rng(0).normal(size=len(self.strings))
         for _ in range(2):
             vector -= cg(laplacian, laplacian @ vector, rtol=1e-10, atol=1e-14, maxiter=500)[0]
         return vector
