@@ -119,6 +119,7 @@ def reach():
 
 
 def main():
+    ours(bonds(6, chain(6), "XYZ"))  # compiles our kernel
     far = list(reach())
     strings = {f"Ising chain, {n}": free_qaoa(n, chain(n)) for n in (150, 400, 1000)}
     for n in (150, 400, 1000):

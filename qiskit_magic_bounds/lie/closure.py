@@ -14,7 +14,7 @@ from qiskit_magic_bounds.lie.dressing import dress
 from qiskit_magic_bounds.lie.elimination import Closure
 from qiskit_magic_bounds.lie.field import PRIME, ExactSum, Residues
 from qiskit_magic_bounds.lie.keys import brackets, find, from_keys, key_array, to_keys
-from qiskit_magic_bounds.lie.modular import STORED_ENTRY, Matrix
+from qiskit_magic_bounds.lie.modular import STORED_ENTRY, Matrix, Modular
 from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.lie.strings import classify
 from qiskit_magic_bounds.lie.subspace import Subspace
@@ -24,6 +24,7 @@ from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 
 #: How far a seed, or a commutator, of norm 1 may lie from a basis that is accepted.
 _TOLERANCE = 1e-10
+_FAINT, _SURE_FRACTION = 1e-6, 64
 
 
 class UnstableError(OverBudgetError):
@@ -83,8 +84,12 @@ def closed_span(
     frame = Frame(strings, space.width, symmetry)
     actions = [frame.action(terms) for terms in float_generators]
     starts = np.array([frame.vector(seed) for seed in float_seeds])
+    # Most residues pass for some fraction, and the test cannot see a wrong one behind a faint term.
+    sums = (*float_generators, *float_seeds)
+    faint = any(np.abs(_unit(list(terms.values()))).min() < _FAINT for terms in sums)
+    limit = _SURE_FRACTION if faint else math.isqrt(PRIME // 2)
     for method in (
-        lambda: _from_fractions(echelon[:, used], frame.norms, budget),
+        lambda: _from_fractions(echelon[:, used], frame.norms, limit, budget),
         lambda: _by_largest_residual(starts, actions, dimension, budget),
     ):
         rows = method()
@@ -126,13 +131,12 @@ def _unit(values: Sequence[float]) -> Matrix:
     return scaled / (np.linalg.norm(scaled) or 1.0)
 
 
-def _from_fractions(echelon: Matrix, norms: Matrix, budget: Budget) -> Matrix | None:
+def _from_fractions(echelon: Modular, norms: Matrix, limit: int, budget: Budget) -> Matrix | None:
     """Read the residues as small fractions, which they are if the coefficients were."""
     values, where = np.unique(echelon, return_inverse=True)
     # Euclid's algorithm keeps numerator ≡ denominator · value, and stops when both are small.
-    top = np.array([np.full(len(values), PRIME), values % PRIME], np.int64)
+    top = np.array([np.full(len(values), PRIME), values], np.int64)
     bottom = np.array([[0], [1]]).repeat(len(values), axis=1)
-    limit = math.isqrt(PRIME // 2)
     while (large := top[1] > limit).any():
         quotient = top[0, large] // top[1, large]
         for pair in (top, bottom):

@@ -1,161 +1,137 @@
-"""Closure by blocked elimination, for algebras whose elements fill the strings that they reach."""
+"""Closure by dense elimination, for algebras whose elements fill the strings that they reach."""
 
 from __future__ import annotations
 
-from bisect import bisect
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
-from qiskit_magic_bounds.lie.field import PRIME, ExactSum
-from qiskit_magic_bounds.lie.keys import Indices
-from qiskit_magic_bounds.lie.modular import (
-    STORED_ENTRY,
-    Matrix,
-    eliminate,
-    joined,
-    product,
-    reduced,
-    split,
-)
+from qiskit_magic_bounds.lie.echelon import add_images
+from qiskit_magic_bounds.lie.field import ExactSum
+from qiskit_magic_bounds.lie.keys import Indices, run_starts
+from qiskit_magic_bounds.lie.modular import STORED_ENTRY, Modular
 from qiskit_magic_bounds.lie.quadratic import signed_vector
 from qiskit_magic_bounds.lie.space import Edges, Space
+from qiskit_magic_bounds.magic.walsh import COMPILER_WORK
 
 _GRADES = 4
-_SPLIT_FROM = (100, 800)
-_BLOCK = 48
-_ENTRIES_AT_ONCE = 2**18
-# A vector outside the span passes for one inside with probability PRIME**-_PROBES.
-_PROBES = 2
+#: The most elements that one trial combines.
+_WINDOW = 16
+_TRIALS_AT_ONCE, _WORK_AT_ONCE = 256, 5e7
+_WORTH_COMPILING = 128
 
 
-class Echelon:
-    """A basis in which each row is 1 at its pivot, where the later rows are 0."""
+class _Basis:
+    """The elements of one grade, and the coordinate in each of their columns."""
 
-    def __init__(self, length: int, budget: Budget) -> None:
-        self._budget = budget
-        self._rows = np.empty((0, length))
-        #: The inverse of the rows' pivot columns.
-        self._inverse = np.empty((0, 0))
-        self.pivots = np.empty(0, np.int64)
-        #: Random vectors that are orthogonal to every row.
-        random = np.random.default_rng(0).integers(PRIME, size=(length, _PROBES))
-        self._probes = reduced(random.astype(float))
+    def __init__(self, places: Indices) -> None:
+        self.places, self.rank = places, 0
+        self.rows: Modular = np.zeros((0, len(places)), np.uint32)
 
-    def extend(self, vectors: Matrix) -> Iterator[Matrix]:
-        """Add vectors to the span, and yield the new rows, a block at a time."""
-        length = self._rows.shape[1]
-        while len(vectors) and len(self.pivots) < length:
-            self._budget.spend(200 * PYTHON_STEP + 3 * vectors.size)
-            outside = np.flatnonzero(product(vectors, self._probes).any(axis=1))
-            if not len(outside):
-                return
-            rank = len(self.pivots)
-            block, vectors = vectors[outside[:_BLOCK]], vectors[outside[_BLOCK:]]
-            self._budget.spend(len(block) * (40_000 + 25 * length + rank * (length + 2 * rank) / 6))
-            if rank:
-                factors = product(block[:, self.pivots], self._inverse[:rank, :rank])
-                block = reduced(block - product(factors, self._rows[:rank]))
-            # Pivots are sought in a few columns; rows that vanish there go round again.
-            filled = np.flatnonzero(block.any(axis=0))
-            sample = np.union1d(np.abs(block).argmax(axis=1), filled[:: len(filled) // _BLOCK + 1])
-            operations, rows, columns = eliminate(block[:, sample])
-            block = product(operations, block)
-            self._append(block[rows], sample[columns])
-            yield block[rows]
-            left = np.delete(block, rows, axis=0)
-            if left.any():
-                vectors = np.vstack([left, vectors])
+    def make_room(self, budget: Budget) -> None:
+        length = len(self.places)
+        if self.rank == len(self.rows):
+            more = min(length - self.rank, max(self.rank // 2, 2**15 // length, 1))
+            budget.spend(STORED_ENTRY * more * length)
+            self.rows = np.concatenate([self.rows, np.zeros((more, length), np.uint32)])
 
-    def reduced_rows(self) -> Matrix:
-        """Give the basis in reduced echelon form."""
-        rank = len(self.pivots)
-        self._budget.spend(rank * self._rows.shape[1] * (30 + rank / 6))
-        return product(self._inverse[:rank, :rank], self._rows[:rank])
 
-    def _append(self, rows: Matrix, pivots: Indices) -> None:
-        old, new = len(self.pivots), len(self.pivots) + len(rows)
-        length = rows.shape[1]
-        self._budget.spend(STORED_ENTRY * len(rows) * (length + new))
-        if new > len(self._rows):
-            room = min(length, max(2 * new, _ENTRIES_AT_ONCE // 8 // length))
-            kept, inverse = self._rows[:old], self._inverse[:old, :old]
-            self._rows, self._inverse = np.empty((room, length)), np.eye(room)
-            self._rows[:old], self._inverse[:old, :old] = kept, inverse
-        self._rows[old:new] = rows
-        if old:
-            above = self._rows[:old, pivots]
-            self._inverse[:old, old:new] = -product(self._inverse[:old, :old], above)
-        self.pivots = np.concatenate([self.pivots, pivots])
-        change = product(self._inverse[:new, old:new], product(rows, self._probes))
-        self._probes[self.pivots] = reduced(self._probes[self.pivots] - change)
+class _Route(NamedTuple):
+    """The maps that lead from one grade to another, as ``add_images`` takes them."""
+
+    source: _Basis
+    target: _Basis
+    maps: Indices
+    longest: int
 
 
 class DenseClosure:
-    """One echelon basis for each grade, grown by commutators with the generators.
-
-    Attributes:
-        places: The coordinates of each grade.
-        bases: The elements of each grade, in those coordinates.
-    """
+    """One echelon basis for each grade, grown by commutators with the generators."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
         edges = space.complete()
+        self._compiled = compiles(len(space.keys), space.budget)
+        self._add_images = add_images
+        if self._compiled:
+            from qiskit_magic_bounds.lie.kernels import compiled_add_images
+
+            self._add_images = compiled_add_images
+        self._random = np.random.default_rng(0)
+        self._weights: Modular = np.zeros((0, _WINDOW), np.uint32)
         labels = _grades([*space.generators, *space.seed_sums], space.width)
-        # Short rows cost less than the calls that handle them, so they are split less.
-        mask = (0, 1, _GRADES - 1)[bisect(_SPLIT_FROM, len(space.keys))]
-        labels = [label & mask for label in labels]
         self._shifts = np.array(labels[: len(space.generators)], np.int64)
         self._seed_grades = labels[len(space.generators) :]
-        grade = self._spread(edges)
-        self.places = [np.flatnonzero(grade == g) for g in range(_GRADES)]
-        self._local = np.zeros(len(grade), np.int64)
-        for places in self.places:
-            self._local[places] = np.arange(len(places))
-        self.bases = [Echelon(len(places), space.budget) for places in self.places]
-        self._maps = [self._stacked_action(edges, grade, g) for g in range(_GRADES)]
+        # A seed is the image of a last coordinate, which has a grade and an element of its own.
+        grade = np.append(self._spread(edges), _GRADES)
+        self._bases = [_Basis(np.flatnonzero(grade == g)) for g in range(_GRADES + 1)]
+        self._bases[-1].rows, self._bases[-1].rank = np.ones((1, 1), np.uint32), 1
+        self._column = np.zeros(len(grade), np.int64)
+        for basis in self._bases:
+            self._column[basis.places] = np.arange(len(basis.places))
+        seeds = [
+            (len(space.keys), number, place, value)
+            for number, seed in enumerate(space.seeds)
+            for place, value in seed.items()
+        ]
+        self._entries, self._routes = self._routed(np.hstack([np.transpose(seeds), edges]), grade)
 
     def run(self) -> Iterator[int]:
-        """Yield the dimension each time that it grows, until the space is closed."""
-        fresh: list[list[Matrix]] = [[] for _ in range(_GRADES)]
-        dimension = 0
-        candidates = self._seeds()
-        while True:
-            for grade, vectors in candidates:
-                for rows in self.bases[grade].extend(vectors):
-                    fresh[grade].append(rows)
-                    dimension += len(rows)
+        """Yield the dimension as it grows, until the space is closed."""
+        dimension, closed = 0, False
+        while not closed:
+            closed = True
+            for route in self._routes:
+                source, target, maps, _ = route
+                while target.rank < len(target.places) and min(maps[:, 2].tolist()) < source.rank:
+                    closed = False
+                    dimension += self._follow(route)
                     yield dimension
-            if not any(fresh):
-                return
-            candidates = _gathered(
-                [self._images(grade, np.vstack(rows)) for grade, rows in enumerate(fresh) if rows]
-            )
-            fresh = [[] for _ in range(_GRADES)]
 
-    def _seeds(self) -> Iterator[tuple[int, Matrix]]:
-        for grade, places in enumerate(self.places):
-            labelled = zip(self._space.seeds, self._seed_grades, strict=True)
-            seeds = [seed for seed, label in labelled if label == grade]
-            self._space.budget.spend(STORED_ENTRY * len(seeds) * len(places))
-            vectors = np.zeros((len(seeds), len(places)))
-            for vector, seed in zip(vectors, seeds, strict=True):
-                vector[self._local[list(seed)]] = list(seed.values())
-            yield grade, reduced(vectors)
+    def echelon_form(self) -> Modular:
+        """Give the finished closure in reduced echelon form, on the space's coordinates."""
+        blocks = []
+        for basis in self._bases[:_GRADES]:
+            blocks.append(np.zeros((basis.rank, len(self._space.keys)), np.uint32))
+            blocks[-1][:, basis.places] = basis.rows[: basis.rank]
+        return np.vstack(blocks)
 
-    def _images(self, source: int, rows: Matrix) -> Iterator[tuple[int, Matrix]]:
-        for grade, matrix, count, base in self._maps[source]:
-            length, height = len(self.places[grade]), matrix.shape[0]
-            step = max(1, _ENTRIES_AT_ONCE // height, 2 * _BLOCK * length // height)
-            for start in range(0, len(rows), step):
-                if len(self.bases[grade].pivots) == length:
-                    break
-                chunk = np.ascontiguousarray(rows[start : start + step].T)
-                self._space.budget.spend(chunk.shape[1] * (5 * height + matrix.nnz))
-                yield grade, joined(matrix @ chunk, count, base).T.reshape(-1, length)
+    def _follow(self, route: _Route) -> int:
+        """Make a short run of trials, and give the number of new elements."""
+        source, target, maps, _ = route
+        budget, known = self._space.budget, target.rank
+        prime = self._space.prime
+        target.make_room(budget)
+        work = self._work(route, known)
+        budget.spend(50 * PYTHON_STEP + work)
+        allowed = min(1 + int(min(_WORK_AT_ONCE, budget.left) / work), 32 + known)
+        if not len(self._weights):
+            self._weights = self._random.integers(1, prime, (_TRIALS_AT_ONCE, _WINDOW), np.uint32)
+        target.rank, trials = self._add_images(
+            source.rows[: source.rank],
+            target.rows,
+            known,
+            target.places,
+            self._column,
+            self._entries,
+            maps,
+            self._weights[:allowed],
+            prime,
+        )
+        self._weights = self._weights[trials:]
+        budget.spend(min(budget.left, (trials - 1) * self._work(route, (known + target.rank) // 2)))
+        return target.rank - known
+
+    def _work(self, route: _Route, rank: int) -> float:
+        """Give the work of one trial."""
+        length = len(route.target.places)
+        products = 2 * (rank + 1) * (length - rank) + _WINDOW * len(route.source.places)
+        others = route.longest + length
+        if self._compiled:
+            return 1000 + products / 2 + 3 * others
+        return 250 * PYTHON_STEP + 2.5 * products + 15 * others
 
     def _spread(self, edges: Edges) -> Indices:
         """Give each coordinate's grade, or −1 if all paths to it cancel."""
@@ -170,33 +146,33 @@ class DenseClosure:
             source, shift, target = source[unknown], shift[unknown], target[unknown]
         return grade
 
-    def _stacked_action(
-        self, edges: Edges, grade: Indices, source: int
-    ) -> list[tuple[int, Any, int, float]]:
-        """Stack the matrices of the generators that lead from one grade to each other one."""
-        from scipy.sparse import csr_array
+    def _routed(self, edges: Indices, grade: Indices) -> tuple[Indices, list[_Route]]:
+        """Sort the entries of the maps by the grades that they join, the seeds' first."""
+        source, owner, target, _ = edges
+        owners = int(owner.max()) + 1
+        code = ((_GRADES - grade[source]) * _GRADES + grade[target]) * owners + owner
+        order = np.flatnonzero(grade[source] >= 0)
+        order = order[np.argsort(code[order], kind="stable")]
+        code = code[order]
+        starts = run_starts(code).tolist()
+        spans: dict[int, list[tuple[int, int, int]]] = {}
+        for start, end in zip(starts, [*starts[1:], len(code)], strict=True):
+            spans.setdefault(int(code[start]) // owners, []).append((start, end, 0))
+        routes = [
+            _Route(
+                self._bases[_GRADES - pair // _GRADES],
+                self._bases[pair % _GRADES],
+                np.array(maps, np.int64),
+                max(end - start for start, end, _ in maps),
+            )
+            for pair, maps in spans.items()
+        ]
+        return np.stack([edges[row, order] for row in (0, 2, 3)], axis=1), routes
 
-        maps = []
-        for shift in np.unique(self._shifts).tolist():
-            acting = self._shifts == shift
-            chosen = np.flatnonzero((grade[edges.source] == source) & acting[edges.generator])
-            if not len(chosen):
-                continue
-            length = len(self.places[source ^ shift])
-            shape = int(acting.sum()) * length, len(self.places[source])
-            self._space.budget.spend(1000 * PYTHON_STEP + STORED_ENTRY * shape[0])
-            rows = (np.cumsum(acting) - 1)[edges.generator[chosen]] * length
-            rows += self._local[edges.target[chosen]]
-            limbs, base = split(
-                reduced(edges.value[chosen].astype(float)), int(np.bincount(rows).max())
-            )
-            rows = (rows + shape[0] * np.arange(len(limbs))[:, None]).ravel()
-            columns = np.tile(self._local[edges.source[chosen]], len(limbs))
-            matrix = csr_array(
-                (np.concatenate(limbs), (rows, columns)), (len(limbs) * shape[0], shape[1])
-            )
-            maps.append((source ^ shift, matrix, len(limbs), base))
-        return maps
+
+def compiles(coordinates: int, budget: Budget) -> bool:
+    """Tell whether a closure is run compiled. The small budget of a report never pays for that."""
+    return coordinates > _WORTH_COMPILING and budget.affords(COMPILER_WORK)
 
 
 def _grades(sums: Sequence[ExactSum], width: int) -> list[int]:
@@ -222,14 +198,3 @@ def _grades(sums: Sequence[ExactSum], width: int) -> list[int]:
         for other in others:
             label_of(first ^ other, 0)
     return [label_of(terms[0], 1 + len(echelon) % (_GRADES - 1)) for terms in vectors]
-
-
-def _gathered(streams: list[Iterator[tuple[int, Matrix]]]) -> Iterator[tuple[int, Matrix]]:
-    """Join small batches of one grade, since each batch costs many calls."""
-    held: dict[int, Matrix] = {}
-    for stream in streams:
-        for grade, vectors in stream:
-            held[grade] = np.concatenate([held[grade], vectors]) if grade in held else vectors
-            if len(held[grade]) >= _BLOCK:
-                yield grade, held.pop(grade)
-    yield from held.items()

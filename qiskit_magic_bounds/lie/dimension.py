@@ -11,7 +11,7 @@ import numpy as np
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
 from qiskit_magic_bounds.lie.dressing import exact_generators, strings_of, trim_back, trim_front
 from qiskit_magic_bounds.lie.elimination import Closure
-from qiskit_magic_bounds.lie.field import ExactSum, Residues
+from qiskit_magic_bounds.lie.field import SECOND_PRIME, ExactSum, Residues
 from qiskit_magic_bounds.lie.names import name_of
 from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.lie.strings import Component, classify
@@ -25,6 +25,8 @@ from qiskit_magic_bounds.progress import progress
 STRING_COST = 50 * PYTHON_STEP
 #: Below this many strings, symmetry saves less than finding it costs.
 _SMALL = 128
+#: From this dimension on, a second prime confirms a closure whose numbers are not small.
+_CONFIRMED_FROM = 100
 
 
 class Range(NamedTuple):
@@ -73,10 +75,26 @@ def dimension_range(
     envelope = range_of_strings(classify(s for item in sequence for s in strings_of(item)))
     if all(map(is_string, sequence)):
         return envelope
+    work, residues = budget.left, Residues()
+    found = _range_modulo(residues, sequence, envelope, budget, enough)
+    if found.lower == found.upper >= _CONFIRMED_FROM and not (found.name or residues.small):
+        # Among k copies of an ideal, two coincide modulo a prime p with a chance of about k²/p.
+        again = _range_modulo(Residues(SECOND_PRIME), sequence, envelope, Budget(work), enough)
+        return again if again.lower > found.upper else found
+    return found
+
+
+def _range_modulo(
+    residues: Residues,
+    sequence: GeneratorSequence,
+    envelope: Range,
+    budget: Budget,
+    enough: int | None,
+) -> Range:
     sums: dict[Hashable, ExactSum] = {}
     share = min(budget.left / 2, 1e300)
     dressing = Budget(share)
-    generators = exact_generators(sequence, Residues(), dressing)
+    generators = exact_generators(sequence, residues, dressing)
     dressed = False
     with suppress(OverBudgetError):
         for terms in generators:
@@ -87,7 +105,7 @@ def dimension_range(
     budget.spend(share - dressing.left)
     with progress("Lie closure", budget.left if budget.left < np.inf else None) as advance:
         found = _range_of_sums(
-            peel(sums.values(), budget), budget, enough if dressed else 0, advance
+            peel(sums.values(), budget), residues.prime, budget, enough if dressed else 0, advance
         )
     if found.lower == envelope.upper:
         return envelope
@@ -153,12 +171,17 @@ def peel(sums: Iterable[ExactSum], budget: Budget) -> list[ExactSum]:
 
 
 def _range_of_sums(
-    sums: list[ExactSum], budget: Budget, enough: int | None, advance: Callable[[float], None]
+    sums: list[ExactSum],
+    prime: int,
+    budget: Budget,
+    enough: int | None,
+    advance: Callable[[float], None],
 ) -> Range:
     blocks = split_blocks(sums)
     lower = upper = 0
     for block in blocks:
-        found = _range_of_block(block, budget, None if enough is None else enough - lower, advance)
+        wanted = None if enough is None else enough - lower
+        found = _range_of_block(block, prime, budget, wanted, advance)
         lower, upper = lower + found.lower, upper + found.upper
     if lower == sum(block.envelope for block in blocks):
         return range_of_strings(c for block in blocks for c in block.components)
@@ -166,7 +189,7 @@ def _range_of_sums(
 
 
 def _range_of_block(
-    block: Block, budget: Budget, enough: int | None, advance: Callable[[float], None]
+    block: Block, prime: int, budget: Budget, enough: int | None, advance: Callable[[float], None]
 ) -> Range:
     upper = block.envelope
     strings = [next(iter(terms)) for terms in block.sums if len(terms) == 1]
@@ -180,7 +203,7 @@ def _range_of_block(
             sums, width = _narrowed(block.sums)
             symmetry = Symmetry(sums, width, budget) if upper > _SMALL else None
             upper = min(upper, symmetry.orbits) if symmetry else upper
-            space = Space(sums, sums, symmetry, budget)
+            space = Space(sums, sums, symmetry, budget, prime)
             left = budget.left
             for rank in Closure(space, upper // symmetry.order if symmetry else upper).run():
                 lower = max(lower, rank)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
-from qiskit_magic_bounds.lie.field import PRIME, ExactSum, Residues
+from qiskit_magic_bounds.lie.field import ExactSum, Residues
 from qiskit_magic_bounds.pauli.generators import FixedRotation, Generator, GeneratorSequence
 from qiskit_magic_bounds.pauli.rotate import conjugate
 from qiskit_magic_bounds.pauli.span import Span
@@ -45,6 +45,7 @@ def exact_generators(
 ) -> Iterator[ExactSum]:
     """Yield each generator, dressed modulo the prime, where cos² + sin² is exactly 1."""
     rotations: list[tuple[PauliString, int, int]] = []
+    prime = residues.prime
     for item in sequence:
         if isinstance(item, FixedRotation):
             budget.spend(50 * PYTHON_STEP)
@@ -56,10 +57,10 @@ def exact_generators(
             turning = [(s, value) for s, value in terms.items() if anticommute(s, axis)]
             if turning:
                 budget.spend(10 * PYTHON_STEP * len(turning))
-                terms.update((s, value * cos % PRIME) for s, value in turning)
+                terms.update((s, value * cos % prime) for s, value in turning)
                 for string, value in turning:
                     image, power = multiply(axis, string)
-                    terms[image] = (terms.get(image, 0) + (power - 2) * sin * value) % PRIME
+                    terms[image] = (terms.get(image, 0) + (power - 2) * sin * value) % prime
                 terms = {s: value for s, value in terms.items() if value}
         yield terms
 

@@ -7,15 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from qiskit_magic_bounds.budget import PYTHON_STEP
-from qiskit_magic_bounds.lie.dense import DenseClosure
-from qiskit_magic_bounds.lie.modular import Matrix, product, reduced
+from qiskit_magic_bounds.lie.dense import DenseClosure, compiles
+from qiskit_magic_bounds.lie.modular import Modular, subtract_product
 from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.lie.sparse import SparseClosure
 
 #: About the least work for one coordinate of a dense closure.
 _DENSE_COORDINATE = 10_000
-#: Past this length, an inner product of limbs would not be exact.
-_LONGEST = 2**21
+_SHORT, _LONGEST = 2000, 2**21
 
 
 class Closure:
@@ -33,37 +32,34 @@ class Closure:
 
     def run(self) -> Iterator[int]:
         """Yield dimensions that have been reached. The last is that of the closure."""
-        length = self._coordinates
+        length = min(self._coordinates, _LONGEST + 1)
         affordable = length <= _LONGEST and self._space.budget.affords(_DENSE_COORDINATE * length)
         terms = sum(map(len, self._space.generators))
+        compiled = compiles(length, self._space.budget)
         for rank in self._sparse.run():
             yield rank
             work = self._sparse.steps * PYTHON_STEP
-            filling = affordable and self._sparse.longest > terms
-            if filling and work > 1e5 + rank * (8000 + length * (5 + length / 200)):
+            if self._sparse.longest > terms:
+                start, element = (2e4, 1000 + 2 * length) if compiled else (1e5, 8000 + 5 * length)
+                faster = work > start + rank * (element + length**2 / (1000 if compiled else 200))
+            else:  # short elements gain only from compiled loops on short rows
+                faster = compiled and length <= _SHORT and work > 1e6 + rank * 2000
+            if affordable and faster:
                 self._dense = DenseClosure(self._space)
                 yield from self._dense.run()
                 return
 
-    def echelon_form(self) -> Matrix:
+    def echelon_form(self) -> Modular:
         """Give the finished closure in reduced echelon form, on the space's coordinates."""
-        size = len(self._space.keys)
         if self._dense:
-            blocks = []
-            for places, basis in zip(self._dense.places, self._dense.bases, strict=True):
-                block = np.zeros((len(basis.pivots), size))
-                if len(block):
-                    block[:, places] = basis.reduced_rows()
-                blocks.append(block)
-            return np.vstack(blocks)
+            return self._dense.echelon_form()
+        size = len(self._space.keys)
         pivots = list(reversed(self._sparse.rows))
-        matrix = np.zeros((len(pivots), size))
-        for row, pivot in zip(matrix, pivots, strict=True):
-            entries = self._sparse.rows[pivot]
-            row[list(entries)] = list(entries.values())
-        reduced(matrix)
-        for index, row in enumerate(matrix):
-            factors = row[pivots[:index]]
+        matrix = np.zeros((len(pivots), size), np.uint32)
+        for index, pivot in enumerate(pivots):
+            entries, row = self._sparse.rows[pivot], matrix[index : index + 1]
+            row[0, list(entries)] = list(entries.values())
+            factors = row[:, pivots[:index]]
             if len(used := np.flatnonzero(factors)):
-                row[:] = reduced(row - product(factors[None, used], matrix[used])[0])
+                subtract_product(row, factors[:, used], matrix[used], size, self._space.prime)
         return matrix

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 import random
 from fractions import Fraction
+from itertools import accumulate
 
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 
 #: Below 2³¹, so that a product fits 64 bits, and with the roots of unity of order ``_TURN``.
-PRIME = 2145064321
-_PRIMITIVE_ROOT = 51
+PRIME, SECOND_PRIME = 2145064321, 2144983681
+_PRIMITIVE_ROOTS = {PRIME: 51, SECOND_PRIME: 17}
 _TURN = 2**7 * 3**2 * 5 * 7
-_ROOT_OF_UNITY = pow(_PRIMITIVE_ROOT, (PRIME - 1) // _TURN, PRIME)
-_I = pow(_ROOT_OF_UNITY, _TURN // 4, PRIME)
 
 #: The relative error that a quotient of two rounded numbers can have, with a little to spare.
 _ROUNDING = 2.0**-51
@@ -28,12 +27,23 @@ ExactSum = dict[PauliString, int]
 class Residues:
     """Reads the numbers of one problem. Numbers that differ get residues that differ."""
 
-    def __init__(self) -> None:
-        self._random = random.Random(0)
+    def __init__(self, prime: int = PRIME) -> None:
+        self.prime = prime
+        self._root = pow(_PRIMITIVE_ROOTS[prime], (prime - 1) // _TURN, prime)
+        self._i = pow(self._root, _TURN // 4, prime)
+        self._random = random.Random(prime)
+        self._turned = False
         self._ratios: dict[tuple[float, float], int] = {}
         self._fractions = {Fraction(1): 1}
-        self._taken = {0, 1, PRIME - 1}
+        self._taken = {0, 1, self.prime - 1}
         self._points: dict[int, int] = {}
+
+    @property
+    def small(self) -> bool:
+        """Whether all numbers so far are small integers, up to a common denominator."""
+        denominators = (ratio.denominator for ratio in self._fractions)
+        common = accumulate(denominators, math.lcm)
+        return not self._turned and all(value <= _LARGEST_DENOMINATOR for value in common)
 
     def sum(self, terms: PauliSum) -> ExactSum:
         """Give a sum, divided by its largest coefficient.
@@ -43,7 +53,9 @@ class Residues:
         """
         scale = max(map(abs, terms.values()), default=0.0)
         return {
-            string: self._ratio(value, scale) if value > 0 else PRIME - self._ratio(-value, scale)
+            string: self._ratio(value, scale)
+            if value > 0
+            else self.prime - self._ratio(-value, scale)
             for string, value in terms.items()
             if value
         }
@@ -54,24 +66,27 @@ class Residues:
         A rational multiple of π becomes a root of unity. Other angles become independent points,
         except that those which agree up to a sign and quarter turns stay related.
         """
+        self._turned = True
         angle = math.atan2(math.sin(angle), math.cos(angle))
         steps = round(angle / math.tau * _TURN)
         if abs(angle - steps / _TURN * math.tau) <= _SAME_ANGLE:
-            point = pow(_ROOT_OF_UNITY, steps, PRIME)
+            point = pow(self._root, steps, self.prime)
         else:
             quarters = round(angle / (math.pi / 2))
             rest = angle - quarters * (math.pi / 2)
-            point = pow(self._point(abs(rest)), 1 if rest > 0 else -1, PRIME)
-            point = point * pow(_I, quarters, PRIME) % PRIME
-        inverse, half = pow(point, -1, PRIME), (PRIME + 1) // 2
-        return (point + inverse) * half % PRIME, (inverse - point) * _I * half % PRIME
+            point = pow(self._point(abs(rest)), 1 if rest > 0 else -1, self.prime)
+            point = point * pow(self._i, quarters, self.prime) % self.prime
+        inverse, half = pow(point, -1, self.prime), (self.prime + 1) // 2
+        return (point + inverse) * half % self.prime, (
+            inverse - point
+        ) * self._i * half % self.prime
 
     def _point(self, angle: float) -> int:
         cell = round(angle / _SAME_ANGLE)
         for near in (cell, cell - 1, cell + 1):
             if near in self._points:
                 return self._points[near]
-        point = self._points[cell] = self._random.randrange(2, PRIME - 1)
+        point = self._points[cell] = self._random.randrange(2, self.prime - 1)
         return point
 
     def _ratio(self, value: float, scale: float) -> int:
@@ -85,10 +100,10 @@ class Residues:
         return self._ratios[value, scale]
 
     def _new_residue(self, ratio: Fraction) -> int:
-        residue = ratio.numerator * pow(ratio.denominator, PRIME - 2, PRIME) % PRIME
+        residue = ratio.numerator * pow(ratio.denominator, self.prime - 2, self.prime) % self.prime
         while residue in self._taken:  # an unrelated value can only enlarge the algebra
-            residue = self._random.randrange(PRIME)
-        self._taken |= {residue, PRIME - residue}
+            residue = self._random.randrange(self.prime)
+        self._taken |= {residue, self.prime - residue}
         self._fractions[ratio] = residue
         return residue
 

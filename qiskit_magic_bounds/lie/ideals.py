@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
-from qiskit_magic_bounds.lie.closure import Frame, closed_span
+from qiskit_magic_bounds.lie.closure import Frame, UnstableError, closed_span
 from qiskit_magic_bounds.lie.dimension import STRING_COST, Block, peel, split_blocks
 from qiskit_magic_bounds.lie.dressing import dress, trim_front
 from qiskit_magic_bounds.lie.field import Residues
@@ -66,9 +67,10 @@ def algebra_name(sequence: GeneratorSequence, budget: Budget) -> str:
     """Name the algebra. Unlike its ideals, this lists no strings that symmetry can spare."""
     factors: list[tuple[Factor, int]] = []
     for block, floats in _blocks(trim_front(sequence), budget):
-        if floats and (found := _factors_on_orbits(block, floats, budget)):
-            factors += found
-            continue
+        with suppress(UnstableError):
+            if floats and (found := _factors_on_orbits(block, floats, budget)):
+                factors += found
+                continue
         for part in _parts(block, floats, budget):
             pieces = [part] if isinstance(part, Component) else ideals_of(part, budget)
             factors += [(piece.factor, piece.copies) for piece in pieces]

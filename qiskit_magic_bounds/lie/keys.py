@@ -45,8 +45,8 @@ def pair_cost(width: int) -> int:
 def brackets(left: Keys, right: Keys, width: int) -> tuple[Indices, Indices, Keys, Indices]:
     """Give ``(i, j, c, sign)`` with ``left[i]·right[j] = sign·i·c``, for anticommuting pairs."""
     mirror = (left & (1 << width) - 1) << width | left >> width
-    odd = np.bitwise_count(mirror[:, None] & right).astype(np.uint16) & 1
-    i, j = np.nonzero(odd)
+    odd = (np.bitwise_count(mirror[:, None] & right) & 1).astype(bool)
+    i, j = np.divmod(odd.ravel().nonzero()[0], len(right))
     a, b = left[i], right[j]
     c = a ^ b
     power = count(left & left >> width)[i] + count(right & right >> width)[j]
@@ -58,3 +58,10 @@ def find(ordered: Keys, keys: Keys) -> tuple[Indices, NDArray[np.bool_]]:
     """Give the place of each key among sorted ones, and whether it is there."""
     places = np.minimum(np.searchsorted(ordered, keys), len(ordered) - 1)
     return places, ordered[places] == keys
+
+
+def run_starts(values: Keys) -> Indices:
+    """Give the place at which each run of equal values starts."""
+    fresh = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=fresh[1:])
+    return fresh.nonzero()[0]

@@ -56,9 +56,15 @@ def decompose_generated(
                 (y, b),
                 mixed(x + scale * commutator, a + scale * (product - product.T)),
             )
-        if found := _from_roots(y, b, a):
+        found = _from_roots(y, b, a)
+        if found and all(_reaches(generators, basis) for factor, basis in found if factor == U1):
             return found
     raise UnstableError
+
+
+def _reaches(generators: Matrix, centre: Matrix) -> bool:
+    """Tell a centre, which the generators' projections span, from ideals that they barely touch."""
+    return np.linalg.matrix_rank(generators @ centre.T, tol=1e-6) == len(centre)
 
 
 def _from_roots(element: Matrix, turn: Matrix, other: Matrix) -> list[tuple[Factor, Matrix]] | None:

@@ -13,7 +13,15 @@ import numpy as np
 
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
 from qiskit_magic_bounds.lie.field import PRIME, ExactSum
-from qiskit_magic_bounds.lie.keys import Indices, Keys, brackets, key_array, pair_cost, to_keys
+from qiskit_magic_bounds.lie.keys import (
+    Indices,
+    Keys,
+    brackets,
+    key_array,
+    pair_cost,
+    run_starts,
+    to_keys,
+)
 from qiskit_magic_bounds.lie.symmetry import Symmetry
 from qiskit_magic_bounds.pauli.strings import support
 
@@ -49,10 +57,11 @@ class Space:
         seeds: Sequence[ExactSum],
         symmetry: Symmetry | None,
         budget: Budget,
+        prime: int = PRIME,
     ) -> None:
         self.generators, self.seed_sums, self.budget = generators, seeds, budget
         self.width = support(s for terms in (*generators, *seeds) for s in terms).bit_length()
-        self._symmetry = symmetry
+        self._symmetry, self.prime = symmetry, prime
         self._terms = to_keys((s for terms in generators for s in terms), self.width)
         self._values = np.array([v for terms in generators for v in terms.values()], np.int64)
         self._owners = np.repeat(np.arange(len(generators)), [len(g) for g in generators])
@@ -66,7 +75,7 @@ class Space:
         for terms in seeds:
             vector: Vector = {}
             for value, place in zip(terms.values(), places, strict=False):
-                vector[place] = (vector.get(place, 0) + value) % PRIME
+                vector[place] = (vector.get(place, 0) + value) % self.prime
             self.seeds.append(vector)
 
     def expand(self, sources: Sequence[int]) -> list[Edges]:
@@ -98,11 +107,12 @@ class Space:
         target = self._number(images)
         size, generators = len(self.keys), len(self.generators)
         code = (row * generators + self._owners[term]) * size + target
-        order = np.argsort(code)
+        order = code.argsort()
         code = code[order]
-        starts = np.flatnonzero(np.diff(code, prepend=-1))
-        value = np.add.reduceat((sign * self._values[term])[order], starts) % PRIME
-        code, value = code[starts][value != 0], value[value != 0]
+        starts = run_starts(code)
+        value = np.add.reduceat((sign * self._values[term])[order], starts) % self.prime
+        kept = value.nonzero()[0]
+        code, value = code[starts[kept]], value[kept]
         self.budget.spend(_STORED_EDGE * len(code))
         pair, target = np.divmod(code, size)
         return Edges(np.asarray(sources)[pair // generators], pair % generators, target, value)
@@ -110,10 +120,11 @@ class Space:
     def _number(self, keys: Keys) -> Indices:
         if self._symmetry:
             keys = self._symmetry.canonical(keys)
-        distinct, inverse = np.unique(keys, return_inverse=True)
+        distinct = np.sort(keys)
+        distinct = distinct[run_starts(distinct)]
         index, listed = self._index, distinct.tolist()
         new = [key for key in listed if key not in index]
         self.budget.spend((_STORED_STRING + 5 * self.width) * len(new))
         index.update(zip(new, range(len(index), len(index) + len(new)), strict=True))
         self.keys += new
-        return np.array([index[key] for key in listed], np.int64)[inverse]
+        return np.array([index[key] for key in listed], np.int64)[distinct.searchsorted(keys)]

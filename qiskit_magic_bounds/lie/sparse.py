@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
 
 from qiskit_magic_bounds.budget import PYTHON_STEP
-from qiskit_magic_bounds.lie.field import PRIME
 from qiskit_magic_bounds.lie.space import Space, Vector
 
 _STORED_ENTRY = 1500
@@ -65,14 +64,13 @@ class SparseClosure:
 
     def _insert(self, vector: Vector) -> Vector:
         """Reduce a vector, and keep and give what is left of it."""
-        rows = self.rows
-        ages = self._ages
+        rows, ages, prime = self.rows, self._ages, self._space.prime
         heap = [ages[place] for place in vector if place in rows]
         heapify(heap)
         steps = 10 + len(vector)
         while heap:
             _, pivot = heappop(heap)
-            if factor := vector[pivot] % PRIME:
+            if factor := vector[pivot] % prime:
                 row = rows[pivot]
                 steps += 2 + len(row)
                 for place, value in row.items():
@@ -83,15 +81,15 @@ class SparseClosure:
                         if place in rows:
                             heappush(heap, ages[place])
         self._count(steps)
-        rest = {place: value for place, value in vector.items() if value % PRIME}
+        rest = {place: value for place, value in vector.items() if value % prime}
         if rest:
             self._space.budget.spend(_STORED_ENTRY * (len(rest) + 3))
             # A pivot from the middle of a long sum cancels most of the later sums that overlap it.
             pivot = sorted(rest)[len(rest) // 2]
             self.longest = max(self.longest, len(rest))
             ages[pivot] = len(rows), pivot
-            scale = pow(rest[pivot], -1, PRIME)
-            rest = rows[pivot] = {place: value * scale % PRIME for place, value in rest.items()}
+            scale = pow(rest[pivot], -1, prime)
+            rest = rows[pivot] = {place: value * scale % prime for place, value in rest.items()}
         return rest
 
     def _count(self, steps: int) -> None:

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import pickle
 import random
@@ -12,7 +13,7 @@ from qiskit_magic_bounds.lie.ideals import span_of
 from qiskit_magic_bounds.lie.names import name_of
 from qiskit_magic_bounds.lie.roots import decompose
 from qiskit_magic_bounds.lie.strings import classify
-from tests.lie.families import bonds, chain, field, free_qaoa, label, qaoa, ring
+from tests.lie.families import bonds, chain, equivariant, field, free_qaoa, label, qaoa, ring
 from tests.lie.test_sums import random_sums
 
 CASES = [
@@ -116,3 +117,22 @@ def test_the_record_is_its_four_fields():
 def test_a_basis_that_is_too_large_is_refused():
     with pytest.raises(MagicBoundsError, match="larger budget"):
         lie_algebra([*free_qaoa(40, chain(40)), *field(40, "Y")]).basis()
+
+
+def test_faint_terms_beside_a_central_one_do_not_pass_for_a_centre():
+    def beside(factor):
+        centre = {"Z" + "I" * 8: 1.0}
+        return [{"I" + s: factor * c for s, c in g.items()} | centre for g in equivariant(8)]
+
+    expected = lie_algebra(beside(1.0)).name
+    assert "su(9)" in expected
+    assert lie_algebra(beside(1e-15)).name in (None, expected)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_wrong_basis_hides_behind_faint_terms(seed):
+    ratio = np.random.default_rng(seed).uniform(1, 2)
+    algebra = lie_algebra([{"ZII": 1, "IXI": 1e-15, "IIX": ratio * 1e-15}, {"ZII": 1}])
+    element = SparsePauliOp(["IXI", "IIX"], [1, ratio])
+    with contextlib.suppress(MagicBoundsError):
+        assert sum(algebra.purities(element)) == pytest.approx(8 * (1 + ratio**2))

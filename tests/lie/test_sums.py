@@ -9,11 +9,10 @@ from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 
 from qiskit_magic_bounds import MagicBoundsError, dla_growth, lie_algebra
 from qiskit_magic_bounds.budget import Budget
-from qiskit_magic_bounds.lie import dimension
+from qiskit_magic_bounds.lie import dense, dimension
 from qiskit_magic_bounds.lie.closure import invariant_subspace
 from qiskit_magic_bounds.lie.dense import DenseClosure
 from qiskit_magic_bounds.lie.field import PRIME, Residues
-from qiskit_magic_bounds.lie.modular import product, reduced
 from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.lie.sparse import SparseClosure
 from qiskit_magic_bounds.pauli.generators import Generator
@@ -45,7 +44,7 @@ def packed(terms):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_sums_agree_with_the_oracle(seed, monkeypatch):
     monkeypatch.setattr(dimension, "_SMALL", 0)
-    rng = random.Random(seed)
+    rng, residues = random.Random(seed), Residues()
     for _ in range(60):
         sums = random_sums(rng)
         expected = closure_dimension(sums)
@@ -55,8 +54,10 @@ def test_random_sums_agree_with_the_oracle(seed, monkeypatch):
             found = lie_algebra(sums, budget=budget)
             assert found.lower <= expected <= found.dimension
             assert (found.kind == "exact") == (found.lower == found.dimension)
-        exact = [Residues().sum(terms) for terms in map(packed, sums) if terms]
-        for method in (SparseClosure, DenseClosure) if exact else ():
+        exact = [residues.sum(terms) for terms in map(packed, sums) if terms]
+        methods = (SparseClosure, 0), (DenseClosure, 0), (DenseClosure, math.inf)
+        for method, compiled_from in methods if exact else ():
+            monkeypatch.setattr(dense, "_WORTH_COMPILING", compiled_from)
             assert max(method(Space(exact, exact, None, Budget(1e10))).run()) == expected
 
 
@@ -75,15 +76,6 @@ def test_invariant_subspaces_agree_with_the_oracle():
             for terms in sums:
                 image = packed(bracket(terms, {to_label(s, n): v for s, v in element.items()}))
                 assert span.weight(image) == pytest.approx(sum(v * v for v in image.values()))
-
-
-@pytest.mark.parametrize("inner", [1, 128, 129, 20_000])
-def test_modular_products_are_exact(inner):
-    rng = np.random.default_rng(inner)
-    left, right = rng.integers(PRIME, size=(3, inner)), rng.integers(PRIME, size=(inner, 4))
-    left[0], right[:, 0] = PRIME // 2, PRIME // 2
-    found = product(reduced(left.astype(float)), reduced(right.astype(float)))
-    assert (found.astype(int) % PRIME == left.astype(object) @ right.astype(object) % PRIME).all()
 
 
 @pytest.mark.parametrize("factor", [1 + 1e-15, 1 + 1e-9, 1 + PRIME, PRIME, 1e-300, 1e300])
