@@ -1,7 +1,8 @@
 """Best bound / lower estimate, with default options, on models without re-uploading.
 
 The methods were tuned on ``TUNING`` alone. The argument ``tuning`` runs all of those, and names of
-models run just them.
+models run just them. The targets for the ratio are 1.5 on up to 4 qubits or with shared weights,
+and 2.5 for shallow circuits of 5 or 6 qubits. ``MISSED`` names the tuning models above theirs.
 """
 
 import sys
@@ -24,6 +25,7 @@ from qiskit.quantum_info import SparsePauliOp
 from sklearn.datasets import load_iris, load_wine
 from sklearn.preprocessing import minmax_scale
 from timing import print_table
+from workloads import qcnn
 
 import qiskit_magic_bounds
 
@@ -104,32 +106,6 @@ def tree(n):
     return circuit
 
 
-def convolutional(n):
-    """Convolution and pooling blocks of three weights each."""
-    circuit, weights = QuantumCircuit(n), iter(ParameterVector("w", 1000))
-
-    def pool(a, b):
-        circuit.rz(-np.pi / 2, b)
-        circuit.cx(b, a)
-        circuit.rz(next(weights), a)
-        circuit.ry(next(weights), b)
-        circuit.cx(a, b)
-        circuit.ry(next(weights), b)
-
-    live = list(range(n))
-    while len(live) > 1:
-        ring = list(pairwise(live)) + [(live[-1], live[0])] * (len(live) > 2)
-        for a, b in ring[::2] + ring[1::2]:
-            pool(a, b)
-            circuit.cx(b, a)
-            circuit.rz(np.pi / 2, a)
-        half = len(live) // 2
-        for a, b in zip(live[:half], live[half:], strict=True):
-            pool(a, b)
-        live = live[half:]
-    return circuit
-
-
 def mean_of(letter, n):
     return SparsePauliOp.from_sparse_list([(letter, [q], 1 / n) for q in range(n)], n)
 
@@ -192,12 +168,13 @@ TUNING = {
     "conserving-5-3": (zz(5), conserving(5, 3), "IIIIZ", uniform(150, 5)),
     "conserving-4-2": (zz(4), conserving(4, 2), "IIZZ", uniform(100, 4)),
     "heisenberg-4-2": (zz(4), heisenberg(4, 2), "IIIZ", uniform(100, 4)),
-    "convolutional-4": (z_feature_map(4), convolutional(4), "ZIII", uniform(70, 4)),
     "tree-4": (zz(4), tree(4), "ZIII", uniform(100, 4)),
     "controlled-3-2": (zz(3), controlled(3, 2), "ZII", uniform(80, 3)),
     "projector-3-2": (zz(3), su2(3, 2), ZERO, uniform(80, 3)),
     "sum-4-1": (zz(4), real(4, 1), mean_of("Z", 4), uniform(100, 4)),
 }
+
+MISSED = ["su2-6-2-local", "real-6-2-global", "su2-4-2-linear", "su2-4-3-local", "controlled-4-2"]
 
 HELD_OUT = {
     "su2-2-1": (zz(2), su2(2, 1), "IZ", IRIS[:, 2:]),
@@ -222,7 +199,7 @@ HELD_OUT = {
     "conserving-4-1": (angles(4), conserving(4, 1), "IZII", uniform(80, 4, 11)),
     "conserving-6-3": (zz(6), conserving(6, 3), "IIIZII", uniform(120, 6, 12)),
     "heisenberg-5-3": (angles(5), heisenberg(5, 3), "IIIZZ", uniform(100, 5, 13)),
-    "convolutional-2": (zz(2), convolutional(2), "ZI", uniform(30, 2, 14)),
+    "qcnn-4": (QuantumCircuit(4), qcnn(4), "ZIII", uniform(70, 4, 14)),  # with its own encoding
     "controlled-4-1": (angles(4), controlled(4, 1), "ZIII", WINE[:, 9:]),
     "projector-3-1": (zz(3, 2), real(3, 1), ZERO, uniform(100, 3, 15)),
 }
@@ -236,7 +213,7 @@ def measure(name, ratios):
     seconds = time.process_time() - start
     lower = qiskit_magic_bounds.estimate_rademacher(circuit, data, observable=observable)
     ratios.append(best.value / lower.value)
-    sizes = circuit.num_qubits, ansatz.num_parameters, len(data)
+    sizes = circuit.num_qubits, circuit.num_parameters - data.shape[1], len(data)
     estimate = f"{lower.value:.4f} ± {lower.error:.4f}"
     return name, *sizes, estimate, best.digits(), f"{ratios[-1]:.2f}", f"{seconds:.1f}"
 
@@ -254,4 +231,5 @@ if __name__ == "__main__":
         table("Chosen models", list(TUNING) if sys.argv[1] == "tuning" else sys.argv[1:])
     else:
         table("Five of the models used for tuning", list(TUNING)[:5])
+        table("The tuning models that miss their targets", MISSED)
         table("Models held out from tuning", HELD_OUT)
