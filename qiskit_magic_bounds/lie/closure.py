@@ -13,14 +13,15 @@ from qiskit_magic_bounds.lie.dimension import STRING_COST
 from qiskit_magic_bounds.lie.dressing import dress
 from qiskit_magic_bounds.lie.elimination import Closure
 from qiskit_magic_bounds.lie.field import PRIME, ExactSum, Residues
-from qiskit_magic_bounds.lie.keys import brackets, find, from_keys, key_array, to_keys
+from qiskit_magic_bounds.lie.floating import Frame, by_largest_residual, unit
+from qiskit_magic_bounds.lie.keys import from_keys, key_array
 from qiskit_magic_bounds.lie.modular import STORED_ENTRY, Matrix, Modular
 from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.lie.strings import classify
 from qiskit_magic_bounds.lie.subspace import Subspace
 from qiskit_magic_bounds.lie.symmetry import Symmetry
 from qiskit_magic_bounds.pauli.generators import GeneratorSequence
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
+from qiskit_magic_bounds.pauli.strings import PauliSum
 
 #: How far a seed, or a commutator, of norm 1 may lie from a basis that is accepted.
 _TOLERANCE = 1e-10
@@ -86,49 +87,20 @@ def closed_span(
     starts = np.array([frame.vector(seed) for seed in float_seeds])
     # Most residues pass for some fraction, and the test cannot see a wrong one behind a faint term.
     sums = (*float_generators, *float_seeds)
-    faint = any(np.abs(_unit(list(terms.values()))).min() < _FAINT for terms in sums)
+    faint = any(np.abs(unit(list(terms.values()))).min() < _FAINT for terms in sums)
     limit = _SURE_FRACTION if faint else math.isqrt(PRIME // 2)
     for method in (
         lambda: _from_fractions(echelon[:, used], frame.norms, limit, budget),
-        lambda: _by_largest_residual(starts, actions, dimension, budget),
+        lambda: by_largest_residual(starts, actions, dimension, _TOLERANCE, budget),
     ):
         rows = method()
-        if rows is not None and _is_closed(rows, starts, actions, budget):
+        if (
+            rows is not None
+            and len(rows) == dimension
+            and _is_closed(rows, starts, actions, budget)
+        ):
             return Subspace(strings, rows)
     raise UnstableError
-
-
-class Frame:
-    """Orthonormal coordinates on some sorted strings, or on their orbits.
-
-    Attributes:
-        norms: The norm of the sum of each orbit.
-    """
-
-    def __init__(self, strings: list[PauliString], width: int, symmetry: Symmetry | None) -> None:
-        self._strings, self._width, self._symmetry = strings, width, symmetry
-        self._keys = to_keys(strings, width)
-        self.norms = np.sqrt(symmetry.sizes(self._keys)) if symmetry else np.ones(len(strings))
-
-    def vector(self, terms: PauliSum) -> Matrix:
-        """Give a sum, scaled to norm 1."""
-        unit = dict(zip(terms, _unit(list(terms.values())), strict=True))
-        return self.norms * [unit.get(string, 0.0) for string in self._strings]
-
-    def action(self, terms: PauliSum) -> Any:
-        """Give the sparse matrix of commutators with a sum that is scaled to norm 1."""
-        from scipy.sparse import csr_array
-
-        keys = self._keys
-        term, source, images, sign = brackets(to_keys(terms, self._width), keys, self._width)
-        target, inside = find(keys, self._symmetry.canonical(images) if self._symmetry else images)
-        values = sign * _unit(list(terms.values()))[term] * self.norms[source] / self.norms[target]
-        return csr_array((values[inside], (target[inside], source[inside])), (len(keys),) * 2)
-
-
-def _unit(values: Sequence[float]) -> Matrix:
-    scaled = np.array(values) / (max(map(abs, values)) or 1.0)
-    return scaled / (np.linalg.norm(scaled) or 1.0)
 
 
 def _from_fractions(echelon: Modular, norms: Matrix, limit: int, budget: Budget) -> Matrix | None:
@@ -147,34 +119,6 @@ def _from_fractions(echelon: Modular, norms: Matrix, limit: int, budget: Budget)
     rows = (top[1] / bottom[1])[where.reshape(echelon.shape)] / norms
     basis, triangle = np.linalg.qr(rows.T)
     return (basis * np.sign(triangle.diagonal())).T
-
-
-def _by_largest_residual(
-    starts: Matrix, actions: list[Any], dimension: int, budget: Budget
-) -> Matrix | None:
-    """Orthogonalise commutators, always the one that sticks out most, to keep rounding small."""
-    length = starts.shape[1]
-    size = len(starts) + dimension * len(actions)
-    budget.spend(size * length * (STORED_ENTRY + dimension / 3))
-    rows, pool, squares = np.zeros((dimension, length)), np.zeros((size, length)), np.zeros(size)
-    filled, new = 0, starts
-    for rank in range(dimension):
-        basis = rows[:rank]
-        pool[filled : filled + len(new)] = new = new - new @ basis.T @ basis
-        squares[filled : filled + len(new)] = np.square(new).sum(axis=1)
-        filled += len(new)
-        best = int(squares.argmax())
-        vector = pool[best]
-        for _ in range(2):
-            vector = vector - basis @ vector @ basis
-        norm = np.linalg.norm(vector)
-        if norm < _TOLERANCE:
-            return None
-        rows[rank] = vector / norm
-        squares[:filled] -= np.square(pool[:filled] @ rows[rank])
-        squares[best] = -np.inf
-        new = np.array([action @ rows[rank] for action in actions]).reshape(-1, length)
-    return rows
 
 
 def _is_closed(rows: Matrix, starts: Matrix, actions: list[Any], budget: Budget) -> bool:

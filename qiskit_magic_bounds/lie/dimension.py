@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from qiskit_magic_bounds.lie.dressing import exact_generators, strings_of, trim_
 from qiskit_magic_bounds.lie.elimination import Closure
 from qiskit_magic_bounds.lie.field import SECOND_PRIME, ExactSum, Residues
 from qiskit_magic_bounds.lie.names import name_of
+from qiskit_magic_bounds.lie.relations import sure_dimension
 from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.lie.strings import Component, classify
 from qiskit_magic_bounds.lie.symmetry import Symmetry
@@ -69,7 +71,8 @@ def dimension_range(
     Args:
         sequence: The generators and fixed rotations.
         budget: The work allowed beyond classifying the strings.
-        enough: A dimension at which the search may stop.
+        enough: A dimension at which the search may stop. If it is given, fixed angles are taken
+            as independent without a check.
     """
     sequence = trim_front(trim_back(sequence))
     envelope = range_of_strings(classify(s for item in sequence for s in strings_of(item)))
@@ -80,7 +83,17 @@ def dimension_range(
     if found.lower == found.upper >= _CONFIRMED_FROM and not (found.name or residues.small):
         # Among k copies of an ideal, two coincide modulo a prime p with a chance of about k²/p.
         again = _range_modulo(Residues(SECOND_PRIME), sequence, envelope, Budget(work), enough)
-        return again if again.lower > found.upper else found
+        found = again if again.lower > found.upper else found
+    if residues.free_angles and found.lower > 1 and enough is None:
+        allowed = min(work if found.lower == found.upper else budget.left, 1e300)
+        checking = Budget(allowed)
+        sure = sure_dimension(sequence, found.lower, checking)
+        budget.spend(min(budget.left, allowed - checking.left))
+        if sure < found.lower:
+            undressed = takewhile(lambda item: isinstance(item, Generator), sequence)
+            strings = (s for item in filter(is_string, undressed) for s in strings_of(item))
+            sure = max(sure, range_of_strings(classify(strings)).lower)
+            found = found if sure == found.upper else Range(sure, found.upper)
     return found
 
 

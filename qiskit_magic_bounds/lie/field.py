@@ -45,6 +45,11 @@ class Residues:
         common = accumulate(denominators, math.lcm)
         return not self._turned and all(value <= _LARGEST_DENOMINATOR for value in common)
 
+    @property
+    def free_angles(self) -> int:
+        """How many angles so far were taken as independent."""
+        return len(self._points)
+
     def sum(self, terms: PauliSum) -> ExactSum:
         """Give a sum, divided by its largest coefficient.
 

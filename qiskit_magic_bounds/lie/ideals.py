@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
-from qiskit_magic_bounds.lie.closure import Frame, UnstableError, closed_span
+from qiskit_magic_bounds.lie.closure import UnstableError, closed_span
 from qiskit_magic_bounds.lie.dimension import STRING_COST, Block, peel, split_blocks
 from qiskit_magic_bounds.lie.dressing import dress, trim_front
 from qiskit_magic_bounds.lie.field import Residues
+from qiskit_magic_bounds.lie.floating import Frame
 from qiskit_magic_bounds.lie.modular import STORED_ENTRY
 from qiskit_magic_bounds.lie.names import U1, Factor, name_of
 from qiskit_magic_bounds.lie.roots import decompose, decompose_generated

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.circuit.library import excitation_preserving, qaoa_ansatz
-from qiskit.quantum_info import Pauli, SparsePauliOp, random_unitary
+from qiskit.quantum_info import Operator, Pauli, SparsePauliOp, random_unitary
 from scipy.linalg import expm
 
 from qiskit_magic_bounds import Report, analyze, lie_algebra
@@ -109,3 +109,25 @@ def test_transpiling_fixed_gates_keeps_the_dimension(basis, level):
     before, after = (analyze(c).dla for c in (circuit, on_a_line(circuit, basis, level)))
     assert before.kind == "exact"
     assert (after.dimension, after.kind) == (before.dimension, "exact")
+
+
+def twins(width, related):
+    """Shared weights, and one fixed rotation on all qubits, given to the odd ones as a matrix."""
+    w, circuit, fixed = ParameterVector("w", 3), QuantumCircuit(width), QuantumCircuit(1)
+    fixed.rx(0.3, 0)
+    fixed.ry(0.4, 0)
+    matrix = Operator(fixed) if related else random_unitary(2, seed=1)
+    for weight, gate in zip(w, (circuit.rz, circuit.rx, circuit.ry), strict=True):
+        gate(weight, range(width))
+        for qubit in range(0, width, 2):
+            circuit.compose(fixed, [qubit], inplace=True)
+            circuit.unitary(matrix, [qubit + 1])
+    return circuit
+
+
+@pytest.mark.parametrize("width", [2, 40])
+def test_related_angles_do_not_make_a_large_dimension_exact(width):
+    for find in (lie_algebra, lambda circuit: analyze(circuit).dla):
+        algebra = find(twins(width, related=True))
+        assert algebra.lower <= 3 <= algebra.dimension
+    assert lie_algebra(twins(width, related=False)).name == "2 su(2)"

@@ -1,0 +1,76 @@
+"""Commutators in floating point, on strings that the exact closure has found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qiskit_magic_bounds.budget import Budget
+from qiskit_magic_bounds.lie.keys import brackets, find, to_keys
+from qiskit_magic_bounds.lie.modular import STORED_ENTRY, Matrix
+from qiskit_magic_bounds.lie.symmetry import Symmetry
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
+
+
+class Frame:
+    """Orthonormal coordinates on some sorted strings, or on their orbits.
+
+    Attributes:
+        norms: The norm of the sum of each orbit.
+    """
+
+    def __init__(self, strings: list[PauliString], width: int, symmetry: Symmetry | None) -> None:
+        self._strings, self._width, self._symmetry = strings, width, symmetry
+        self._keys = to_keys(strings, width)
+        self.norms = np.sqrt(symmetry.sizes(self._keys)) if symmetry else np.ones(len(strings))
+
+    def vector(self, terms: PauliSum) -> Matrix:
+        """Give a sum, scaled to norm 1."""
+        scaled = dict(zip(terms, unit(list(terms.values())), strict=True))
+        return self.norms * [scaled.get(string, 0.0) for string in self._strings]
+
+    def action(self, terms: PauliSum) -> Any:
+        """Give the sparse matrix of commutators with a sum that is scaled to norm 1."""
+        from scipy.sparse import csr_array
+
+        keys = self._keys
+        term, source, images, sign = brackets(to_keys(terms, self._width), keys, self._width)
+        target, inside = find(keys, self._symmetry.canonical(images) if self._symmetry else images)
+        values = sign * unit(list(terms.values()))[term] * self.norms[source] / self.norms[target]
+        return csr_array((values[inside], (target[inside], source[inside])), (len(keys),) * 2)
+
+
+def unit(values: Sequence[float]) -> Matrix:
+    """Scale some numbers to norm 1, however large or small they are."""
+    scaled = np.array(values) / (max(map(abs, values)) or 1.0)
+    return scaled / (np.linalg.norm(scaled) or 1.0)
+
+
+def by_largest_residual(
+    starts: Matrix, actions: list[Any], dimension: int, tolerance: float, budget: Budget
+) -> Matrix:
+    """Orthogonalise commutators, always the one that sticks out most, to keep rounding small."""
+    length = starts.shape[1]
+    size = len(starts) + dimension * len(actions)
+    budget.spend(size * length * (STORED_ENTRY + dimension / 3))
+    rows, pool, squares = np.zeros((dimension, length)), np.zeros((size, length)), np.zeros(size)
+    filled, new = 0, starts
+    for rank in range(dimension):
+        basis = rows[:rank]
+        pool[filled : filled + len(new)] = new = new - new @ basis.T @ basis
+        squares[filled : filled + len(new)] = np.square(new).sum(axis=1)
+        filled += len(new)
+        best = int(squares.argmax())
+        vector = pool[best]
+        for _ in range(2):
+            vector = vector - basis @ vector @ basis
+        norm = np.linalg.norm(vector)
+        if norm < tolerance:
+            return basis
+        rows[rank] = vector / norm
+        squares[:filled] -= np.square(pool[:filled] @ rows[rank])
+        squares[best] = -np.inf
+        new = np.array([action @ rows[rank] for action in actions]).reshape(-1, length)
+    return rows
