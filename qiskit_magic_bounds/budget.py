@@ -6,6 +6,7 @@ operation inside NumPy or a compiled kernel, which takes about a nanosecond.
 
 from __future__ import annotations
 
+import math
 import numbers
 
 from qiskit_magic_bounds.errors import MagicBoundsError
@@ -29,12 +30,12 @@ class Budget:
         """Check a user's ``budget=``, where ``None`` stands for ``default``."""
         if budget is None:
             return cls(default)
-        if not isinstance(budget, numbers.Real) or not float(budget) >= 0:
+        if isinstance(budget, bool) or not isinstance(budget, numbers.Real) or not budget >= 0:
             raise MagicBoundsError(
                 f"budget={budget!r} is not an amount of work. Pass a number that is at least 0; "
                 "1e9 is about a second."
             )
-        return cls(float(budget))
+        return cls(math.inf if budget >= 2**1000 else float(budget))
 
     def affords(self, work: float) -> bool:
         """Tell whether ``work`` is left, without taking it."""

@@ -6,10 +6,8 @@ import math
 from typing import Any, get_args
 
 from qiskit_magic_bounds.budget import Budget
-from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.magic.layers import read_orders
 from qiskit_magic_bounds.magic.means import Measure, check_mean_order, power_mean, product
-from qiskit_magic_bounds.magic.norms import Orders
+from qiskit_magic_bounds.magic.norms import Orders, read_orders
 from qiskit_magic_bounds.magic.subjects import (
     ChannelLayers,
     CircuitLayers,
@@ -17,6 +15,7 @@ from qiskit_magic_bounds.magic.subjects import (
     whole_norm,
 )
 from qiskit_magic_bounds.magic.walsh import power_work
+from qiskit_magic_bounds.model.checks import check_choice
 from qiskit_magic_bounds.quantity import Quantity
 
 # The default budgets: any unitary on 8 qubits, and the paths through 900 rotations on 12.
@@ -158,7 +157,8 @@ def mean_norm(
 
 
 def measure_work(budget: float | None, measure: Measure, orders: Orders) -> float:
-    """Check a user's ``budget=`` for one measure."""
+    """Check a user's ``measure=``, and the ``budget=`` for it."""
+    check_choice("measure", measure, get_args(Measure))
     default = _PATH_WORK if measure == "path" else _WORK + power_work(orders.p) * 16**8
     return Budget.from_option(budget, default).left
 
@@ -167,10 +167,6 @@ def take_measure(
     layers: CircuitLayers | ChannelLayers, measure: Measure, orders: Orders, order: float = 1.0
 ) -> Quantity:
     """Take a measure by its name. ``order`` is that of the mean."""
-    if measure not in get_args(Measure):
-        raise MagicBoundsError(
-            f"measure={measure!r} is unknown. Pass 'channel', 'product', 'mean' or 'path'."
-        )
     if measure in ("channel", "path"):
         return (layers.path if measure == "path" else layers.channel)(orders).quantity()
     norms = [norm.quantity() for norm in layers.norms(orders)]

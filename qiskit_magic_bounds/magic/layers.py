@@ -2,38 +2,15 @@
 
 from __future__ import annotations
 
-import numbers
-from typing import Any
-
-import numpy as np
-
 from qiskit_magic_bounds.budget import Budget
-from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.meter import Meter, parts_of, require_unital
-from qiskit_magic_bounds.magic.norms import Orders
+from qiskit_magic_bounds.magic.norms import read_orders
 from qiskit_magic_bounds.model.reader import Model
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.quantity import Quantity
 
 #: The default budget for all layers together.
 LAYER_WORK = 2e9
-
-
-def check_orders(p: Any, q: Any) -> tuple[float, float]:
-    """Give ``p`` and ``q`` as floats, or refuse them."""
-    for name, order in (("p", p), ("q", q)):
-        if isinstance(order, bool) or not isinstance(order, numbers.Real) or not float(order) > 0:
-            raise MagicBoundsError(
-                f"{name}={order!r} is not the order of a norm. Pass a number above 0, or math.inf."
-            )
-    return float(p), float(q)
-
-
-def read_orders(p: Any, q: Any, unital: Any) -> Orders:
-    """Check the three options that choose a norm."""
-    if not isinstance(unital, bool | np.bool_):
-        raise MagicBoundsError(f"unital={unital!r}: pass True or False.")
-    return Orders(*check_orders(p, q), bool(unital))
 
 
 class LayerNorms:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.norms import log_mean
+from qiskit_magic_bounds.model.checks import as_float
 from qiskit_magic_bounds.quantity import Kind, Quantity
 
 #: The four measures of a layered circuit.
@@ -28,7 +28,7 @@ def product(norms: Sequence[Quantity]) -> Quantity:
 
 def check_mean_order(order: Any) -> float:
     """Give the order of a power mean as a float, or refuse it."""
-    if isinstance(order, bool) or not isinstance(order, numbers.Real) or math.isnan(order):
+    if math.isnan(as_float(order)):
         raise MagicBoundsError(
             f"{order!r} is not the order of a mean. Pass a number, such as 1 for the average."
         )

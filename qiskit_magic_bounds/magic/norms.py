@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.checks import as_float, check_flag
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.quantity import Quantity
 
@@ -35,6 +37,16 @@ class Norm(NamedTuple):
     def quantity(self) -> Quantity:
         """Give the norm as users see it."""
         return Quantity.from_log2(self.log2, "exact" if self.exact else "upper")
+
+
+def read_orders(p: Any, q: Any, unital: Any) -> Orders:
+    """Check the three options that choose a norm."""
+    for name, order in (("p", p), ("q", q)):
+        if not as_float(order) > 0:
+            raise MagicBoundsError(
+                f"{name}={order!r} is not the order of a norm. Pass a number above 0, or math.inf."
+            )
+    return Orders(float(p), float(q), check_flag("unital", unital))
 
 
 def row_norms(matrix: Floats, p: float) -> Floats:

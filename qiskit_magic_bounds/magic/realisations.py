@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from qiskit import transpile
@@ -17,11 +17,12 @@ from qiskit.transpiler import PassManager, passes
 from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.api import take_measure
-from qiskit_magic_bounds.magic.layers import LAYER_WORK, read_orders
+from qiskit_magic_bounds.magic.layers import LAYER_WORK
 from qiskit_magic_bounds.magic.means import Measure, check_mean_order
 from qiskit_magic_bounds.magic.merging import merge_rotations
-from qiskit_magic_bounds.magic.norms import Orders
+from qiskit_magic_bounds.magic.norms import Orders, read_orders
 from qiskit_magic_bounds.magic.subjects import CircuitLayers, as_circuit
+from qiskit_magic_bounds.model.checks import check_choice, check_count
 from qiskit_magic_bounds.model.parts import Channel, Evolution
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.quantity import Quantity
@@ -94,6 +95,9 @@ def least_magic(
     = 1.769 ≤ 1.352
     """
     orders, order = read_orders(p, q, unital), check_mean_order(order)
+    check_choice("measure", measure, get_args(Measure))
+    depth = None if depth is None else check_count("depth", depth, least=1)
+    seed = check_count("seed", seed, least=0) % 2**63  # the transpiler takes 64 bits
     work = Budget.from_option(budget, LAYER_WORK).left
     unitary = isinstance(circuit, Operator) and circuit.num_qubits and circuit.is_unitary()
     given = as_circuit(circuit.to_instruction() if unitary else circuit)
@@ -109,9 +113,6 @@ def least_magic(
             "Only a unitary can be synthesised, and the circuit holds a measurement, a reset or a "
             "channel. Remove it, as with circuit.remove_final_measurements()."
         )
-    for name, count, least in (("depth", 1 if depth is None else depth, 1), ("seed", seed, 0)):
-        if not (isinstance(count, int | np.integer) and count >= least):
-            raise MagicBoundsError(f"{name}={count!r}: pass a whole number, at least {least}.")
 
     def measured(candidate: QuantumCircuit) -> tuple[Quantity, int]:
         cut = CircuitLayers(candidate, work, layers=layers, inputs=())

@@ -25,6 +25,7 @@ from qiskit_magic_bounds.magic.operators import (
     read_matrices,
 )
 from qiskit_magic_bounds.magic.products import unitary_factors
+from qiskit_magic_bounds.model.checks import check_choice
 from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.values import Floats, read_weights, real_array
@@ -34,6 +35,8 @@ def as_circuit(thing: Any) -> QuantumCircuit | None:
     """Give a circuit as it is, wrap an operation or an Aer error, and give ``None`` otherwise."""
     if isinstance(thing, QuantumCircuit):
         return thing
+    if isinstance(thing, type):
+        raise MagicBoundsError(f"{thing.__name__} is a class. Pass an object: {thing.__name__}(…).")
     from_aer = any(kind.__name__ == "BaseQuantumError" for kind in type(thing).__mro__)
     if not (from_aer or isinstance(thing, Operation | Pauli)):
         return None
@@ -125,7 +128,7 @@ def whole_norm(thing: Any, orders: Orders, work: float, **reading: Any) -> Norm:
 
 
 def _default(name: str, value: Any) -> bool:
-    return value is None or (name == "layers" and value == "auto")
+    return value is None or (name == "layers" and isinstance(value, str) and value == "auto")
 
 
 def _require_plain(thing: Any, reading: Mapping[str, Any]) -> None:
@@ -187,6 +190,8 @@ class ChannelLayers:
 
 def read_layers(thing: Any, work: float, **reading: Any) -> CircuitLayers | ChannelLayers:
     """Read a circuit or a gate, one channel, or a list of any of those."""
+    for name in reading:
+        check_choice("option", name, ("layers", "weights", "inputs", "noise_model"))
     if (circuit := as_circuit(thing)) is not None:
         return CircuitLayers(circuit, work, **reading)
     _require_plain(thing, reading)

@@ -6,20 +6,7 @@ from dataclasses import dataclass
 
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.quantity import Quantity
-from qiskit_magic_bounds.report.render import Block, Bullets, Table, to_html, to_text
-
-
-class Printable:
-    """A record that lays itself out for a terminal and for a notebook."""
-
-    def _blocks(self) -> list[Block]:
-        raise NotImplementedError
-
-    def __str__(self) -> str:
-        return to_text(self._blocks())
-
-    def _repr_html_(self) -> str:
-        return to_html(self._blocks())
+from qiskit_magic_bounds.report.render import Block, Bullets, Printable, Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,8 @@ from qiskit_magic_bounds.ml.liveness import live_weights
 from qiskit_magic_bounds.ml.network import read_network
 from qiskit_magic_bounds.ml.plateaus import plateau_findings
 from qiskit_magic_bounds.ml.subject import is_kernel_model, read_rows, read_subject
-from qiskit_magic_bounds.report.options import Options, check_number
+from qiskit_magic_bounds.model.checks import as_list, check_choice, check_number
+from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.simulate.angles import check_data
 
 # With more outputs than the first number, the findings rest on as many as the second, and the
@@ -79,10 +80,10 @@ def check_qnn(
     """
     options = Options(delta=delta, seed=seed, budget=budget, weight_range=weight_range)
     gap = check_number("gap", gap)
-    if raise_on not in (None, *SEVERITIES):
-        raise MagicBoundsError(f"raise_on={raise_on!r} is unknown. Pass 'error' or 'warning'.")
-    ignored = [ignore] if isinstance(ignore, str) else ignore
-    if not isinstance(ignored, Collection) or not all(isinstance(code, str) for code in ignored):
+    if raise_on is not None:
+        check_choice("raise_on", raise_on, SEVERITIES)
+    ignored = [ignore] if isinstance(ignore, str) else as_list(ignore)
+    if ignored is None or not all(isinstance(code, str) for code in ignored):
         raise MagicBoundsError(f"ignore={ignore!r}: pass a list of the codes of findings.")
     if X is None and y is not None:
         raise MagicBoundsError("y was given without X. Pass the samples too.")

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, overload
 
 from qiskit_magic_bounds.bounds.trainability.clifford import Variances
-from qiskit_magic_bounds.ml.certificate import Printable
 from qiskit_magic_bounds.ml.network import Network
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.options import Options
-from qiskit_magic_bounds.report.render import Block, Table
+from qiskit_magic_bounds.report.render import Block, Printable, Table
 from qiskit_magic_bounds.report.report import Report
 from qiskit_magic_bounds.report.summary import algebra_text
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.steps import TrainingStep
+from qiskit_magic_bounds.model.checks import as_list
 from qiskit_magic_bounds.report import canvas
 from qiskit_magic_bounds.report.render import Block, Table
 
@@ -63,8 +64,8 @@ def plot_history(
     if show is None:
         panels = list(_PANELS if ax is None else _PANELS[:1])
     else:
-        panels = [[show] if isinstance(show, str) else list(show)]
-        if not panels[0] or any(name not in [*SERIES] for name in panels[0]):
+        panels = [[show] if isinstance(show, str) else as_list(show) or []]
+        if not panels[0] or not all(isinstance(n, str) and n in SERIES for n in panels[0]):
             raise MagicBoundsError(f"show={show!r}: choose among {', '.join(SERIES)}.")
     all_axes = [canvas.axes(ax, (7.0, 2.6 + 1.4 * len(panels)))]
     figure = canvas.figure_of(all_axes[0])

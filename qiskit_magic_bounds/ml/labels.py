@@ -37,9 +37,11 @@ class Classes:
 
 def read_labels(values: Any, num_samples: int, name: str = "y") -> NDArray[Any]:
     """Copy labels into an array of strings or finite floats, with an entry or a row a sample."""
+    # In a list, NumPy would turn a NaN among strings into the class "nan".
+    listed = isinstance(values, list | tuple)
     try:
-        labels = np.array(plain(values))
-    except ValueError:
+        labels = np.array(plain(values), dtype=object if listed else None)
+    except (TypeError, ValueError):
         labels = np.array(None)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -48,9 +50,16 @@ def read_labels(values: Any, num_samples: int, name: str = "y") -> NDArray[Any]:
             f"{name} has shape {labels.shape}, but there are {num_samples} samples. Pass one "
             "label, or one row of labels, for each."
         )
-    if labels.ndim == 1 and all(isinstance(label, str) for label in labels.tolist()):
-        return labels.astype(str)
-    return real_array(labels, name)
+    if labels.ndim == 2 or labels.dtype.kind not in "OUT":
+        return real_array(labels, name)
+    is_text = [isinstance(label, str) for label in labels.tolist()]
+    if any(is_text) and not all(is_text):
+        index = is_text.index(False)
+        raise MagicBoundsError(
+            f"{name} holds {labels[index]!r} at index {index}, among strings. Give that sample a "
+            "label of the same kind, or remove it."
+        )
+    return np.array(labels.tolist(), dtype=str) if all(is_text) else real_array(labels, name)
 
 
 def is_one_hot(labels: NDArray[Any]) -> bool:

@@ -11,7 +11,6 @@ import numpy as np
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.case import read_case
-from qiskit_magic_bounds.ml.certificate import Printable
 from qiskit_magic_bounds.ml.certification import CODE_SHARE
 from qiskit_magic_bounds.ml.history import SERIES, history_blocks, plot_history
 from qiskit_magic_bounds.ml.hooks import FitHook, users_callback, weights_and_loss
@@ -20,10 +19,10 @@ from qiskit_magic_bounds.ml.network import read_network
 from qiskit_magic_bounds.ml.steps import Gauge, TrainingStep
 from qiskit_magic_bounds.ml.subject import is_kernel_model, plain, read_subject
 from qiskit_magic_bounds.ml.tasks import TaskOptions
+from qiskit_magic_bounds.model.checks import check_count, check_number
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.progress import progress
-from qiskit_magic_bounds.report.options import check_count, check_number
-from qiskit_magic_bounds.report.render import Block
+from qiskit_magic_bounds.report.render import Block, Printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -198,7 +197,7 @@ class TrainingMonitor(Printable):
             raise MagicBoundsError("The monitor got no weights. Call it as monitor(weights, loss).")
         try:
             value = math.nan if loss is None else float(np.asarray(plain(loss)).item())
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise MagicBoundsError(f"The loss is {loss!r}. Pass one number.") from None
         if not (self._patience or self._stop_when):
             self._pending.append((values, value))

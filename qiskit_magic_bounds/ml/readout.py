@@ -18,6 +18,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import PauliSum, bits
+from qiskit_magic_bounds.pauli.walsh import walsh_hadamard
 
 #: The most measured qubits on all of whose outcomes ``interpret`` is called.
 TABULATED_QUBITS = 16
@@ -60,11 +61,7 @@ class Readout:
 
     def diagonal(self, values: Floats) -> PauliSum:
         """Give the observable that takes one of ``values`` for each entry of the table."""
-        from scipy.linalg import hadamard
-
-        square = values.reshape(1 << len(self.masks) // 2, -1)
-        left, right = (hadamard(size, float) for size in square.shape)
-        spectrum = (left @ square @ right).ravel()
+        spectrum = walsh_hadamard(values)
         return {
             (0, self._strings[j]): float(spectrum[j]) / len(spectrum)
             for j in np.flatnonzero(spectrum).tolist()

@@ -20,6 +20,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.labels import Classes, distinct, looks_like_classes, read_classes
 from qiskit_magic_bounds.ml.primitives import Noise
 from qiskit_magic_bounds.ml.subject import Subject
+from qiskit_magic_bounds.model.checks import check_choice
 from qiskit_magic_bounds.model.values import Floats, real_array
 
 _POWERS = {"absolute_error": 1, "squared_error": 2}
@@ -183,12 +184,10 @@ class TaskOptions:
     label_range: Any = None
 
     def __post_init__(self) -> None:
-        for name, known in (("task", ("classification", "regression")), ("loss", (*_POWERS,))):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, str) and value in known):
-                raise MagicBoundsError(
-                    f"{name}={value!r} is unknown. Pass '{known[0]}' or '{known[1]}'."
-                )
+        if self.task is not None:
+            check_choice("task", self.task, ("classification", "regression"))
+        if self.loss is not None:
+            check_choice("loss", self.loss, _POWERS)
 
     def classifies(self, subject: Subject, labels: NDArray[Any], num_outputs: int) -> bool:
         """Tell whether the task is classification."""

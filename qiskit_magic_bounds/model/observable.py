@@ -10,6 +10,7 @@ from typing import Any
 from qiskit.transpiler import TranspileLayout
 
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.checks import check_choice
 from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.pauli.spectrum import spectrum_range
 from qiskit_magic_bounds.pauli.strings import PauliSum, place
@@ -55,10 +56,8 @@ def read_observable(
         positions: The wire on which each qubit as written ends, if the circuit was transpiled.
         observable_qubits: ``"virtual"``, ``"physical"``, or ``None`` to decide by the width.
     """
-    if observable_qubits not in (None, "virtual", "physical"):
-        raise MagicBoundsError(
-            f"observable_qubits={observable_qubits!r} is unknown. Pass 'virtual' or 'physical'."
-        )
+    if observable_qubits is not None:
+        check_choice("observable_qubits", observable_qubits, ("virtual", "physical"))
     wires = range(num_qubits) if positions is None else positions
     if observable is None:
         mask = sum(1 << wire for wire in wires)
@@ -74,8 +73,8 @@ def read_observable(
         if len(wires) != num_qubits:
             widths = f"{len(wires)} as written (virtual) and {num_qubits} on the device (physical)"
         raise MagicBoundsError(
-            f"The observable acts on {width} qubits, but the circuit has {widths}. Pad it with I "
-            "to that width."
+            f"The observable acts on {width} qubits, but the circuit has {widths}. Write it for "
+            "that width, with I on each qubit that is not measured."
         )
     if observable_qubits is None and readings.get("virtual", terms) != terms and len(readings) > 1:
         raise MagicBoundsError(

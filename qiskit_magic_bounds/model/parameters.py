@@ -10,6 +10,7 @@ from typing import Any
 from qiskit.circuit import Parameter, ParameterVectorElement
 
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.checks import as_list
 
 # An element of a vector, as Qiskit names it and as OpenQASM 3 renames it.
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]|_(.+)_(\d+)_")
@@ -86,11 +87,12 @@ def _listed_names(inputs: Any, by_name: dict[str, Parameter]) -> list[str]:
     """Name the inputs in order. Only elements of a vector that is in use may be absent."""
     if isinstance(inputs, set | frozenset) and len(inputs) > 1:
         raise MagicBoundsError("inputs= is a set, which has no order. Pass a list.")
-    single = isinstance(inputs, str) or not hasattr(inputs, "__len__")
+    # An iterator would be empty at a second reading, and its inputs would then pass for weights.
+    items = as_list(inputs) if hasattr(inputs, "__len__") else None
     listed: list[str] = []
     known = {element_of(name): name for name in by_name}
     vectors = {vector for vector, index in known if index >= 0}
-    for item in [inputs] if single else inputs:
+    for item in [inputs] if items is None else items:
         name = item if isinstance(item, str) else getattr(item, "name", None)
         if not isinstance(name, str):
             raise MagicBoundsError(

@@ -9,6 +9,7 @@ from typing import Any
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.checks import check_choice
 from qiskit_magic_bounds.model.flatten import Noise, flatten
 from qiskit_magic_bounds.model.form import Form, normal_form
 from qiskit_magic_bounds.model.generators import generator_sequence
@@ -96,8 +97,7 @@ def read_circuit(
             f"Expected a QuantumCircuit, but got a {type(circuit).__name__}. Pass one circuit; "
             "sweep() takes many, and ml.check_qnn() takes a network."
         )
-    if not isinstance(layers, str) or layers not in LAYER_MODES:
-        raise MagicBoundsError(f"layers={layers!r} is unknown. Pass 'auto', 'dag' or 'barriers'.")
+    check_choice("layers", layers, LAYER_MODES)
     parameters = split_parameters(circuit.parameters, inputs)
     if parameters.inputs and not parameters.weights:
         raise MagicBoundsError(

@@ -14,15 +14,14 @@ from qiskit_magic_bounds.model.parts import CliffordGate, CliffordPart, Gate, Pa
 from qiskit_magic_bounds.pauli.rotate import conjugate
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import (
-    IDENTITY,
     PauliString,
     PauliSum,
     bits,
-    multiply,
     restrict,
     support,
     to_label,
 )
+from qiskit_magic_bounds.pauli.virtual import signed_product
 
 # The search counts the terms that it rotates. A run that it misses only makes the measures larger.
 _SEARCH_TERMS = 60_000
@@ -38,13 +37,9 @@ class _Run:
     images: dict[PauliString, tuple[PauliString, int]]  # of each X and Z on which it acts
 
     def image(self, string: PauliString) -> tuple[PauliString, int]:
-        x, z = string
-        result, power = IDENTITY, (x & z).bit_count()
-        for factor in [(1 << j, 0) for j in bits(x)] + [(0, 1 << j) for j in bits(z)]:
-            image, sign = self.images.get(factor, (factor, 1))
-            result, phase = multiply(result, image)
-            power += phase + 1 - sign
-        return result, 1 - (power & 2)
+        factors = {2 * j: (1 << j, 0) for j in bits(string[0])}
+        factors |= {2 * j + 1: (0, 1 << j) for j in bits(string[1])}
+        return signed_product({k: self.images.get(f, (f, 1)) for k, f in factors.items()}, string)
 
 
 def collapse_clifford_runs(gates: list[Gate], steps: list[Step], num_qubits: int) -> list[Gate]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +19,8 @@ Floats = NDArray[np.float64]
 
 def real_array(values: Any, option: str) -> Floats:
     """Copy ``values`` into an array of finite floats, or refuse them in the name of ``option``."""
+    if values is None:
+        raise MagicBoundsError(f"{option} is None. Pass an array of real numbers.")
     shape = values.shape if hasattr(values, "shape") else ()
     if max(shape, default=0) > MAX_SAMPLES or math.prod(shape) > MAX_ENTRIES:
         raise MagicBoundsError(
@@ -29,8 +30,10 @@ def real_array(values: Any, option: str) -> Floats:
     try:
         if np.ma.is_masked(values):
             raise TypeError("some of its values are masked")
-        if np.iscomplexobj(values):
-            raise TypeError("it holds complex numbers")
+        if hasattr(values, "todense"):
+            raise TypeError("it is sparse; call its todense()")
+        if (kind := np.asarray(values).dtype.kind) in "cmM":
+            raise TypeError("it holds complex numbers" if kind == "c" else "it holds times")
         array = np.array(values, dtype=float)
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise MagicBoundsError(
@@ -46,22 +49,6 @@ def real_array(values: Any, option: str) -> Floats:
     return array
 
 
-def check_count(name: str, value: Any, *, least: int) -> int:
-    """Refuse anything but a whole number that is at least ``least``; ``1e6`` is one."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (real and least <= value < 2**1000 and value == int(value)):
-        raise MagicBoundsError(f"{name}={value!r}: pass a whole number that is at least {least}.")
-    return int(value)
-
-
-def check_number(name: str, value: Any, *, below: float = math.inf) -> float:
-    """Refuse anything but a number strictly between 0 and ``below``."""
-    if not (isinstance(value, numbers.Real) and 0 < float(value) < below):
-        limit = "a finite number above 0" if below == math.inf else f"a number in (0, {below:g})"
-        raise MagicBoundsError(f"{name}={value!r}: pass {limit}.")
-    return float(value)
-
-
 def read_data(data: Any, parameters: Parameters, *, any_width: bool = False) -> Floats:
     """Give the data with a row for each sample and a column for each of ``parameters.inputs``.
 
@@ -72,6 +59,7 @@ def read_data(data: Any, parameters: Parameters, *, any_width: bool = False) -> 
         raise MagicBoundsError("data has no samples. Pass an array with a row for each sample.")
     if parameters.ambiguous and any_width:
         return np.empty((len(array), 0))
+    _check_column_names(data, parameters)
     if array.ndim == 1 and 1 in parameters.columns:
         array = array[:, None]
     if array.ndim != 2 or array.shape[1] not in parameters.columns:
@@ -119,6 +107,17 @@ def read_ranges(weight_range: Any, parameters: Parameters) -> dict[int, tuple[fl
         for position, parameter in enumerate(parameters.weights)
         if parameter.name in given
     }
+
+
+def _check_column_names(data: Any, parameters: Parameters) -> None:
+    """Columns are read by position, which a table that names the inputs must not contradict."""
+    names = [parameter.name for parameter in parameters.inputs]
+    columns = [str(column) for column in getattr(data, "columns", ())]
+    if columns != names and sorted(columns) == sorted(names):
+        raise MagicBoundsError(
+            "The columns of data have the inputs' names, in another order than the inputs. Pass "
+            "inputs=list(data.columns), or reorder the columns."
+        )
 
 
 def _interval(pair: Any) -> tuple[float, float]:

@@ -9,8 +9,10 @@ from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
 from qiskit.transpiler.basepasses import TransformationPass
 
-from qiskit_magic_bounds.magic.layers import read_orders
 from qiskit_magic_bounds.magic.merging import merge_rotations
+from qiskit_magic_bounds.magic.norms import read_orders
+from qiskit_magic_bounds.model.checks import check_choice
+from qiskit_magic_bounds.model.layers import LAYER_MODES
 from qiskit_magic_bounds.passes.analyses import NoArgumentHash
 
 
@@ -41,6 +43,7 @@ class MergeRotations(TransformationPass, metaclass=NoArgumentHash):
         self, p: float = 1, q: float = math.inf, *, layers: str = "auto", inputs: Any = None
     ) -> None:
         super().__init__()
+        check_choice("layers", layers, LAYER_MODES)
         self._orders, self._layers, self._inputs = read_orders(p, q, False), layers, inputs
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:

@@ -14,6 +14,7 @@ from qiskit_magic_bounds.pauli.strings import (
     support,
     to_sparse,
 )
+from qiskit_magic_bounds.pauli.walsh import walsh_hadamard
 
 _DENSE_QUBITS = 9
 _DIAGONAL_QUBITS = 20
@@ -50,8 +51,7 @@ def _block_range(terms: PauliSum) -> tuple[float, float]:
     if diagonal:
         values = np.zeros(2 ** len(wires))
         values[[z for _, z in local]] = list(local.values())
-        for _ in wires:  # the Walsh-Hadamard transform
-            values = np.concatenate((values[::2] + values[1::2], values[::2] - values[1::2]))
+        values = walsh_hadamard(values)
         return float(values.min()), float(values.max())
     values = np.linalg.eigvalsh(to_sparse(local, len(wires)).to_matrix())
     slack = 1e-13 * total

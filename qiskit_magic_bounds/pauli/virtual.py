@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from qiskit_magic_bounds.pauli.rotate import conjugate
 from qiskit_magic_bounds.pauli.span import Span
@@ -19,7 +19,9 @@ from qiskit_magic_bounds.pauli.strings import (
 Signed = tuple[PauliString, int]
 
 
-def signed_product(generators: Sequence[Signed], string: PauliString) -> Signed:
+def signed_product(
+    generators: Sequence[Signed] | Mapping[int, Signed], string: PauliString
+) -> Signed:
     """Put ``generators[2j]`` for ``X_j`` and ``generators[2j + 1]`` for ``Z_j`` in a string."""
     result, power = IDENTITY, (string[0] & string[1]).bit_count()
     for is_z in (0, 1):

@@ -8,12 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-import numpy as np
-
 from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.magic.layers import check_orders
-from qiskit_magic_bounds.model.values import check_count, check_number
+from qiskit_magic_bounds.magic.norms import read_orders
+from qiskit_magic_bounds.model.checks import as_float, check_count, check_flag, check_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +41,16 @@ class Options:
     budget: float | None = None
 
     def __post_init__(self) -> None:
-        check_orders(self.p, self.q)
+        read_orders(self.p, self.q, self.unital)
         Budget.from_option(self.budget, 0)
         if self.num_samples is not None:
             check_count("num_samples", self.num_samples, least=1)
         check_count("seed", self.seed, least=0)
         check_number("delta", self.delta, below=1)
-        if self.mean_order != math.inf:
+        if as_float(self.mean_order) != math.inf:
             check_number("mean_order", self.mean_order)
-        for name in ("unital", "search", "estimate"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise MagicBoundsError(f"{name}={getattr(self, name)!r}: pass True or False.")
+        check_flag("search", self.search)
+        check_flag("estimate", self.estimate)
 
     @classmethod
     def from_mapping(cls, options: Any) -> Options:

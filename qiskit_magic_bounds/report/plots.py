@@ -11,8 +11,8 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.catalogue import THEOREMS
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.checks import as_list, check_count
 from qiskit_magic_bounds.report.canvas import LogScale, axes, figure_of, legend, title
-from qiskit_magic_bounds.report.options import check_count
 from qiskit_magic_bounds.report.record import Record
 
 if TYPE_CHECKING:
@@ -167,7 +167,7 @@ def _counts(num_samples: Any, own: int | None) -> list[int]:
     if num_samples is None:
         low, high = math.log10(min(10, own or 10)), math.log10(max(10**6, own or 1))
         return sorted({round(10.0**exponent) for exponent in np.linspace(low, high, 60).tolist()})
-    given = list(num_samples) if isinstance(num_samples, Iterable) else []
+    given = as_list(num_samples) or []
     if len(given) < 2:
         raise MagicBoundsError("num_samples needs two counts or more, such as [10, 100, 1000].")
     return sorted(check_count("num_samples", count, least=1) for count in given)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.growth import Growth
+from qiskit_magic_bounds.model.checks import as_list, check_choice
 from qiskit_magic_bounds.report.canvas import PLAIN, LogScale, axes, figure_of, label_text, legend
 from qiskit_magic_bounds.report.plots import (
     HEADROOM,
@@ -56,7 +57,8 @@ def plot_comparison(
     if isinstance(reports, Mapping):
         named = list(reports.items())
     else:
-        listed = reports if isinstance(reports, Iterable) else [reports]
+        listed = as_list(reports)
+        listed = [reports] if listed is None else listed
         named = [(getattr(report, "name", "refused"), report) for report in listed]
     rows = {
         row: check_report(report)
@@ -67,8 +69,7 @@ def plot_comparison(
         raise MagicBoundsError("There is no report to plot. Pass the list that sweep() gives.")
     if measure is None:
         measure = "bounds" if any(report.num_samples for report in rows.values()) else "dla"
-    if measure not in _MEASURES:
-        raise MagicBoundsError(f"measure={measure!r} is unknown. Pass 'bounds', 'magic' or 'dla'.")
+    check_choice("measure", measure, _MEASURES)
     ax = axes(ax, (7.5, max(3.0, 1 + 0.5 * min(len(named), 60))))
     if measure == "bounds":
         _draw_bounds(ax, rows)

@@ -8,7 +8,7 @@ from qiskit_magic_bounds.bounds.curves import Curve
 from qiskit_magic_bounds.bounds.gap import generalisation_gap, least_samples
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.algebra import LieAlgebra
-from qiskit_magic_bounds.model.values import check_count, check_number
+from qiskit_magic_bounds.model.checks import check_count, check_number
 from qiskit_magic_bounds.quantity import Kind, Quantity
 
 

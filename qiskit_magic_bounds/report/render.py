@@ -30,6 +30,19 @@ class Bullets:
 Block = str | Table | Bullets
 
 
+class Printable:
+    """A record that lays itself out for a terminal and for a notebook."""
+
+    def _blocks(self) -> list[Block]:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return to_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return to_html(self._blocks())
+
+
 def printable(text: str) -> str:
     r"""Spell out the control characters of ``text``, which a terminal would obey.
 

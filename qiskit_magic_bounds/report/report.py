@@ -13,7 +13,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.report import storage
 from qiskit_magic_bounds.report.fingerprint import fingerprint
 from qiskit_magic_bounds.report.record import Record
-from qiskit_magic_bounds.report.render import to_html, to_text
+from qiskit_magic_bounds.report.render import Block, Printable
 from qiskit_magic_bounds.report.summary import summary
 
 #: Where the plugin leaves its report in a circuit's metadata.
@@ -21,7 +21,7 @@ METADATA_KEY = "magic_bounds"
 
 
 @dataclass(frozen=True, repr=False)
-class Report(Record):
+class Report(Record, Printable):
     """Magic, the Lie algebra and the Rademacher bounds of one model.
 
     It prints as a table, in a terminal and in a notebook. Its fields are those of
@@ -31,11 +31,8 @@ class Report(Record):
     def __repr__(self) -> str:
         return f"<Report of {self.name!r}: Rademacher complexity {self.best} ({self.best_name})>"
 
-    def __str__(self) -> str:
-        return to_text(summary(self))
-
-    def _repr_html_(self) -> str:
-        return to_html(summary(self))
+    def _blocks(self) -> list[Block]:
+        return summary(self)
 
     def bound_rows(self) -> list[dict[str, Any]]:
         """Give a row for each bound, given or skipped, for ``pandas.DataFrame``."""

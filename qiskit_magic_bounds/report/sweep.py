@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.checks import as_list
 from qiskit_magic_bounds.progress import progress
 from qiskit_magic_bounds.report.analyze import analyze
 from qiskit_magic_bounds.report.options import Options
@@ -39,14 +40,15 @@ def sweep(
     [6, 120]
     """
     Options.from_mapping(options)
-    if isinstance(circuits, QuantumCircuit | str) or not isinstance(circuits, Iterable):
+    listed = None if isinstance(circuits, QuantumCircuit | Mapping) else as_list(circuits)
+    if listed is None:
         raise MagicBoundsError("sweep takes a list of circuits. For one circuit, call analyze().")
     if executor is not None and not isinstance(executor, Executor):
         raise MagicBoundsError(
             f"executor is a {type(executor).__name__}, not a concurrent.futures.Executor. For a "
             "Dask client, pass client.get_executor()."
         )
-    waiting = dict(enumerate(circuits))
+    waiting = dict(enumerate(listed))
     outcomes: dict[int, Outcome] = {}
     work = partial(_analyze, options=options)
     with progress("Analysing circuits", len(waiting)) as advance:

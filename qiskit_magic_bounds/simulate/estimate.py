@@ -11,10 +11,11 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.budget import Budget, OverBudgetError
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.checks import check_count
 from qiskit_magic_bounds.model.observable import Observable, final_positions, read_observable
 from qiskit_magic_bounds.model.parameters import describe
 from qiskit_magic_bounds.model.reader import Model, read_circuit
-from qiskit_magic_bounds.model.values import Floats, check_count, read_data, read_ranges
+from qiskit_magic_bounds.model.values import Floats, read_data, read_ranges
 from qiskit_magic_bounds.progress import progress
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.meanings import Meaning

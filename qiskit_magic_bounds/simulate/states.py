@@ -14,6 +14,7 @@ from qiskit_magic_bounds.model.reader import Model
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, bits
 from qiskit_magic_bounds.pauli.virtual import VirtualQubits, align
+from qiskit_magic_bounds.pauli.walsh import walsh_hadamard
 from qiskit_magic_bounds.simulate.amplitudes import Encoder, Register, planes_of, vector_work
 from qiskit_magic_bounds.simulate.angles import Complexes, Samples
 from qiskit_magic_bounds.simulate.expectations import BLAS_SPEEDUP, clusters, expectations
@@ -144,9 +145,6 @@ def _from_expectations(
     blocks = np.empty((len(data), size // side, side, side), complex)
     basis = np.arange(size)
     for x in range(side):
-        entries = values[:, x] * 1j ** (np.bitwise_count(basis & x) & 3)
-        for _ in range(qubits.num_qubits):
-            even, odd = entries[:, ::2], entries[:, 1::2]
-            entries = np.concatenate((even + odd, even - odd), axis=1)
+        entries = walsh_hadamard(values[:, x] * 1j ** (np.bitwise_count(basis & x) & 3))
         blocks[:, basis // side, basis % side ^ x, basis % side] = entries
     return blocks

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-import numbers
 from typing import Any
 
 from qiskit_magic_bounds.bounds.magic.theorems import magic_curves, require_theorem, state_cap
 from qiskit_magic_bounds.bounds.problem import NotApplicableError
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.api import measure_work, take_measure
-from qiskit_magic_bounds.magic.layers import read_orders
 from qiskit_magic_bounds.magic.means import Measure, check_mean_order
+from qiskit_magic_bounds.magic.norms import read_orders
 from qiskit_magic_bounds.magic.subjects import as_circuit, read_layers
+from qiskit_magic_bounds.model.checks import check_count
 from qiskit_magic_bounds.model.observable import read_observable
 from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.quantity import Quantity
@@ -60,8 +60,7 @@ def magic_bound(
         raise MagicBoundsError(f"There is no such bound: {reason}. Pass another p.") from None
     if not check_mean_order(order) > 0:
         raise MagicBoundsError(f"order={order!r}: the theorem needs an order above 0.")
-    if not (isinstance(num_samples, numbers.Integral) and int(num_samples) >= 1):
-        raise MagicBoundsError(f"num_samples={num_samples!r}: pass a whole number, at least 1.")
+    count = check_count("num_samples", num_samples, least=1)
     listed = list(layers) if isinstance(layers, list | tuple) else [layers]
     for circuit in filter(None, map(as_circuit, listed)):
         if split_parameters(circuit.parameters, None).inputs:
@@ -76,4 +75,4 @@ def magic_bound(
     log2 = take_measure(stack, measure, orders, order).log2
     state = state_cap(stack.widths[0], orders)
     curves = magic_curves(measure, log2, stack.widths, terms, orders, state)
-    return min((curve.at(int(num_samples)) for curve in curves), key=lambda value: value.log2)
+    return min((curve.at(count) for curve in curves), key=lambda value: value.log2)

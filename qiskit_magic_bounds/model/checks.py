@@ -1,0 +1,61 @@
+"""Checks of users' plain options: numbers, flags, choices and lists."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from qiskit_magic_bounds.errors import MagicBoundsError
+
+
+def as_float(value: Any) -> float:
+    """Give a real number as a float, and anything else as NaN, which is in no range."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        return math.nan
+    try:
+        return float(value)
+    except OverflowError:
+        return math.nan
+
+
+def as_list(value: Any) -> list[Any] | None:
+    """Give the items of an iterable, or ``None`` for a string or anything else."""
+    try:
+        items = None if isinstance(value, str | bytes) else iter(value)
+    except TypeError:
+        return None
+    return None if items is None else list(items)
+
+
+def check_count(name: str, value: Any, *, least: int) -> int:
+    """Refuse anything but a whole number that is at least ``least``; ``1e6`` is one."""
+    if not (least <= as_float(value) < 2**1000 and value == int(value)):
+        raise MagicBoundsError(f"{name}={value!r}: pass a whole number that is at least {least}.")
+    return int(value)
+
+
+def check_number(name: str, value: Any, *, below: float = math.inf) -> float:
+    """Refuse anything but a number strictly between 0 and ``below``."""
+    if not sys.float_info.min <= as_float(value) < below:  # a share of less would round to 0
+        limit = "a finite number above 0" if below == math.inf else f"a number in (0, {below:g})"
+        raise MagicBoundsError(f"{name}={value!r}: pass {limit}.")
+    return float(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Refuse anything but ``True`` and ``False``."""
+    if not isinstance(value, bool | np.bool_):
+        raise MagicBoundsError(f"{name}={value!r}: pass True or False.")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, known: Collection[str]) -> None:
+    """Refuse anything but one of the ``known`` words."""
+    if not (isinstance(value, str) and value in known):
+        *others, last = map(repr, known)
+        raise MagicBoundsError(f"{name}={value!r} is unknown. Pass {', '.join(others)} or {last}.")
