@@ -18,7 +18,7 @@ from qiskit_magic_bounds.ml.guarantees import (
     complexity_method,
 )
 from qiskit_magic_bounds.ml.hybrid import certify_hybrid
-from qiskit_magic_bounds.ml.kernels import certify_kernel
+from qiskit_magic_bounds.ml.kernel_certification import certify_kernel
 from qiskit_magic_bounds.ml.statements import HELD_OUT, assumptions_of_case
 from qiskit_magic_bounds.ml.subject import is_kernel_model, read_subject
 from qiskit_magic_bounds.ml.tasks import TaskOptions, require_within_cap

@@ -14,17 +14,9 @@ from qiskit_magic_bounds.bounds.certificates.margins import kernel_complexity
 from qiskit_magic_bounds.bounds.problem import NotApplicableError
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.findings import Check, Finding
-from qiskit_magic_bounds.ml.kernels import (
-    Fidelities,
-    class_labels,
-    is_fitted_machine,
-    kernel_margin_bound,
-    kernel_noise,
-    kernel_of,
-    read_machine,
-    require_independent,
-    svc_duels,
-)
+from qiskit_magic_bounds.ml.kernel_certification import class_labels, kernel_margin_bound
+from qiskit_magic_bounds.ml.kernels import Fidelities, kernel_noise, kernel_of, require_independent
+from qiskit_magic_bounds.ml.machines import is_fitted_machine, read_machine, svc_duels
 from qiskit_magic_bounds.ml.plateaus import FLAT_SHOTS
 from qiskit_magic_bounds.ml.subject import read_rows
 from qiskit_magic_bounds.model.values import Floats

@@ -14,7 +14,8 @@ from scipy import stats
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import TrainingMonitor, certify, check_qnn
-from qiskit_magic_bounds.ml.kernels import Fidelities, read_machine
+from qiskit_magic_bounds.ml.kernels import Fidelities
+from qiskit_magic_bounds.ml.machines import read_machine
 from tests.ml.test_check import codes
 
 
