@@ -13,7 +13,7 @@ from qiskit_magic_bounds.bounds.magic.bound import (
     magic_path,
     magic_product,
 )
-from qiskit_magic_bounds.bounds.orbit import orbit
+from qiskit_magic_bounds.bounds.orbit.bound import orbit
 from qiskit_magic_bounds.bounds.parameter_covering import parameter_covering
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.bounds.spectral.bound import spectral

@@ -20,7 +20,7 @@ from scipy.linalg import sqrtm
 
 from qiskit_magic_bounds import analyze
 from qiskit_magic_bounds.bounds.catalogue import apply_theorem
-from qiskit_magic_bounds.bounds.orbit import orbit
+from qiskit_magic_bounds.bounds.orbit.bound import orbit
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError
 from qiskit_magic_bounds.bounds.spectral import average
 from qiskit_magic_bounds.bounds.spectral.bound import spectral

@@ -7,7 +7,7 @@ from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import efficient_su2, n_local, real_amplitudes, zz_feature_map
 from qiskit.quantum_info import SparsePauliOp
 
-from qiskit_magic_bounds.bounds.orbit_samples import signed_samples
+from qiskit_magic_bounds.bounds.orbit.samples import signed_samples
 from qiskit_magic_bounds.bounds.spectral import symmetry
 from qiskit_magic_bounds.bounds.spectral.methods import built, whole_builders, whole_part
 from qiskit_magic_bounds.bounds.spectral.refine import costly_builders

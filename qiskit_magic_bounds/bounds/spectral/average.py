@@ -11,8 +11,8 @@ from itertools import islice
 import numpy as np
 
 from qiskit_magic_bounds.bounds.draws import FAILURE, Draws
-from qiskit_magic_bounds.bounds.orbit import SIMULATION_ERROR, damping_step
-from qiskit_magic_bounds.bounds.orbit_samples import SignedSamples, signed_samples
+from qiskit_magic_bounds.bounds.orbit.bound import SIMULATION_ERROR, damping_step
+from qiskit_magic_bounds.bounds.orbit.samples import SignedSamples, signed_samples
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.spectral.choice import added, best_count, useful
 from qiskit_magic_bounds.bounds.spectral.eigenvalues import range_method

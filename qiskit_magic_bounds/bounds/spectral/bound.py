@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from qiskit_magic_bounds.bounds.curves import PowerLaw
-from qiskit_magic_bounds.bounds.orbit import damping_step, orbit_curve
+from qiskit_magic_bounds.bounds.orbit.bound import damping_step, orbit_curve
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.budget import Budget
 

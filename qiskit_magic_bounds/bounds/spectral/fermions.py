@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.orbit_strings import fermion_components
+from qiskit_magic_bounds.bounds.orbit.strings import fermion_components
 from qiskit_magic_bounds.bounds.spectral.method import Method, eigenvalue_work
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget
 from qiskit_magic_bounds.lie.line_graph import find_root
@@ -17,6 +17,7 @@ from qiskit_magic_bounds.model.parts import Channel
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.commutation import anticommutation
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, multiply
+from qiskit_magic_bounds.pauli.walsh import walsh_hadamard
 
 
 def fermion_method(
@@ -69,8 +70,7 @@ class _Modes:
                 if string in position:
                     self._places[copy, a, b] = position[string]
                     self._signs[copy, a, b] = 1 - ((a > 0) + phase + power + more & 2)
-        copies = np.arange(len(centre))
-        self._walsh = 1.0 - 2 * (np.bitwise_count(copies[:, None] & copies) & 1)
+        self._walsh = walsh_hadamard(np.eye(len(centre)))
 
     def singular_values(self, coefficients: Floats) -> Floats:
         """Give an array with the axes sum, sector and mode."""

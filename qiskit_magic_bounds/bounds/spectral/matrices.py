@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import PauliString
 from qiskit_magic_bounds.pauli.virtual import VirtualQubits
+from qiskit_magic_bounds.pauli.walsh import walsh_hadamard
 
 Complexes = NDArray[np.complex128]
 
@@ -29,8 +30,7 @@ class Matrices:
         x, z, signs = np.array([(*string, sign) for string, sign in map(qubits.map, strings)]).T
         self._places = x * self.size + z
         self._phases = signs * 1j ** (np.bitwise_count(x & z) & 3)
-        basis = np.arange(self.size)
-        self._walsh = (1.0 - 2 * (np.bitwise_count(basis[:, None] & basis) & 1)).astype(complex)
+        self._walsh = walsh_hadamard(np.eye(self.size, dtype=complex))
         blocks, rows, columns = np.indices((self.size // self.side, self.side, self.side))
         self._entries = (rows ^ columns) * self.size + blocks * self.side + columns
 

@@ -11,9 +11,9 @@ from itertools import islice
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.orbit import traceless
-from qiskit_magic_bounds.bounds.orbit_samples import SignedSamples
-from qiskit_magic_bounds.bounds.orbit_strings import reachable
+from qiskit_magic_bounds.bounds.orbit.bound import traceless
+from qiskit_magic_bounds.bounds.orbit.samples import SignedSamples
+from qiskit_magic_bounds.bounds.orbit.strings import reachable
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.spectral.cut_search import search_cuts
 from qiskit_magic_bounds.bounds.spectral.cuts import Cut

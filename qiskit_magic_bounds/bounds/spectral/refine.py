@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.orbit_strings import reachable
+from qiskit_magic_bounds.bounds.orbit.strings import reachable
 from qiskit_magic_bounds.bounds.spectral.choice import FEWEST, best_count
 from qiskit_magic_bounds.bounds.spectral.cuts import Cut
 from qiskit_magic_bounds.bounds.spectral.grid import grid_method

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeVar
 
-from qiskit_magic_bounds.bounds.orbit_strings import turning_axes
+from qiskit_magic_bounds.bounds.orbit.strings import turning_axes
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Rotation
 from qiskit_magic_bounds.pauli.commutation import anticommutation

@@ -11,7 +11,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.orbit_strings import span_strings
+from qiskit_magic_bounds.bounds.orbit.strings import span_strings
 from qiskit_magic_bounds.bounds.spectral.generators import Gate, Whole
 from qiskit_magic_bounds.bounds.spectral.matrices import Complexes, Matrices
 from qiskit_magic_bounds.bounds.spectral.method import Method, eigenvalue_work, paired

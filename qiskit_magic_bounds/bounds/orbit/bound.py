@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from qiskit_magic_bounds.bounds.curves import PowerLaw
-from qiskit_magic_bounds.bounds.orbit_strings import capacity, reachable
+from qiskit_magic_bounds.bounds.orbit.strings import capacity, reachable
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
 from qiskit_magic_bounds.budget import PYTHON_STEP
 from qiskit_magic_bounds.model.cones import string_cone
@@ -78,7 +78,7 @@ def _log2_scale(problem: Problem) -> float:
 
 
 def _with_data(problem: Problem, shift: float) -> Quantity | None:
-    from qiskit_magic_bounds.bounds.orbit_samples import signed_samples
+    from qiskit_magic_bounds.bounds.orbit.samples import signed_samples
 
     if (samples := problem.fact(signed_samples)) is None:
         return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiskit_magic_bounds.bounds.draws import Draws, draw_sums
-from qiskit_magic_bounds.bounds.orbit_strings import reachable, span_strings
+from qiskit_magic_bounds.bounds.orbit.strings import reachable, span_strings
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
 from qiskit_magic_bounds.model.values import Floats

@@ -1,0 +1,1 @@
+"""The bound from the Pauli strings that an observable can reach."""
