@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from qiskit.circuit import QuantumCircuit
@@ -13,13 +13,14 @@ from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.algebra import LieAlgebra, record
 from qiskit_magic_bounds.lie.dimension import dimension_range
+from qiskit_magic_bounds.model.checks import as_list
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.generators import Generator, GeneratorSequence
 from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum, from_label, pack
 
-#: About ten seconds and half a gigabyte.
-DEFAULT_BUDGET = 1e10
+#: About five seconds and half a gigabyte.
+DEFAULT_BUDGET = 6e9
 
 _LABEL = re.compile("[IXYZ]+")
 
@@ -58,14 +59,15 @@ def _read_generators(things: Any) -> tuple[GeneratorSequence, int]:
         strings = zip(pack(things.x), pack(things.z), strict=True)
         return [Generator({s: 1.0}, (0,)) for s in strings if s != IDENTITY], things.num_qubits
     single = isinstance(things, str | Pauli | SparsePauliOp | SparseObservable | Operator | Mapping)
-    if single or not isinstance(things, Iterable | PauliList):
+    listed = None if single else as_list(things)
+    if listed is None:
         raise MagicBoundsError(
             f"Expected a circuit or a list of generators, but got a {type(things).__name__}. "
             "Pass [operator] for one generator, or list(operator) for a sum's terms apart."
         )
     sequence: GeneratorSequence = []
     num_qubits = 0
-    for index, thing in enumerate(things):
+    for index, thing in enumerate(listed):
         terms, width = _read_generator(thing, index)
         if index and width != num_qubits:
             raise MagicBoundsError(

@@ -34,7 +34,7 @@ class _Basis:
         length = len(self.places)
         if self.rank == len(self.rows):
             more = min(length - self.rank, max(self.rank // 2, 2**15 // length, 1))
-            budget.spend(STORED_ENTRY * more * length)
+            budget.spend(STORED_ENTRY / 2 * more * length)
             self.rows = np.concatenate([self.rows, np.zeros((more, length), np.uint32)])
 
 
@@ -104,12 +104,12 @@ class DenseClosure:
         budget, known = self._space.budget, target.rank
         prime = self._space.prime
         target.make_room(budget)
-        work = self._work(route, known)
+        work = self._work(route, known, 2 * known)
         budget.spend(50 * PYTHON_STEP + work)
         allowed = min(1 + int(min(_WORK_AT_ONCE, budget.left) / work), 32 + known)
         if not len(self._weights):
             self._weights = self._random.integers(1, prime, (_TRIALS_AT_ONCE, _WINDOW), np.uint32)
-        target.rank, trials = self._add_images(
+        target.rank, trials, operations = self._add_images(
             source.rows[: source.rank],
             target.rows,
             known,
@@ -121,16 +121,18 @@ class DenseClosure:
             prime,
         )
         self._weights = self._weights[trials:]
-        budget.spend(min(budget.left, (trials - 1) * self._work(route, (known + target.rank) // 2)))
+        done = trials * self._work(route, (known + target.rank) // 2, operations / trials)
+        budget.spend(min(budget.left, max(done - work, 0)))
         return target.rank - known
 
-    def _work(self, route: _Route, rank: int) -> float:
-        """Give the work of one trial."""
+    def _work(self, route: _Route, rank: int, operations: float) -> float:
+        """Give the work of one trial. Only compiled loops skip the rows with a factor of 0."""
         length = len(route.target.places)
-        products = 2 * (rank + 1) * (length - rank) + _WINDOW * len(route.source.places)
+        rows = 2 + (operations if self._compiled else 2 * rank)
+        products = rows * (length - rank) + _WINDOW * len(route.source.places)
         others = route.longest + length
         if self._compiled:
-            return 1000 + products / 2 + 3 * others
+            return 1000 + 10 * rank + 0.3 * products + 3 * others
         return 250 * PYTHON_STEP + 2.5 * products + 15 * others
 
     def _spread(self, edges: Edges) -> Indices:

@@ -27,6 +27,8 @@ from qiskit_magic_bounds.progress import progress
 STRING_COST = 50 * PYTHON_STEP
 #: Below this many strings, symmetry saves less than finding it costs.
 _SMALL = 128
+#: Generators that take much longer than this to dress can seldom be closed.
+_LONG_DRESSING = 1.5e9
 #: From this dimension on, a second prime confirms a closure whose numbers are not small.
 _CONFIRMED_FROM = 100
 
@@ -85,10 +87,10 @@ def dimension_range(
         again = _range_modulo(Residues(SECOND_PRIME), sequence, envelope, Budget(work), enough)
         found = again if again.lower > found.upper else found
     if residues.free_angles and found.lower > 1 and enough is None:
-        allowed = min(work if found.lower == found.upper else budget.left, 1e300)
+        allowed = min(work if found.lower == found.upper else min(budget.left, work / 20), 1e300)
         checking = Budget(allowed)
         sure = sure_dimension(sequence, found.lower, checking)
-        budget.spend(min(budget.left, allowed - checking.left))
+        budget.spend(min(budget.left / 2, allowed - checking.left))
         if sure < found.lower:
             undressed = takewhile(lambda item: isinstance(item, Generator), sequence)
             strings = (s for item in filter(is_string, undressed) for s in strings_of(item))
@@ -105,7 +107,7 @@ def _range_modulo(
     enough: int | None,
 ) -> Range:
     sums: dict[Hashable, ExactSum] = {}
-    share = min(budget.left / 2, 1e300)
+    share = min(budget.left / 2, _LONG_DRESSING + budget.left / 10, 1e300)
     dressing = Budget(share)
     generators = exact_generators(sequence, residues, dressing)
     dressed = False

@@ -28,7 +28,7 @@ def add_images(
     maps: Indices,
     weights: Modular,
     prime: int,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Extend a basis by the images of some elements under some linear maps.
 
     Each trial maps a random combination of the next few elements. If the image lies in the span,
@@ -47,9 +47,10 @@ def add_images(
         prime: The modulus.
 
     Returns:
-        The new rank, and the number of trials made.
+        The new rank, the number of trials made, and how many of their row operations had a factor
+        other than 0.
     """
-    length, trials = rows.shape[1], 0
+    length, trials, operations = rows.shape[1], 0, 0
     for index in range(len(maps)):
         start, end, done = maps[index, 0], maps[index, 1], maps[index, 2]
         while done < len(elements) and rank < len(rows) and trials < len(weights):
@@ -59,24 +60,28 @@ def add_images(
             subtract_product(mixed, factors, window, mixed.shape[1], prime)
             image = sparse_product(entries[start:end], column, mixed, length, prime)
             trials += 1
-            if insert(image, rows, rank, places, column, prime):
+            new, used = insert(image, rows, rank, places, column, prime)
+            operations += used
+            if new:
                 rank += 1
                 done += 1
             else:
                 done += len(window)
         maps[index, 2] = done
-    return rank, trials
+    return rank, trials, operations
 
 
 def insert(
     vector: Modular, rows: Modular, rank: int, places: Indices, column: Indices, prime: int
-) -> bool:
-    """Make a vector the next row, unless it lies in the span. The vector is overwritten."""
+) -> tuple[bool, int]:
+    """Make a vector the next row, unless it lies in the span, and count the row operations."""
     last = rows.shape[1] - rank - 1
-    subtract_product(vector, vector[:, :last:-1], rows[:rank], last + 1, prime)
+    factors = vector[:, :last:-1]
+    operations = int(np.count_nonzero(factors))
+    subtract_product(vector, factors, rows[:rank], last + 1, prime)
     pivot = last if vector[0, last] else int(vector[0, : last + 1].argmax())
     if not vector[0, pivot]:
-        return False
+        return False, operations
     if pivot != last:
         swap(rows[:rank], pivot, last)
         swap(vector, pivot, last)
@@ -84,5 +89,7 @@ def insert(
         column[places[pivot]], column[places[last]] = pivot, last
     row = rows[rank : rank + 1]
     subtract_product(row, negated_inverse(vector[0, last], prime), vector, last + 1, prime)
-    subtract_product(rows[:rank], rows[:rank, last : last + 1], row, last + 1, prime)
-    return True
+    factors = rows[:rank, last : last + 1]
+    operations += int(np.count_nonzero(factors))
+    subtract_product(rows[:rank], factors, row, last + 1, prime)
+    return True, operations

@@ -14,6 +14,7 @@ import numpy as np
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.algebra import LieAlgebra
 from qiskit_magic_bounds.lie.api import lie_algebra
+from qiskit_magic_bounds.model.checks import as_list
 
 Law = Literal["constant", "linear", "polynomial", "exponential", "unknown"]
 
@@ -71,7 +72,7 @@ def dla_growth(
     >>> print(dla_growth(lambda n: real_amplitudes(n, reps=n), range(3, 9)))
     exponential, about 4.07^n
     """
-    given = list(widths) if isinstance(widths, Iterable) else []
+    given = as_list(widths) or []
     whole = all(isinstance(n, numbers.Integral) and int(n) > 0 for n in given)
     if not callable(family) or not whole or len(set(given)) < _LEAST_WIDTHS:
         raise MagicBoundsError(

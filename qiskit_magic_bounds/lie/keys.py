@@ -39,7 +39,7 @@ def count(masks: Keys) -> Indices:
 
 def pair_cost(width: int) -> int:
     """Give the work that :func:`brackets` does for one pair of strings."""
-    return 10 if width <= NARROW else 100 + width // 4
+    return 10 if width <= NARROW else 150 + width // 2
 
 
 def brackets(left: Keys, right: Keys, width: int) -> tuple[Indices, Indices, Keys, Indices]:

@@ -16,13 +16,14 @@ from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
 from qiskit_magic_bounds.lie.dressing import dress
 from qiskit_magic_bounds.lie.field import PRIME, ExactSum, Residues
 from qiskit_magic_bounds.lie.floating import Frame, by_largest_residual, unit
-from qiskit_magic_bounds.lie.keys import from_keys, key_array
+from qiskit_magic_bounds.lie.keys import from_keys, key_array, pair_cost
 from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.pauli.generators import GeneratorSequence
 from qiskit_magic_bounds.pauli.strings import PauliSum
 
 #: Up to this dimension, the check in floating point is cheap enough to need no suspicion.
 _ALWAYS_CHECKED = 64
+_MIXTURES = 3
 _SAME = 1e-12
 #: A new direction counts only if it is far above the rounding errors.
 _CLEAR = 1e-7
@@ -60,10 +61,20 @@ def _float_rank(
 ) -> int:
     if not budget.affords(most**3):
         raise OverBudgetError
-    space = Space(exact, exact, None, budget)
+    random = np.random.default_rng(0)
+    strings = list(dict.fromkeys(string for terms in exact for string in terms))
+    union = dict(zip(strings, random.integers(1, PRIME, len(strings)).tolist(), strict=True))
+    space = Space([union], [union], None, budget)
     space.complete()
     keys = key_array(sorted(space.keys), space.width)
-    frame = Frame(from_keys(keys, space.width), space.width, None)
-    actions = [frame.action(terms) for terms in rounded]
+    reached = from_keys(keys, space.width)
+    frame = Frame(reached, space.width, None)
+    budget.spend(PYTHON_STEP * len(rounded) * len(keys))
     starts = np.array([frame.vector(terms) for terms in rounded])
+    if len(rounded) > _MIXTURES and not budget.affords(3 * len(rounded) * most**2 * len(keys)):
+        # A few mixtures of the generators usually reach as far as they do, and never further.
+        mixtures = random.normal(size=(_MIXTURES, len(starts))) @ starts
+        rounded = [{s: c for s, c in zip(reached, row, strict=True) if c} for row in mixtures]
+    budget.spend(3 * pair_cost(space.width) * len(keys) * sum(map(len, rounded)))
+    actions = [frame.action(terms) for terms in rounded]
     return len(by_largest_residual(starts, actions, most, _CLEAR, budget))

@@ -53,6 +53,8 @@ class Structure:
 
     def basis(self, ideal: Ideal | None) -> list[SparsePauliOp]:
         """Give an orthonormal basis of the algebra or of one ideal."""
+        if not isinstance(ideal, Ideal | None):
+            raise MagicBoundsError(f"{ideal!r} is not an ideal. Pass one of ideals(), or nothing.")
         spans = self._spans if ideal is None else [ideal]
         return [to_sparse(terms, self._num_qubits) for span in spans for terms in span.sums()]
 

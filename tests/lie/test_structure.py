@@ -136,3 +136,8 @@ def test_no_wrong_basis_hides_behind_faint_terms(seed):
     element = SparsePauliOp(["IXI", "IIX"], [1, ratio])
     with contextlib.suppress(MagicBoundsError):
         assert sum(algebra.purities(element)) == pytest.approx(8 * (1 + ratio**2))
+
+
+def test_an_index_is_not_an_ideal():
+    with pytest.raises(MagicBoundsError, match=r"ideals\(\)"):
+        lie_algebra(["X", "Z"]).basis(0)

@@ -142,6 +142,7 @@ def test_every_form_of_generator_is_read():
         (["XQ"], {}, "cannot be read"),
         ([3], {}, "Generator 0 is a"),
         ("XX", {}, "list of generators"),
+        (np.array(1.0), {}, "list of generators"),
         (None, {}, "list of generators"),
         (SparsePauliOp(["X", "Z"]), {}, r"\[operator\]"),
         (["X"], {"inputs": ()}, "inputs="),
@@ -176,6 +177,8 @@ def test_growth_needs_exact_dimensions_and_enough_widths():
     assert dla_growth(equivariant, [4, 5, 6], budget=0).law == "unknown"
     with pytest.raises(MagicBoundsError, match="three"):
         dla_growth(equivariant, [4, 5, 5])
+    with pytest.raises(MagicBoundsError, match="three"):
+        dla_growth(equivariant, np.array(3))
 
 
 def test_a_long_run_reports_progress_and_can_be_interrupted(monkeypatch):
