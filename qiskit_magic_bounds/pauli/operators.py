@@ -11,7 +11,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, pack
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, pack
 
 #: The most Pauli strings into which we expand a product of projectors.
 MAX_TERMS = 2**16
@@ -38,8 +38,8 @@ def read_operator(operator: Any, role: str) -> tuple[PauliSum, int]:
     strings = zip(pack(sparse.paulis.x), pack(sparse.paulis.z), strict=True)
     for string, coefficient in zip(strings, coefficients.tolist(), strict=True):
         totals[string] = totals.get(string, 0) + coefficient
-    scale = max(map(abs, totals.values()), default=0.0)
-    if any(abs(total.imag) > 1e-12 * scale for total in totals.values()):
+    scale = max((abs(total) for s, total in totals.items() if s != IDENTITY), default=0.0)
+    if any(abs(total.imag) > 1e-12 * max(scale, abs(total)) for total in totals.values()):
         raise MagicBoundsError(
             f"{role} is not Hermitian: a Pauli coefficient has an imaginary part. "
             "Pass real coefficients, or (operator + operator.adjoint()) / 2."
@@ -66,7 +66,7 @@ def _as_sparse(operator: Any, role: str) -> SparsePauliOp:
             return _from_matrix(Operator(operator), role)
     except MagicBoundsError:
         raise
-    except (QiskitError, TypeError, ValueError, IndexError) as error:
+    except (QiskitError, TypeError, ValueError, IndexError, OverflowError) as error:
         raise MagicBoundsError(
             f"{role} cannot be read: {error}. Pass a label of the letters IXYZ or a SparsePauliOp."
         ) from None

@@ -230,6 +230,8 @@ def test_rows(iris):
         ({"observable": ""}, "observable"),
         ({"observable": ["ZZZZ", "XXXX"]}, "one Pauli label"),
         ({"observable": SparsePauliOp("ZZZZ", 1j)}, "Hermitian"),
+        ({"observable": {"IIII": 1e15, "ZZZZ": 1j}}, "Hermitian"),
+        ({"observable": {"ZZZZ": 10**400}}, "cannot be read"),
         ({"observable": SparsePauliOp("ZZZZ", np.nan)}, "NaN"),
         ({"observable": SparsePauliOp(["ZZZZ"], np.array(ParameterVector("c", 1)))}, "unbound"),
         ({"observable_qubits": "both"}, "virtual"),
