@@ -83,6 +83,11 @@ def _analyze(circuit: QuantumCircuit, options: dict[str, Any]) -> Outcome:
         return _failure(error)
 
 
+def _again(work: Callable[[QuantumCircuit], Outcome], circuit: QuantumCircuit) -> Outcome:
+    """Do the work under another name, since Dask answers a repeated call with its old failure."""
+    return work(circuit)
+
+
 def _failure(error: BaseException) -> MagicBoundsError:
     return MagicBoundsError(
         f"The analysis failed with {error!r}. Call analyze() on this circuit alone to see why."
@@ -117,7 +122,7 @@ def _run(
     # Dask blames every task of a worker that died, so each gets a second try, alone.
     for index in sorted(suspects):
         try:
-            finish(index, executor.submit(work, waiting[index]).result())
+            finish(index, executor.submit(_again, work, waiting[index]).result())
         except BrokenExecutor:
             return
         except Exception as error:
