@@ -8,7 +8,7 @@ from typing import Any
 from qiskit.circuit import Parameter, ParameterExpression
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.angles import Angle
+from qiskit_magic_bounds.model.angles import Angle, quarter_turns
 from qiskit_magic_bounds.model.formula import EXPRESSION_ERRORS, Formula, derivative
 from qiskit_magic_bounds.model.parameters import Parameters
 
@@ -30,7 +30,8 @@ class AngleReader:
             return Angle(_real(value, gate))
         inputs = tuple(sorted(self._inputs[s.name] for s in symbols if s.name in self._inputs))
         if len(inputs) == len(symbols):
-            return Angle(0.0, rest=value, inputs=inputs)
+            offset = _clifford_offset(value)
+            return Angle(offset, rest=value - offset if offset else value, inputs=inputs)
         if unknown := [s.name for s in symbols if not self._knows(s.name)]:
             raise MagicBoundsError(
                 f"Gate '{gate}' uses the parameter '{unknown[0]}', which the circuit does not "
@@ -75,6 +76,16 @@ def _real(value: Any, gate: str) -> float:
             f"Gate '{gate}' has {value} in its angle. Give it a real, finite angle."
         )
     return number.real
+
+
+def _clifford_offset(expression: ParameterExpression) -> float:
+    """Find the whole quarter turns that transpiling adds to an angle, as in ``rz(π + x)``."""
+    try:
+        origin = complex(expression.bind_all(dict.fromkeys(expression.parameters, 0.0)))
+    except EXPRESSION_ERRORS:
+        return 0.0
+    whole = abs(origin) < 100 and not origin.imag and not quarter_turns(origin.real)[1]
+    return origin.real if whole else 0.0
 
 
 def _slopes(expression: ParameterExpression, weights: list[Parameter]) -> dict[Parameter, complex]:

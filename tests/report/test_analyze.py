@@ -72,6 +72,7 @@ def test_transpiling_changes_neither_the_algebra_nor_the_best_bound(gate, level)
         (library.z_feature_map(4).compose(library.qaoa_ansatz(cost, reps=2)), cost),
         (library.z_feature_map(4).compose(library.real_amplitudes(4, "full", reps=1)), "XIII"),
         (random_model(level, 4, inputs=2), "IZIZ"),
+        (random_model(102, 4, 20, inputs=2), "IZIZ"),  # its best bound counts frequencies
     ]
     for circuit, observable in cases:
         before, after = (
