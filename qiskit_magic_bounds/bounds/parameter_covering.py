@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -16,7 +16,7 @@ from qiskit.synthesis import MatrixExponential, SuzukiTrotter
 from qiskit_magic_bounds.bounds.curves import Covering
 from qiskit_magic_bounds.bounds.fourier.weights import moment_curves
 from qiskit_magic_bounds.bounds.problem import Bound, NotApplicableError, Problem
-from qiskit_magic_bounds.model.angles import Angle, common_period
+from qiskit_magic_bounds.model.angles import Angle, common_period, slopes_by_weight
 from qiskit_magic_bounds.model.formula import derivative, evaluate
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Evolution, Rotation
@@ -76,22 +76,14 @@ def _is_free_angle(step: Step, angle: Angle) -> bool:
 def _tied(angles: list[Angle], rates: dict[int, float], lengths: dict[int, float]) -> list[float]:
     """Give each weight one coordinate for all its gates, where it has a range or a period."""
     affine = [angle for angle in angles if not angle.nonlinear]
-    slopes = _slopes_by_weight(affine)
+    slopes = slopes_by_weight(affine)
     spans = {w: min(lengths.get(w, math.inf), common_period(found)) for w, found in slopes.items()}
     spans.update({weight: lengths[weight] for weight in rates})
     if math.inf in spans.values():
         affine = [a for a in affine if all(spans[weight] < math.inf for weight, _ in a.slopes)]
-        slopes = _slopes_by_weight(affine)
+        slopes = slopes_by_weight(affine)
     sweeps = [spans[w] * (sum(slopes.get(w, ())) + rates.get(w, 0)) for w in slopes.keys() | rates]
     return sweeps + [_PERIOD] * (len(angles) - len(affine))
-
-
-def _slopes_by_weight(angles: Iterable[Angle]) -> dict[int, list[float]]:
-    slopes = defaultdict(list)
-    for angle in angles:
-        for weight, slope in angle.slopes:
-            slopes[weight].append(abs(slope))
-    return slopes
 
 
 def _rates(problem: Problem, gates: list[tuple[Step, Angle]]) -> dict[int, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from qiskit_magic_bounds.lie.space import Space
 from qiskit_magic_bounds.lie.strings import Component, classify
 from qiskit_magic_bounds.lie.symmetry import Symmetry
 from qiskit_magic_bounds.pauli.commutation import anticommutation
+from qiskit_magic_bounds.pauli.forest import find_root
 from qiskit_magic_bounds.pauli.generators import Generator, GeneratorSequence
 from qiskit_magic_bounds.pauli.strings import PauliString, pack, support, unpack
 from qiskit_magic_bounds.progress import progress
@@ -135,14 +137,8 @@ def split_blocks(sums: Sequence[ExactSum]) -> list[Block]:
     """Group the sums, so that the algebra is the direct sum of the groups' algebras."""
     components = classify(string for terms in sums for string in terms)
     home = {s: index for index, component in enumerate(components) for s in component.strings}
-    parent = list(range(len(components)))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
-
+    parent: dict[int, int] = {}
+    root = partial(find_root, parent)
     for first, *others in sums:
         for other in others:
             parent[root(home[other])] = root(home[first])

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from qiskit_magic_bounds.model.frame import Frame
 from qiskit_magic_bounds.model.parts import (
+    CLIFFORD_KINDS,
     Channel,
     CliffordGate,
-    CliffordPart,
     Evolution,
     Gate,
     Part,
@@ -23,6 +23,7 @@ from qiskit_magic_bounds.model.parts import (
     Rotation,
 )
 from qiskit_magic_bounds.pauli.commutation import anticommutation
+from qiskit_magic_bounds.pauli.forest import find_root
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import (
     PauliString,
@@ -30,8 +31,6 @@ from qiskit_magic_bounds.pauli.strings import (
     support,
 )
 from qiskit_magic_bounds.pauli.virtual import Coordinates, VirtualQubits
-
-CLIFFORD_KINDS = get_args(CliffordPart)
 
 
 class Op(NamedTuple):
@@ -103,9 +102,7 @@ class Partition:
 
     def root(self, position: int) -> int:
         """Give the position that stands for this one's set."""
-        while (above := self._parent.get(position, position)) != position:
-            self._parent[position] = position = self._parent.get(above, above)
-        return position
+        return find_root(self._parent, position)
 
     def join(self, mask: int) -> None:
         """Unite the sets of all positions in ``mask``."""

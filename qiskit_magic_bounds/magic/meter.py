@@ -14,7 +14,6 @@ from qiskit_magic_bounds.budget import Budget, OverBudgetError
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic import transfer
 from qiskit_magic_bounds.magic.blocks import (
-    CLIFFORD_KINDS,
     Block,
     by_wires,
     dress,
@@ -33,7 +32,7 @@ from qiskit_magic_bounds.magic.norms import (
 )
 from qiskit_magic_bounds.magic.rows import SUPPORT_WIDTH, Angles, bounded_rows, exact_rows
 from qiskit_magic_bounds.model.parameters import Parameters
-from qiskit_magic_bounds.model.parts import Channel, Gate, Part, Rotation
+from qiskit_magic_bounds.model.parts import CLIFFORD_KINDS, Channel, Gate, Part, Rotation
 from qiskit_magic_bounds.model.values import Floats
 
 #: A block, the parts from which it was cut, and the part behind each of its steps.

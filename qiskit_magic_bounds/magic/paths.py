@@ -11,7 +11,7 @@ import numpy as np
 
 from qiskit_magic_bounds.budget import PYTHON_STEP, Budget, OverBudgetError
 from qiskit_magic_bounds.magic import transfer
-from qiskit_magic_bounds.magic.blocks import CLIFFORD_KINDS, Block, dress, split
+from qiskit_magic_bounds.magic.blocks import Block, dress, split
 from qiskit_magic_bounds.magic.meter import Meter
 from qiskit_magic_bounds.magic.moves import (
     MAX_WIDTH,
@@ -23,7 +23,7 @@ from qiskit_magic_bounds.magic.moves import (
 )
 from qiskit_magic_bounds.magic.norms import Norm, Orders, cap, from_rows, tensor
 from qiskit_magic_bounds.magic.rows import SUPPORT_WIDTH, Supports
-from qiskit_magic_bounds.model.parts import Channel, Evolution, Part
+from qiskit_magic_bounds.model.parts import CLIFFORD_KINDS, Channel, Evolution, Part
 from qiskit_magic_bounds.model.values import Floats
 from qiskit_magic_bounds.pauli.strings import IDENTITY
 from qiskit_magic_bounds.progress import progress

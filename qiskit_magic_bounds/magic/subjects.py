@@ -14,7 +14,6 @@ from qiskit.quantum_info import Pauli
 from qiskit_magic_bounds.budget import Budget
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic import paths, transfer
-from qiskit_magic_bounds.magic.blocks import CLIFFORD_KINDS
 from qiskit_magic_bounds.magic.controlled import controlled_norm
 from qiskit_magic_bounds.magic.meter import Meter, parts_of, require_unital
 from qiskit_magic_bounds.magic.norms import Norm, Orders, tensor
@@ -27,6 +26,7 @@ from qiskit_magic_bounds.magic.operators import (
 from qiskit_magic_bounds.magic.products import unitary_factors
 from qiskit_magic_bounds.model.checks import check_choice
 from qiskit_magic_bounds.model.parameters import split_parameters
+from qiskit_magic_bounds.model.parts import CLIFFORD_KINDS
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.values import Floats, read_weights, real_array
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -73,6 +74,15 @@ def quarter_turns(angle: float) -> tuple[int, float]:
     turns = round(angle / (math.pi / 2))
     remainder = angle - turns * (math.pi / 2)
     return turns % 4, 0.0 if abs(remainder) < CLIFFORD_TOLERANCE else remainder
+
+
+def slopes_by_weight(angles: Iterable[Angle]) -> dict[int, list[float]]:
+    """Give the sizes of each weight's slopes in the angles."""
+    slopes: dict[int, list[float]] = {}
+    for angle in angles:
+        for weight, slope in angle.slopes:
+            slopes.setdefault(weight, []).append(abs(slope))
+    return slopes
 
 
 def common_period(slopes: list[float]) -> float:

@@ -21,6 +21,7 @@ from qiskit_magic_bounds.model.parts import (
     rotation_parts,
 )
 from qiskit_magic_bounds.model.runs import collapse_clifford_runs
+from qiskit_magic_bounds.pauli.forest import find_root
 from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, support
 
 
@@ -47,8 +48,10 @@ def merge_fixed(gates: list[Gate], num_qubits: int, frozen: Collection[int] = ()
         for part in gate.parts:
             merger.add(part, gate, gate.index not in frozen)
     survivors = [step for step in merger.steps if step is not None]
-    roots = {merger.root(step.gate.index) for step in survivors}
-    blended = frozenset(index for index in merger.parent if merger.root(index) in roots)
+    roots = {find_root(merger.parent, step.gate.index) for step in survivors}
+    blended = frozenset(
+        index for index in merger.parent if find_root(merger.parent, index) in roots
+    )
     if merger.replaced:
         gates = [merger.rewrite(gate) for gate in gates]
     return Merged(collapse_clifford_runs(gates, survivors, num_qubits), blended)
@@ -72,12 +75,6 @@ class _Merger:
                 return
             self.movable.setdefault(step.axes[0], []).append(len(self.steps))
         self.steps.append(step)
-
-    def root(self, index: int) -> int:
-        while (above := self.parent.get(index, index)) != index:
-            self.parent[index] = self.parent[above]
-            index = above
-        return index
 
     def rewrite(self, gate: Gate) -> Gate:
         if not any(part in self.replaced for part in gate.parts):
@@ -104,13 +101,13 @@ class _Merger:
             turns = shortest(turns)
         if sum(bool(quarter_turns(angle)[1]) for _, angle in turns) > len(pulled):
             return False
-        root = self.root(gate.index)
+        root = find_root(self.parent, gate.index)
         self.parent[root] = root
         for position, step in pulled.items():
             self.steps[position] = None
             self.movable[step.axes[0]].pop()
             self.replaced[step.part] = ()
-            self.parent[self.root(step.gate.index)] = root
+            self.parent[find_root(self.parent, step.gate.index)] = root
         lowered = (rotation_parts(rotation.qubits, local[j], Angle(angle)) for j, angle in turns)
         self.replaced[rotation] = sum(lowered, ())
         for part in self.replaced[rotation]:

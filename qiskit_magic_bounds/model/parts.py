@@ -7,6 +7,7 @@ wire ``j``; their matrices are on ``qubits``, with ``qubits[0]`` varying fastest
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,7 +96,8 @@ class Preparation:
 CliffordPart = CliffordGate | QuarterTurn
 Part = CliffordPart | Rotation | Evolution | Channel | Preparation
 
-_CLIFFORD_TYPES = frozenset((CliffordGate, QuarterTurn))
+#: For hot loops: a look-up of ``type(part)`` is faster than ``isinstance`` with a union.
+CLIFFORD_KINDS = frozenset(get_args(CliffordPart))
 
 
 def rotation_parts(qubits: tuple[int, ...], axis: PauliString, angle: Angle) -> tuple[Part, ...]:
@@ -131,7 +133,7 @@ class Gate:
     @property
     def clifford(self) -> bool:
         """Whether each of its parts, if it has any, is Clifford."""
-        return _CLIFFORD_TYPES.issuperset(map(type, self.parts))
+        return CLIFFORD_KINDS.issuperset(map(type, self.parts))
 
     def with_parts(self, parts: tuple[Part, ...]) -> Gate:
         """Replace what the gate does, and add any wires that the new parts need."""

@@ -93,17 +93,16 @@ def analyze(
 def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Problem:
     """Check the options against the circuit. ``positions`` come from its layout, if it has one."""
     model = facts.model(options)
-    data = options.data
+    data, count = options.data, options.num_samples
     if data is not None:
         data = read_data(data, model.parameters, any_width=not options.estimate)
-    if data is not None and options.num_samples not in (None, len(data)):
-        raise MagicBoundsError(
-            f"num_samples={options.num_samples}, but data has {len(data)} rows. Leave it out, and "
-            "ask report.gap(num_samples) about other counts."
-        )
-    if data is not None:
+        if count not in (None, len(data)):
+            raise MagicBoundsError(
+                f"num_samples={count}, but data has {len(data)} rows. Leave it out, and ask "
+                "report.gap(num_samples) about other counts."
+            )
         check_data(model, data)
-    count = options.num_samples if data is None else len(data)
+        count = len(data)
     return Problem(
         model=model,
         observable=read_observable(

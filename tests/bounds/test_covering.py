@@ -72,6 +72,26 @@ def test_dla_covering_is_skipped_for_an_exact_evolution():
     assert "do not commute" in analyze(circuit, num_samples=10).skipped["dla_covering"]
 
 
+def test_only_the_grid_holds_with_a_channel_in_the_ansatz():
+    circuit = iris_circuit()
+    circuit.reset(0)
+    report = analyze(circuit, num_samples=10**6)
+    assert "unitary circuits" in report.skipped["dla_covering"]
+    assert report.bounds["parameter_covering"].value < 0.1
+
+
+def test_dla_covering_takes_the_upper_end_of_a_closure_that_is_cut_short():
+    circuit = library.real_amplitudes(3, reps=0)
+    circuit.ccx(0, 1, 2)
+    circuit.t(0)
+    circuit.compose(library.real_amplitudes(3, reps=0, parameter_prefix="φ"), inplace=True)
+    full, cut = (analyze(circuit, inputs=(), num_samples=10**8, budget=b) for b in (1e9, 0))
+    assert (full.dla.kind, cut.dla.kind) == ("exact", "upper")
+    expected = dudley(lambda e: 6 * cut.dla.dimension * math.log(1 + 24 * math.pi / e), 10**8)
+    assert cut.bounds["dla_covering"].value == pytest.approx(expected, rel=0.005)
+    assert cut.bounds["dla_covering"].value >= full.bounds["dla_covering"].value
+
+
 TAU = 2 * math.pi
 
 

@@ -6,12 +6,11 @@ The proof is in docs/fourier.md.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 
 from qiskit_magic_bounds.bounds.curves import PowerLaw
 from qiskit_magic_bounds.bounds.problem import Problem
-from qiskit_magic_bounds.model.angles import common_period
+from qiskit_magic_bounds.model.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.frame import Step
 from qiskit_magic_bounds.model.parts import Channel, Rotation
 from qiskit_magic_bounds.pauli.span import Span
@@ -102,15 +101,12 @@ def _commutant(basis: list[PauliString], axis: PauliString) -> list[PauliString]
 
 def weight_degrees(steps: Sequence[Step]) -> dict[int, tuple[int, float]] | None:
     """Give the model's degree in each weight and its period, if it is a polynomial in them all."""
-    slopes = defaultdict(list)
-    for step in steps:
-        if step.trainable:
-            if not isinstance(step.part, Rotation) or step.part.angle.nonlinear:
-                return None
-            for weight, slope in step.part.angle.slopes:
-                slopes[weight].append(abs(slope))
+    parts = [step.part for step in steps if step.trainable]
+    angles = [p.angle for p in parts if isinstance(p, Rotation) and not p.angle.nonlinear]
+    if len(angles) < len(parts):
+        return None
     degrees = {}
-    for weight, found in slopes.items():
+    for weight, found in slopes_by_weight(angles).items():
         period = common_period(found)
         if not math.isfinite(period):
             return None
