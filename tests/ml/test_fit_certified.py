@@ -403,3 +403,23 @@ def test_sparse_rows_give_the_same():
 
     dense, sparse = (fit_certified(vqc(), x, LABELS, budget=1e8) for x in (ROWS, csr_array(ROWS)))
     assert dense.error_bound == sparse.error_bound
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_refusal_leaves_a_classifiers_outputs_as_they_were(fast):
+    model = accelerate(vqc()) if fast else vqc()
+    network, weights = model.neural_network, np.arange(4.0)
+    before = network.forward(ROWS[:3], weights)
+    with pytest.raises(MagicBoundsError, match="different tasks"):
+        fit_certified(model, ROWS, np.arange(150) % 3, loss="squared_error")
+    assert model.neural_network is network and network.output_shape == (2,)
+    assert np.array_equal(network.forward(ROWS[:3], weights), before)
+    fit_certified(model, ROWS, np.digitize(ROWS[:, 1], [0.3, 1.0]), budget=1e9)
+    assert model.predict_proba(ROWS[:3]).shape == (3, 3)
+
+
+def test_a_classifier_keeps_the_network_that_it_was_given():
+    network = line_regressor()
+    model = NeuralNetworkClassifier(network)
+    fit_certified(model, *line_data(30), budget=1e8)
+    assert model.neural_network is network

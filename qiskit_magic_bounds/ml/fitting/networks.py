@@ -185,7 +185,8 @@ def _with_encoder(user_model: UserModel, x: Any, y: Any) -> UserModel:
     labels, given = read_labels(y, len(rows)), np.asarray(to_numpy(y))
     result = OptimizerResult()
     result.x = np.zeros(user_model.qnn.num_weights)
-    twin = copy.copy(model)
+    twin, network = copy.copy(model), user_model.qnn
+    machine_learning.network.set(twin, copy.copy(network))
     machine_learning.minimize.set(twin, lambda objective: result)
     with suppress(MagicBoundsError):  # a regressor has no encoder
         machine_learning.target_encoder.set(
@@ -199,4 +200,6 @@ def _with_encoder(user_model: UserModel, x: Any, y: Any) -> UserModel:
             "common causes."
         ) from error
     delattr(twin, machine_learning.minimize.name)
+    if all(value is vars(network).get(name) for name, value in vars(twin.neural_network).items()):
+        machine_learning.network.set(twin, network)  # fit did not change it
     return UserModel(twin, user_model.kind, twin)
