@@ -1,5 +1,6 @@
 import math
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -397,3 +398,13 @@ TWO_OUTPUTS = estimator(z_feature_map(2), ra(2, 1), "ZZ", "XI")
 def test_bad_input(model, labels, options, message):
     with pytest.raises(MagicBoundsError, match=message):
         certify(model, ROWS, labels, **{"weights": TEACHER} | options)
+
+
+@pytest.mark.parametrize("shots", [False, True])
+def test_the_statement_names_the_tail_whatever_the_assumptions_say(shots):
+    rows, signs = line_data(100)
+    qnn = line_sampler(**({"sampler": StatevectorSampler(default_shots=64)} if shots else {}))
+    certificate = certify(qnn, rows, (1 - signs) / 2, weights=[-np.pi / 2])
+    assert certificate.binary is not shots
+    for assumptions in ((), ("The bound averages over that noise.",)):
+        assert ("Hoeffding" in replace(certificate, assumptions=assumptions).statement) is shots

@@ -116,4 +116,5 @@ class Evidence:
             guessing_error=self.guess,
             holdout_error=holdout_error,
             held_out=held_out,
+            binary=self.binary,
         )

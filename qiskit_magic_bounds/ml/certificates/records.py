@@ -55,6 +55,7 @@ class Certificate(Printable):
         guessing_error: The error, or risk, of the best constant prediction on the training rows.
         holdout_error: The error, or risk, on the held-out rows, if there are any.
         held_out: The positions in ``X`` of the rows that :func:`fit_certified` held out, if any.
+        binary: Whether each loss is 0 or 1, so that the bounds use the binomial tail.
     """
 
     guarantees: dict[str, Guarantee]
@@ -67,6 +68,7 @@ class Certificate(Printable):
     guessing_error: float = math.inf
     holdout_error: float | None = None
     held_out: Indices | None = None
+    binary: bool = False
 
     @property
     def best(self) -> Guarantee:
@@ -106,7 +108,7 @@ class Certificate(Printable):
     @property
     def statement(self) -> str:
         """The claim and the source of its method, to be quoted with the ``assumptions``."""
-        tail = self.method in ("holdout", "split", "code", "rounding") and not self._counts_errors
+        tail = self.method in ("holdout", "split", "code", "rounding") and not self.binary
         return (
             f"With probability at least {_confidence(self.delta)} over the draw of the samples, "
             f"the true {self.risk} of this model is at most {_upper(self.error_bound)[2:]}. On the "
@@ -129,7 +131,7 @@ class Certificate(Printable):
                 "ansatz; check_qnn() names faults in the set-up."
             )
         goal = (error + (guess or cap)) / 2
-        nats, binary = math.log(2 / self.delta), self._counts_errors
+        nats, binary = math.log(2 / self.delta), self.binary
         rows = least_samples(
             lambda m: m > 1e9 or cap * mean_upper(error / cap, m, nats, binary=binary) <= goal
         )
@@ -138,10 +140,6 @@ class Certificate(Printable):
             f"as well on new rows, about {rows:,} held-out ones would prove {goal:.2g}. Pass them "
             "as holdout=, or let fit_certified() hold rows out."
         )
-
-    @property
-    def _counts_errors(self) -> bool:
-        return self.risk == "error rate" and not any(_AVERAGES in a for a in self.assumptions)
 
     def __repr__(self) -> str:
         return f"<Certificate: {self.risk} {_upper(self.error_bound)} ({self.method})>"
@@ -171,7 +169,6 @@ class Certificate(Printable):
         return [*blocks, Bullets("Assumptions", self.assumptions)]
 
 
-_AVERAGES = "averages over that noise"
 _LANGFORD = "Langford, J. Mach. Learn. Res. 6, 273, 2005"
 _OCCAM = f"Occam's razor ({_LANGFORD}, Section 4)"
 _HOEFFDING = (
@@ -252,7 +249,7 @@ def assumptions_of_network(labelled: LabelledModel) -> Iterator[str]:
     yield from assumptions_of_loss(labelled.task)
     if labelled.averages:
         yield (
-            f"{network.noise}. Training error and bound are {_AVERAGES}, and hold "
+            f"{network.noise}. Training error and bound are averages over that noise, and hold "
             "for this amount of it."
         )
     elif network.noise.repeats and not network.noise.exact:
