@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 import pytest
 from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_map
-from qiskit.primitives import StatevectorSampler
+from qiskit.primitives import BaseEstimatorV2, StatevectorEstimator, StatevectorSampler
 from qiskit_machine_learning.algorithms import QSVC, VQC, VQR
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from sklearn.pipeline import make_pipeline
@@ -115,3 +115,16 @@ def test_a_network_with_its_own_forward_gets_no_numbers_from_its_circuit():
     assert {row[key] for key in ("rademacher", "algebra", "gradient_variance", "live_weights")} == {
         None
     }
+
+
+def test_noise_that_cannot_be_read_leaves_the_circuits_measures_empty():
+    class Damped(BaseEstimatorV2):
+        def run(self, pubs, *, precision=None):
+            return StatevectorEstimator().run([(c, o / 2, values) for c, o, values in pubs])
+
+    rows, signs = line_data(12)
+    models = {"read": line_network(), "unread": line_network(estimator=Damped())}
+    read, unread = compare(models, rows, signs, budget=1e8).rows()
+    assert unread["error_bound"] > unread["training_error"] and unread["weights"] == 1
+    for key in ("rademacher", "algebra", "gradient_variance", "live_weights"):
+        assert unread[key] is None and read[key] is not None
