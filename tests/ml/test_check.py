@@ -79,6 +79,15 @@ def test_full_reports_wait_until_they_are_read():
     assert len(check_qnn(pair(), ROWS, gap=0.5).reports.made) == 1
 
 
+def test_the_budget_covers_the_figures_as_well_as_the_reports():
+    poor, rich = (check_qnn(pair(), ROWS, budget=budget) for budget in (0, 1e10))
+    assert poor.ok and poor.variances is None and poor.deep_variance is None
+    assert rich.variances is not None and rich.deep_variance is not None
+    for check, known in ((poor, False), (rich, True)):
+        assert any("Fisher rank on the samples" in f.message for f in check.findings) == known
+    assert rich.reports[0].best.value < poor.reports[0].best.value
+
+
 def test_more_layers_are_not_dismissed_where_inputs_are_uploaded_again():
     x, w = ParameterVector("x", 1), ParameterVector("w", 12)
     for uploads, dismissed in ((1, True), (2, False)):

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.optimize
+import scipy.sparse
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import z_feature_map, zz_feature_map
+from qiskit.circuit.library import efficient_su2, z_feature_map, zz_feature_map
 from qiskit.primitives import StatevectorSampler
 from qiskit.quantum_info import Operator
 from qiskit_aer.primitives import EstimatorV2
@@ -24,10 +25,14 @@ from qiskit_machine_learning.algorithms import (
     PegasosQSVC,
 )
 from qiskit_machine_learning.circuit.library import raw_feature_vector
-from qiskit_machine_learning.gradients import SPSAEstimatorGradient
-from qiskit_machine_learning.kernels import FidelityStatevectorKernel
+from qiskit_machine_learning.gradients import ParamShiftEstimatorGradient, SPSAEstimatorGradient
+from qiskit_machine_learning.kernels import (
+    FidelityQuantumKernel,
+    FidelityStatevectorKernel,
+    TrainableFidelityStatevectorKernel,
+)
 from qiskit_machine_learning.neural_networks import EstimatorQNN
-from qiskit_machine_learning.primitives import QMLEstimator
+from qiskit_machine_learning.primitives import QMLEstimator, QMLSampler
 from qiskit_machine_learning.utils import algorithm_globals
 from qiskit_machine_learning.utils.loss_functions import L2Loss
 
@@ -103,7 +108,7 @@ LEARNS = {
 
 @pytest.mark.parametrize(
     "setting",
-    itertools.product(("one", "two", "bit"), ("squared_error", "cross_entropy"), (False, True)),
+    [*itertools.product(("one", "two", "bit"), ("squared_error", "cross_entropy"), (False, True))],
     ids=str,
 )
 def test_losses_and_labels(setting):
@@ -135,6 +140,16 @@ def test_losses_and_labels(setting):
             BITS,
             "initial_point",
         ),
+        (
+            "one",
+            {"optimizer": opt.SPSA(learning_rate=abs, perturbation=abs)},
+            SIGNS,
+            "optimizer_fails",
+        ),
+        ("one", {"optimizer": opt.QNSPSA(None, 2)}, SIGNS, "optimizer_fails"),
+        ("one", {"optimizer": opt.ADAM(2, beta_1=1.0)}, SIGNS, "optimizer_fails"),
+        ("one", {"optimizer": opt.GradientDescent(1).minimize}, SIGNS, "gradient_shape"),
+        ("one", {"optimizer": opt.COBYLA(9).minimize}, SIGNS, None),
         ("one", {"optimizer": opt.COBYLA}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": "cobyla"}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": lambda fun, x0: None}, SIGNS, "optimizer_fails"),
@@ -267,6 +282,8 @@ def test_primitives_and_passes_that_reject_the_network():
         (estimator(*PARTS, estimator=StatevectorSampler()), "forward_fails"),
         (network(EstimatorQNN, *PARTS, observables=Operator.from_label("ZZ")), "forward_fails"),
         (estimator(*PARTS, pass_manager=on_a_line([0, 1])), "no_gradient"),
+        (estimator(*PARTS, gradient=ParamShiftEstimatorGradient), "no_gradient"),
+        (estimator(*PARTS, gradient=ParamShiftEstimatorGradient(QMLSampler())), "no_gradient"),
     ):
         assert_verdict(classifier(qnn), X[:2], SIGNS[:2], code)
 
@@ -298,6 +315,7 @@ def test_optimizers_that_hardly_move():
     for optimizer, warned in (
         (opt.ADAM(maxiter=50), True),
         (opt.ADAM(maxiter=50, lr=0.1), False),
+        (opt.ADAM(maxiter=1000, tol=0.1), True),
         (opt.COBYLA(maxiter=5), True),
         (opt.COBYLA(maxiter=40), False),
     ):
@@ -345,12 +363,83 @@ def test_scaled_inputs_are_alive(factor):
         (partial(PegasosQSVC, num_steps=5), BITS.tolist(), "data_format"),
         (partial(QSVC, class_weight={"a": 2}), BITS, "fit_fails"),
         (QSVC, BITS.tolist(), None),
+        (QSVC, 0 * BITS, "fit_fails"),
         (QSVR, X, "fit_fails"),
     ],
 )
 def test_kernel_machines(build, y, code):
     kernel = FidelityStatevectorKernel(feature_map=PARTS[0])
     assert_verdict(build(quantum_kernel=kernel), X, y, code)
+
+
+def test_kernels_that_cannot_be_evaluated():
+    measured, turn = PARTS[0].measure_all(inplace=False), rotation("ry", "t")
+    trainable = TrainableFidelityStatevectorKernel(
+        feature_map=PARTS[0].compose(turn, [0], front=True), training_parameters=turn.parameters
+    )
+    assert check_qnn(trainable, X).ok
+    for kernel, code in (
+        (trainable, "fit_fails"),
+        (FidelityStatevectorKernel(feature_map=measured), "forward_fails"),
+        (FidelityQuantumKernel(feature_map=raw_feature_vector(2)), "forward_fails"),
+        (FidelityStatevectorKernel(feature_map=raw_feature_vector(2)), None),
+    ):
+        assert_verdict(QSVC(quantum_kernel=kernel), X, BITS, code)
+    trainable.assign_training_parameters([0.3])
+    assert_verdict(QSVC(quantum_kernel=trainable), X, BITS, None)
+    assert_verdict(QSVC(quantum_kernel=trainable), scipy.sparse.csr_array(X), BITS, "data_format")
+
+
+@pytest.mark.parametrize("scale", [0.19, 0.3])
+def test_a_tube_that_holds_all_labels(scale):
+    machine = QSVR(quantum_kernel=FidelityStatevectorKernel(feature_map=PARTS[0]), epsilon=0.1)
+    ok = check_qnn(machine, X, scale * BITS).ok
+    assert ok == (np.ptp(machine.fit(X, scale * BITS).predict(X)) > 0) == (scale > 0.2)
+
+
+def test_a_fidelity_of_the_whole_circuit():
+    for circuit, code in ((PARTS[0].compose(PARTS[1]), "optimizer_fails"), (PARTS[1], None)):
+        fidelity = opt.QNSPSA.get_fidelity(circuit, sampler=QMLSampler())
+        assert_verdict(classifier(fast("one"), optimizer=opt.QNSPSA(fidelity, 1)), X, SIGNS, code)
+
+
+@pytest.mark.parametrize("rate", [0.1, -0.1])
+def test_a_negative_learning_rate_raises_the_loss(rate):
+    start = np.full(4, 0.3)
+    model = classifier(fast("one"), optimizer=opt.ADAM(5, lr=rate), initial_point=start)
+    ok, first = (
+        check_qnn(model, X, SIGNS).ok,
+        np.mean((fast("one").forward(X, start).T - SIGNS) ** 2),
+    )
+    assert ok == (model.fit(X, SIGNS).fit_result.fun < first) == (rate > 0)
+
+
+def test_classes_whose_output_is_never_the_largest():
+    idle = QuantumCircuit(1)
+    parts = idle.tensor(turns("ry", 1)), idle.tensor(ra(1, 1))
+    for qnn, x, y in (
+        (estimator(*PARTS, "ZZ", "ZZ"), X, BITS),
+        (sampler(*parts, interpret=lambda k: k % 3, output_shape=3), X[:, :1], np.arange(6) % 3),
+    ):
+        model = classifier(qnn, one_hot=True, optimizer=opt.COBYLA(maxiter=8))
+        (error,) = (f for f in check_qnn(model, x, y).findings if f.severity == "error")
+        assert f"never predict class {y.max()}" in error.message
+        assert y.max() not in model.fit(x, y).predict(x)
+
+
+def test_faults_of_circuits_too_wide_to_simulate():
+    ansatz, rows = efficient_su2(24, reps=4), np.random.default_rng(0).random((6, 24))
+    steep = turns("ry", 24)
+    steep.rx(steep.parameters[0].sign(), 0)  # the library has no derivative of this
+    for encoding, x, errors in (
+        (turns("ry", 24), rows, set()),
+        (turns("ry", 24), rows[[0, 0, 0, 0, 0, 0]], {"identical_samples"}),
+        (turns("rz", 24), rows, {"dead_inputs"}),
+        (steep, rows, {"no_gradient"}),
+    ):
+        assert (
+            codes(check_qnn(classifier(estimator(encoding, ansatz)), x, SIGNS), "error") == errors
+        )
 
 
 def test_torch_layers_without_a_gradient():
@@ -391,6 +480,70 @@ def test_torch_layers_without_a_gradient():
     assert "input_gradients" in codes(check_qnn(unordered), "warning")
     amplitudes = connector(estimator(raw_feature_vector(2), ra(1, 1)))
     assert codes(check_qnn(amplitudes), "error") == {"no_gradient"}
+
+
+def test_what_a_torch_module_does_with_its_quantum_layer():
+    torch = pytest.importorskip("torch")
+    nn, rows = torch.nn, torch.tensor(X, dtype=torch.float)
+
+    class Apply(nn.Module):
+        def __init__(self, function, inner=None):
+            super().__init__()
+            self.function, self.inner = function, inner
+
+        def forward(self, values):
+            return self.function(values, self.inner)
+
+    def layer(build=estimator, input_gradients=True):
+        return connector(accelerate(build(*PARTS, input_gradients=input_gradients)))
+
+    def moved(module):
+        """Train for two steps, and tell whether each layer has changed."""
+        layers = [part for part in module.modules() if list(part.parameters(recurse=False))]
+        before = [part.weight.detach().clone() for part in layers]
+        optimizer = torch.optim.SGD(module.parameters(), lr=0.5)
+        for _ in range(2):
+            optimizer.zero_grad()
+            (module(rows) - rows[:, :1]).square().mean().backward()
+            optimizer.step()
+        return [not torch.allclose(p.weight, w) for p, w in zip(layers, before, strict=True)]
+
+    torch.manual_seed(0)
+    head = nn.Linear(1, 1)
+    nn.init.zeros_(head.weight)
+    mean, sign = Apply(lambda p, _: p.mean(1, keepdim=True)), Apply(lambda h, _: h.sign())
+    for layers, errors, warnings in (
+        ([nn.Linear(2, 2), layer(), head], set(), set()),
+        ([nn.Linear(2, 2), nn.BatchNorm1d(2), layer()], set(), set()),
+        ([layer(sampler), mean], {"no_gradient"}, set()),
+        ([layer(), nn.LayerNorm(1)], {"no_gradient"}, set()),
+        ([nn.Linear(2, 2), sign, layer()], set(), {"no_gradient"}),
+        (
+            [nn.Linear(2, 1), nn.Softmax(1), nn.Linear(1, 2), layer()],
+            {"identical_samples"},
+            {"no_gradient"},
+        ),
+    ):
+        module = nn.Sequential(*layers)
+        check = check_qnn(module, 4 * rows - 2)
+        assert codes(check, "error") == errors
+        assert codes(check, "warning") - {"hybrid_model", "dead_weights"} == warnings
+        assert all(moved(module)) == (not errors | warnings)
+
+    skip = Apply(lambda h, inner: h + inner(h), layer(input_gradients=False))
+    assert "input_gradients" in codes(check_qnn(nn.Sequential(nn.Linear(2, 2), skip)), "warning")
+    for container, warned in ((list, True), (nn.ModuleList, False)):
+        listed = Apply(lambda h, inner: inner[0](h), container([nn.Linear(2, 2)]))
+        assert ("unregistered_layers" in codes(check_qnn(nn.Sequential(listed, layer())))) == warned
+
+    square = type(layer())(estimator(*PARTS), np.ones((2, 2)))
+    for module, batch, code in (
+        (nn.Sequential(nn.Linear(2, 2), layer()), rows.double(), "module_fails"),
+        (square, rows, "initial_point"),
+    ):
+        assert codes(check_qnn(module, batch), "error") == {code}
+        with pytest.raises(RuntimeError):
+            module(batch).sum().backward()
 
 
 def test_the_trials_leave_no_trace(tmp_path, capsys):

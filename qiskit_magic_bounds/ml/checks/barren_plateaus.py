@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -14,12 +14,12 @@ import numpy as np
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble
-from qiskit_magic_bounds.diagnostics.variances import Effort, estimate_variances
+from qiskit_magic_bounds.diagnostics.variances import Effort, Spread, estimate_variances
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation
-from qiskit_magic_bounds.pauli.strings import IDENTITY
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.trainability.deep_variance import deep_variance
 from qiskit_magic_bounds.trainability.sampled_variance import Variances
@@ -28,6 +28,7 @@ from qiskit_magic_bounds.trainability.sampled_variance import Variances
 FLAT_SHOTS = 1000
 
 _MOST_ROWS, _PRECISION = 256, 0.03
+_FEW_TERMS, _SHARE_FOR_MANY = 64, 0.4
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,32 @@ class Landscape:
 
 
 def plateau_findings(
-    network: Network, outputs: Sequence[int], rows: Floats | None, seed: int, least_dimension: int
+    network: Network,
+    outputs: Sequence[int],
+    rows: Floats | None,
+    seed: int,
+    least_dimension: int,
+    work: Mapping[str, float],
 ) -> tuple[list[Finding], Variances | None, Quantity | None]:
-    """Judge the least flat of some outputs; give the finding and that output's variances.
+    """Give the finding and the variances of the first output that is not flat, or the least flat.
 
-    ``least_dimension`` is a proved lower bound on the dimension of the Lie algebra.
+    ``least_dimension`` is a proved lower bound on the dimension of the Lie algebra, and ``work``
+    has the shares of the check's parts.
     """
-    best = max(_landscapes(network, outputs, rows, seed), key=attrgetter("signal"), default=None)
+    tried = []
+    for landscape in _landscapes(network, outputs, rows, seed, work):
+        tried.append(landscape)
+        if landscape.signal * FLAT_SHOTS >= 1:
+            break
+    best = max(tried, key=attrgetter("signal"), default=None)
     if best is None:
         return [], None, None
     stride = 1 if rows is None else 1 + (len(rows) - 1) // _MOST_ROWS
     some = None if rows is None else rows[::stride]
 
     def deep_limit(noiseless: bool) -> Quantity:
+        if work["deep_variance"] < costs.CHECK["deep_variance"]:
+            raise NotApplicableError("it needs a larger budget=")
         model = network.ideal if noiseless else network.noisy
         terms = network.observable(best.output, noiseless)
         value = deep_variance(model, terms, some, least_dimension)
@@ -114,19 +128,36 @@ def _shares_weights(network: Network) -> bool:
     return max(uses.values(), default=0) > 1
 
 
+def _spread(
+    ensemble: Ensemble, terms: PauliSum, effort: Effort, rng: np.random.Generator
+) -> Spread:
+    """Draw fewer Clifford circuits for many terms, which each of them has to follow."""
+    if len(terms) > _FEW_TERMS:
+        with suppress(NotApplicableError):
+            fewer = replace(effort, sampled=_SHARE_FOR_MANY * effort.sampled)
+            return estimate_variances(ensemble, terms, fewer, rng)
+    return estimate_variances(ensemble, terms, effort, rng)
+
+
 def _landscapes(
-    network: Network, outputs: Sequence[int], rows: Floats | None, seed: int
+    network: Network,
+    outputs: Sequence[int],
+    rows: Floats | None,
+    seed: int,
+    work: Mapping[str, float],
 ) -> Iterator[Landscape]:
     ensemble = Ensemble(network.noisy, rows)
+    simulated, sampled = (
+        work[part] / max(len(outputs), 1) for part in ("simulated_variance", "sampled_variance")
+    )
+    effort = Effort(simulated, sampled, _PRECISION, quick=True)
     for output in outputs:
         terms = {s: v for s, v in network.observable(output).items() if s != IDENTITY}
         if not terms:
             continue
-        sampled = costs.CHECK["sampled_variance"] / len(outputs)
-        effort = Effort(costs.CHECK["simulated_variance"], sampled, _PRECISION, quick=True)
         shot_variance = math.fsum(v * v for v in terms.values())
         try:
-            spread = estimate_variances(ensemble, terms, effort, np.random.default_rng(seed))
+            spread = _spread(ensemble, terms, effort, np.random.default_rng(seed))
         except (NotApplicableError, MagicBoundsError) as reason:
             yield Landscape(output, shot_variance, None, str(reason).rstrip("."))
             continue

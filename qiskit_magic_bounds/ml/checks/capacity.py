@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble
@@ -60,13 +59,13 @@ def dead_findings(network: Network, dead: Sequence[int]) -> Iterator[Finding]:
 
 
 def parametrisation_findings(
-    network: Network, rows: Floats | None, seed: int, algebra: LieAlgebra, live: int
+    network: Network, rows: Floats | None, seed: int, algebra: LieAlgebra, live: int, work: float
 ) -> Iterator[Finding]:
     """Tell whether the Fisher rank has saturated, or else compare the weights with the algebra."""
     if not live:
         return
     facts = f"The model has {live} live weights, and a Lie algebra of {algebra_text(algebra)}."
-    if found := _saturation(network, rows, seed):
+    if found := _saturation(network, rows, seed, work):
         saturated, ranks = found
         facts += f" {ranks}"
     elif algebra.lower <= live < algebra.dimension:
@@ -79,9 +78,11 @@ def parametrisation_findings(
     yield Finding(code, "info", f"{facts} {advice}")
 
 
-def _saturation(network: Network, rows: Floats | None, seed: int) -> tuple[bool, str] | None:
+def _saturation(
+    network: Network, rows: Floats | None, seed: int, work: float
+) -> tuple[bool, str] | None:
     """Tell whether a second copy of the ansatz keeps the Fisher rank, if that is known."""
-    rng, work = np.random.default_rng(seed), costs.CHECK["fisher_rank"]
+    rng = np.random.default_rng(seed)
     try:
         if rows is None:
             some = Ensemble(network.ideal).rows(_FISHER_ROWS, rng)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.budget import share_out
 from qiskit_magic_bounds.common.validation import as_list, check_choice, check_number
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.checks.barren_plateaus import plateau_findings
@@ -17,6 +18,7 @@ from qiskit_magic_bounds.ml.checks.capacity import (
     ohno_findings,
     parametrisation_findings,
 )
+from qiskit_magic_bounds.ml.checks.flat_outputs import FlatOutputs
 from qiskit_magic_bounds.ml.checks.kernel import check_kernel
 from qiskit_magic_bounds.ml.checks.records import SEVERITIES, Check, OutputReports
 from qiskit_magic_bounds.ml.checks.sample_count import sample_findings
@@ -31,6 +33,14 @@ from qiskit_magic_bounds.simulate.binding import check_data
 
 # With more outputs than the first number, the findings rest on as many as the second.
 _FEW_OUTPUTS, _SAMPLED_OUTPUTS = 4, 2
+_PARTS = (
+    "dead_weights",
+    "dead_inputs",
+    "simulated_variance",
+    "sampled_variance",
+    "deep_variance",
+    "fisher_rank",
+)
 
 
 def check_qnn(
@@ -50,7 +60,7 @@ def check_qnn(
     """Check that a model is set up right, can be trained, and has enough data.
 
     It analyses the function that the model really computes, and tries the first steps of ``fit``
-    on a copy. It does not change the model, run its primitive or call its callback.
+    on a copy. It does not change the model, run a network's primitive or call a callback.
 
     Args:
         model: An ``EstimatorQNN``, ``SamplerQNN``, ``VQC``, ``VQR``, ``NeuralNetworkClassifier``,
@@ -66,7 +76,8 @@ def check_qnn(
         weights: The weights at which to take Ohno's indices; by default the model's, if it has any.
         weight_range: As for :func:`~qiskit_magic_bounds.analyze`.
         seed: The seed of all random draws.
-        budget: As for :func:`~qiskit_magic_bounds.analyze`.
+        budget: The work allowed for a network's reports, simulations and variances together;
+            ``1e9`` is about a second.
 
     Raises:
         MagicBoundsError: If the model cannot be read, the data does not fit it, or a finding is as
@@ -102,6 +113,15 @@ def check_qnn(
     return replace(check, findings=tuple(findings))
 
 
+def _shares(budget: float | None, num_outputs: int, reported: int) -> dict[str, float]:
+    """Share out the work of a check that makes full reports on ``reported`` of the outputs."""
+    many, full = num_outputs > _FEW_OUTPUTS, sum(Options().work(has_weights=True).values())
+    reports = reported * (costs.CHECK["one_of_many_reports"] if many else full)
+    defaults = {part: costs.CHECK[part] for part in _PARTS} | {"reports": reports}
+    defaults["simulated_variance"] *= reported
+    return share_out(budget, defaults)
+
+
 def _check_network(
     model: Any, x: Any, y: Any, weights: Any, gap: float | None, options: Options
 ) -> Check:
@@ -118,35 +138,37 @@ def _check_network(
             check_data(network.ideal, rows)
     dead = np.flatnonzero(~live_weights(network, network.noisy)).tolist()
     live = len(network.weights) - len(dead)
-    findings = [
-        *setup_faults(user_model, network),
-        *training_faults(
-            user_model, network, (x, y), (samples, labels), seed, has_live_weights=live > 0
-        ),
-    ]
-
     outputs = list(range(network.num_outputs))
     # A finding on a gap that the user asks for has to rest on the best bounds.
     thorough = gap is not None or options.budget is not None
     if len(outputs) > _FEW_OUTPUTS:
         outputs = ((network.readout and network.readout.reached) or outputs)[:_SAMPLED_OUTPUTS]
-        if options.budget is None:
-            options = replace(options, budget=costs.CHECK["one_of_many_reports"] * len(outputs))
+    work = _shares(options.budget, network.num_outputs, len(outputs))
+    flat = FlatOutputs(network, seed, work["dead_inputs"]) if live else None
+    findings = [
+        *setup_faults(user_model, network),
+        *training_faults(user_model, network, (x, y), (samples, labels), flat),
+    ]
+
+    if options.budget is not None or network.num_outputs > _FEW_OUTPUTS:
+        options = replace(options, budget=work["reports"])
     options = replace(options.divided(len(outputs)), data=rows)
     reports = OutputReports(network, options)
     made = [reports[output] for output in outputs] if thorough else reports.draft(outputs)
-    algebra = network.facts.dimensions(
-        replace(options, inputs=network.inputs, noise_model=network.noise.model),
-        options.work(has_weights=True)["lie_algebra"],
-    )[1]
+    algebra = made[0].dla
+    if algebra.lower < algebra.dimension:  # a quick report may have stopped short
+        algebra = network.facts.dimensions(
+            replace(options, inputs=network.inputs, noise_model=network.noise.model),
+            options.work(has_weights=True)["lie_algebra"],
+        )[1]
     plateau, variances, deep = plateau_findings(
-        network, outputs if live else [], rows, seed, algebra.lower
+        network, outputs if live else [], rows, seed, algebra.lower, work
     )
     findings += [
         *dead_findings(network, dead),
         *plateau,
         *sample_findings(made, gap, live),
-        *parametrisation_findings(network, rows, seed, algebra, live),
+        *parametrisation_findings(network, rows, seed, algebra, live, work["fisher_rank"]),
         *ohno_findings(network, values),
     ]
     words = (

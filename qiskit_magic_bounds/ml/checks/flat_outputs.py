@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.reading.qnn import Network, is_ambiguous
 from qiskit_magic_bounds.ml.reading.simulation import Simulation, try_simulation
 from qiskit_magic_bounds.model.parameters import describe
+from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Preparation, Rotation
 
 _DRAWS, _FIRST_ROWS, _ROUNDING = 2, 8, 1e-12
+# The most parities of a sampler whose products are listed.
+_MOST_PARITIES = 10
 _FIX = (
     "Encode each input in a gate that changes the state (rz does nothing to |0⟩, nor rx to |+⟩), "
     "and entangle its qubit with one that is measured."
@@ -25,9 +28,10 @@ _FIX = (
 
 
 class FlatOutputs:
-    """Tests on the noiseless circuit. Each gives no finding where it cannot be simulated."""
+    """Tests on the noiseless circuit. Where it cannot be simulated, only its structure counts."""
 
-    def __init__(self, network: Network, seed: int) -> None:
+    def __init__(self, network: Network, seed: int, work: float) -> None:
+        self._work = work
         self._network, self._rng = network, np.random.default_rng(seed)
         self._weights = self._rng.uniform(-math.pi, math.pi, (_DRAWS, len(network.weights)))
         self._simulation: Simulation | None = None
@@ -48,7 +52,7 @@ class FlatOutputs:
             names = describe(inputs[j].name for j in dead)
             found = f"{len(dead)} of {len(inputs)} inputs cannot change any output: {names}."
             yield Finding("dead_inputs", "warning", f"{found} {_FIX}")
-        if rows is not None and len(rows) > 1 and self._look_alike(rows):
+        if rows is not None and len(rows) > 1 and self._look_alike(rows, dead):
             yield Finding(
                 "identical_samples",
                 "error",
@@ -56,6 +60,19 @@ class FlatOutputs:
                 "differ only in ways that the encoding loses, such as whole periods of an angle. "
                 "Scale each feature into a part of its period, such as [0, 1].",
             )
+
+    def hidden_outputs(self, outputs: Sequence[int], rows: Floats) -> list[int]:
+        """Give the outputs that never exceed the rest: they are 0, or equal to an earlier one."""
+        hidden = list(outputs)
+        for some in (rows[:_FIRST_ROWS], rows):
+            if not hidden or (simulation := self._on(some)) is None:
+                return []
+            values = simulation.outputs(self._weights).reshape(-1, self._network.num_outputs)
+            floor = np.zeros((len(values), int(bool(self._network.readout))))
+            rivals = (np.hstack((floor, values[:, :j])) - values[:, [j]] for j in hidden)
+            tied = [(np.abs(gaps).max(axis=0) <= self._rounding).any() for gaps in rivals]
+            hidden = [j for j, is_tied in zip(hidden, tied, strict=True) if is_tied]
+        return hidden
 
     def is_stationary(self, weights: Floats, rows: Floats | None, *, by_differences: bool) -> bool:
         """Tell whether, at ``weights``, no output has a slope on any of the rows.
@@ -93,9 +110,25 @@ class FlatOutputs:
                 live[unsure], tried = changes[1:], True
             if live.all():
                 break
-        return np.flatnonzero(~live).tolist() if tried else []
+        return np.flatnonzero(~live).tolist() if tried else self._idle_inputs()
 
-    def _look_alike(self, rows: Floats) -> bool:
+    def _idle_inputs(self) -> list[int]:
+        """Give the inputs that the circuit's structure shows to be dead, at any width."""
+        network, readout = self._network, self._network.readout
+        if network.rewritten or (readout and len(readout.masks) > _MOST_PARITIES):
+            return []
+        strings = [(0, z) for z in readout.products] if readout else network.strings
+        parts = [step.part for step in acting_steps(network.ideal.form, strings)]
+        if any(isinstance(part, Preparation) for part in parts):
+            return []
+        read = network.ideal.parameters.inputs
+        turns = (part for part in parts if isinstance(part, Rotation | Evolution))
+        acting = {read[j].name for part in turns for j in part.angle.inputs}
+        return [j for j, feature in enumerate(network.inputs) if feature.name not in acting]
+
+    def _look_alike(self, rows: Floats, dead: list[int]) -> bool:
+        if not np.delete(np.ptp(rows, axis=0), dead).any():
+            return True
         for some in (rows[:_FIRST_ROWS], rows):
             if (changes := self._changes(np.unique(some, axis=0), 1.0)) is None or changes.any():
                 return False
@@ -110,7 +143,7 @@ class FlatOutputs:
         return ~(changes <= self._rounding * min(size**2, 1e9))
 
     def _on(self, rows: Floats) -> Simulation | None:
-        work = costs.CHECK["dead_inputs"]
+        work = self._work
         with suppress(MagicBoundsError):  # an angle is undefined on these rows
             if self._possible and self._simulation is None:
                 self._simulation = try_simulation(self._network, rows, work, noiseless=True)

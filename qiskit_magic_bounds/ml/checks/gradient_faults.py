@@ -7,13 +7,20 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
+from qiskit.circuit import ParameterExpression, QuantumCircuit
 from qiskit.primitives import BaseEstimatorV2, BaseSamplerV2
-from qiskit_machine_learning.gradients import BaseEstimatorGradient, BaseSamplerGradient
+from qiskit_machine_learning.gradients import (
+    BaseEstimatorGradient,
+    BaseSamplerGradient,
+    ParamShiftEstimatorGradient,
+    ParamShiftSamplerGradient,
+)
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.network_outputs import probe_rows
+from qiskit_magic_bounds.ml.checks.primitive_faults import wrong_primitive
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.checks.stand_ins import plain_copy, quoted, without_trace
 from qiskit_magic_bounds.ml.reading.qnn import Network
@@ -22,6 +29,8 @@ from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.pauli.strings import bits
 
 _OUTCOMES = 64
+# The library's time to build a gradient's circuits grows with the square of their parameters.
+_FEW_PARAMETERS = 128
 
 
 class _Unreached(BaseEstimatorV2, BaseSamplerV2):  # type: ignore[misc]
@@ -82,6 +91,8 @@ def _accelerated_cause(qnn: Any) -> str | None:
 def _cause(qnn: Any, network: Network) -> str | None:
     kind = BaseSamplerGradient if network.readout else BaseEstimatorGradient
     name = type(qnn.gradient).__name__
+    if isinstance(qnn.gradient, type):
+        return f"Its gradient is the class {qnn.gradient.__name__}. Pass an instance, or none."
     if isinstance(qnn.gradient, BaseSamplerGradient | BaseEstimatorGradient):
         if not isinstance(qnn.gradient, kind):
             return f"A {name} does not suit this network. Leave out gradient=."
@@ -91,7 +102,17 @@ def _cause(qnn: Any, network: Network) -> str | None:
         return None
     if not network.readout and any(isinstance(op, str) for op in qnn.observables):
         return f"{name} does not take strings as observables. Pass SparsePauliOp(label)."
-    if cause := _preparation_fault(qnn, network):
+    own = (
+        machine_learning.gradient_sampler
+        if network.readout
+        else machine_learning.gradient_estimator
+    )(qnn.gradient)
+    shared = own is (qnn.sampler if network.readout else qnn.estimator)  # forward_fails covers it
+    if not shared and (cause := wrong_primitive(own, network)):
+        return f"{name} cannot run. {cause}"
+    large = network.circuit.num_parameters > _FEW_PARAMETERS
+    sure = large and _shifts_as_it_is(qnn.gradient, network.circuit)
+    if not sure and (cause := _preparation_fault(qnn, own)):
         return f"{name} {cause}"
     if not network.readout:
         return None
@@ -105,16 +126,30 @@ def _cause(qnn: Any, network: Network) -> str | None:
     return None
 
 
-def _preparation_fault(qnn: Any, network: Network) -> str | None:
-    """Run ``backward`` on a copy, as far as the primitive."""
-    own = (
-        machine_learning.gradient_sampler
-        if network.readout
-        else machine_learning.gradient_estimator
-    )
+def _shifts_as_it_is(gradient: Any, circuit: QuantumCircuit) -> bool:
+    """Tell whether the parameter-shift rule knows each gate, and each angle has derivatives."""
+    shifts = isinstance(gradient, ParamShiftEstimatorGradient | ParamShiftSamplerGradient)
+    if not shifts or machine_learning.gradient_passes(gradient) is not None:
+        return False
+    turns = [item for item in circuit.data if item.is_parameterized()]
+    if isinstance(circuit.global_phase, ParameterExpression) or not all(
+        item.is_standard_gate() and item.name in gradient.SUPPORTED_GATES for item in turns
+    ):
+        return False
+    try:
+        for angle in (item.params[0] for item in turns):
+            for parameter in angle.parameters:
+                angle.gradient(parameter)
+    except (RuntimeError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _preparation_fault(qnn: Any, own_primitive: Any) -> str | None:
+    """Run ``backward`` on a copy, as far as the gradient's primitive."""
     own_passes = machine_learning.gradient_passes(qnn.gradient)
     primitive, passes, twin = _Unreached(), _FirstCircuit(own_passes), plain_copy(qnn)
-    replaced: dict[int, Any] = {id(own(qnn.gradient)): primitive}
+    replaced: dict[int, Any] = {id(own_primitive): primitive}
     if own_passes is not None:
         replaced[id(own_passes)] = passes
     twin.gradient = copy.deepcopy(qnn.gradient, replaced)

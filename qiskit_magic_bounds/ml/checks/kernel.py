@@ -19,7 +19,7 @@ from qiskit_magic_bounds.ml.certificates.kernel import (
 )
 from qiskit_magic_bounds.ml.certificates.svm_bounds import kernel_margin_bound
 from qiskit_magic_bounds.ml.checks.barren_plateaus import FLAT_SHOTS
-from qiskit_magic_bounds.ml.checks.machine_faults import machine_faults
+from qiskit_magic_bounds.ml.checks.machine_faults import kernel_faults, machine_faults
 from qiskit_magic_bounds.ml.checks.records import Check, Finding
 from qiskit_magic_bounds.ml.checks.sample_count import USUAL_GAP
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
@@ -43,14 +43,16 @@ def check_kernel(model: Any, x: Any, y: Any, delta: float, gap: float | None) ->
     if rows is not None and y is not None and not isinstance(model, QSVR):
         labels = class_labels(y, len(rows))
     bounds: dict[str, Quantity] = {}
-    findings = [] if rows is None else list(machine_faults(model, x, y, len(rows)))
+    findings = list(kernel_faults(model, kernel))
+    findings += () if rows is None else machine_faults(model, x, y, len(rows))
+    fits = all(finding.code not in ("fit_fails", "forward_fails") for finding in findings)
     try:
         fidelities = Fidelities(kernel)
         findings += _sample_findings(None if rows is None else len(rows), delta, gap)
         if rows is not None:
             bounds["rademacher"] = Quantity.upper(kernel_complexity(len(rows)))
             findings += _concentration(fidelities(rows[:: 1 + len(rows) // _MOST_ROWS]))
-        if rows is not None and labels is not None:
+        if fits and rows is not None and labels is not None:
             bounds["kernel_margin"], whose = _margin(model, fidelities, rows, labels, delta)
             message = (
                 f"The kernel margin bound on the true error of {whose} is "

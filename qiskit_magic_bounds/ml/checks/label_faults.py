@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit_machine_learning.algorithms import VQC
 
+from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.ml.checks.flat_outputs import FlatOutputs
 from qiskit_magic_bounds.ml.checks.loss_faults import compares_one_hot
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.reading.qnn import Network
@@ -80,6 +82,24 @@ def label_faults(
             "error",
             f"The network has {network.num_outputs} outputs and y has {count} classes, so fit "
             "fails. Give it exactly one output for each class.",
+        )
+
+
+def hidden_class_faults(
+    user_model: UserModel, network: Network, flat: FlatOutputs, rows: Floats, labels: NDArray[Any]
+) -> Iterator[Finding]:
+    """Check that the output of each class can be the largest one."""
+    if user_model.kind != "classifier" or network.num_outputs == 1 or user_model.own_predict:
+        return
+    targets = read_classes(user_model, labels, network.num_outputs).targets(labels)
+    if hidden := flat.hidden_outputs(np.unique(targets).tolist(), rows):
+        missing = distinct(labels[np.isin(targets, hidden)])
+        yield Finding(
+            "unreachable_class",
+            "error",
+            f"The model can never predict class {', '.join(map(repr, missing[:8]))}: on X, "
+            f"whatever the weights, output {hidden[0]} is zero or equal to an earlier one. Give "
+            "each class an observable of its own, and let the weights act on each measured qubit.",
         )
 
 

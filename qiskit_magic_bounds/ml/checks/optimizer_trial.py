@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import io
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -30,11 +31,13 @@ class Trial:
         error: What the optimizer raised.
         uses_gradients: Whether it asked for one.
         stays: Whether it ended without leaving its initial point.
+        reach: If it ended by itself, the most that a weight has moved.
     """
 
     error: Exception | None = None
     uses_gradients: bool = False
     stays: bool = False
+    reach: float | None = None
 
 
 class _EnoughError(Exception):
@@ -45,6 +48,12 @@ def is_scipy_minimize(optimizer: Any) -> bool:
     """Tell whether the optimizer is SciPy's function, with or without bound keywords."""
     function = optimizer.func if isinstance(optimizer, partial) else optimizer
     return function is scipy.optimize.minimize
+
+
+def owner(optimizer: Any) -> Any:
+    """Give the optimizer whose ``minimize`` was passed in its place, or else the argument."""
+    bound = inspect.ismethod(optimizer) and optimizer.__name__ == "minimize"
+    return optimizer.__self__ if bound else optimizer
 
 
 def try_optimizer(optimizer: Any, start: Any, gradient_shape: tuple[int, ...]) -> Trial | None:
@@ -59,6 +68,8 @@ def try_optimizer(optimizer: Any, start: Any, gradient_shape: tuple[int, ...]) -
 
     def offset(weights: Any) -> Floats:
         point = np.array(weights, float).reshape(origin.shape)  # as the network does
+        if not np.isfinite(point).all():
+            raise FloatingPointError("it steps to weights that are not finite")
         visited[0] |= not np.array_equal(point, origin)
         if next(calls, None) is None:
             raise _EnoughError
@@ -73,6 +84,7 @@ def try_optimizer(optimizer: Any, start: Any, gradient_shape: tuple[int, ...]) -
             x0 = copy.deepcopy(start)
             result = minimize(fun=lambda w: float(np.sum(offset(w) ** 2)), x0=x0, jac=gradient)
         trial.stays = result.x is None or np.array_equal(np.ravel(result.x), origin)
+        trial.reach = 0.0 if trial.stays else float(np.abs(np.ravel(result.x) - origin).max())
     except _EnoughError:
         trial.stays = not visited[0]
     except Exception as error:

@@ -25,11 +25,18 @@ def primitive_faults(user_model: UserModel, network: Network) -> Iterator[Findin
         yield Finding("forward_fails", "error", f"The network's forward() fails. {cause}")
 
 
-def _cause(user_model: UserModel, network: Network) -> str | None:
-    primitive = user_model.primitive
+def wrong_primitive(primitive: Any, network: Network) -> str | None:
+    """Say why a primitive is not of the kind that the network, or its gradient, runs on."""
     other, role = (BaseEstimatorV2, "sampler") if network.readout else (BaseSamplerV2, "estimator")
     if isinstance(primitive, other | type) or not hasattr(primitive, "run"):
         return f"Its {role} is a {type(primitive).__name__}. Pass an instance of a V2 {role}."
+    return None
+
+
+def _cause(user_model: UserModel, network: Network) -> str | None:
+    primitive, role = user_model.primitive, "sampler" if network.readout else "estimator"
+    if cause := wrong_primitive(primitive, network):
+        return cause
     for observable in () if network.readout else user_model.qnn.observables:
         try:
             ObservablesArray.coerce(observable)

@@ -89,8 +89,8 @@ class Check(Printable):
         reports: A report for each output of the network, made when it is first read; none for a
             kernel model.
         dead_weights: The positions in ``weight_params`` of the weights that affect no output.
-        variances: The variances over random weights at the real depth, of the output whose value
-            varies most for its shot noise, if they could be estimated.
+        variances: The variances over random weights at the real depth, if they could be
+            estimated: of the first output that has no plateau, or else of the least flat one.
         deep_variance: The variance of that output in the limit of a deep circuit, from the Lie
             algebra, if the theorem holds.
         kernel_bounds: For a kernel model, its ``"rademacher"`` complexity and, given labels, the

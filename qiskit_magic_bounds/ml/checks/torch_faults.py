@@ -6,19 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from qiskit_machine_learning.neural_networks import SamplerQNN
 
-from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.ml.checks.records import Finding
-from qiskit_magic_bounds.ml.checks.stand_ins import quoted, stand_in_network, without_trace
+from qiskit_magic_bounds.ml.checks.stand_ins import quoted
+from qiskit_magic_bounds.ml.checks.torch_trial import Run, guessed_rows, sample_batch, try_module
 from qiskit_magic_bounds.ml.reading.user_model import (
     UserModel,
-    copy_module,
     read_rows,
-    takes_indices,
 )
 from qiskit_magic_bounds.model.parameters import describe
 
-_ROWS, _PASSES = 8, 4
 _INPUT_GRADIENTS = "Pass input_gradients=True to the network."
 
 
@@ -34,33 +32,104 @@ def torch_faults(user_model: UserModel, x: Any) -> Iterator[Finding]:
             "The quantum layer's weights have requires_grad=False, so they do not train. Call "
             "requires_grad_() on the TorchConnector.",
         )
+    elif weight.dim() != 1:
+        message = (
+            f"initial_weights has the shape {tuple(weight.shape)}, so backward() fails. Pass the "
+            "TorchConnector a flat array."
+        )
+        yield Finding("initial_point", "error", message)
+        return
     if user_model.kind != "hybrid" or not trained:
         return
-    rows = _guessed_rows(user_model) if x is None else read_rows(x, None)[:_ROWS]
-    whole = x is not None and takes_indices(module, x)
+    yield from _unregistered_faults(module)
+    rows = guessed_rows(user_model) if x is None else read_rows(x, None)
+    batch = sample_batch(module, rows, x)
     try:
-        slopes = _slopes(user_model, rows, whole, user_model.qnn.input_gradients)
-        possible = slopes if user_model.qnn.input_gradients else _slopes(user_model, rows, whole)
+        run = try_module(user_model, batch, user_model.qnn.input_gradients)
+        possible = run if user_model.qnn.input_gradients else try_module(user_model, batch, True)
     except Exception as error:
         yield from _untried_faults(user_model, trained, None if x is None else error)
         return
-    if cut := [name for name in trained if possible[name] and not slopes[name]]:
+    yield from _slope_faults(user_model, trained, run, possible.slopes)
+    varied = bool((batch != batch[:1]).any()) or not np.ptp(rows, axis=0).any()
+    if x is not None and len(rows) > 1 and varied and not run.inputs_vary:
+        yield _same_inputs(user_model)
+
+
+def _slope_faults(
+    user_model: UserModel, trained: list[str], run: Run, possible: dict[str, bool | None]
+) -> Iterator[Finding]:
+    """Compare the gradients with those that are ``possible`` with ``input_gradients=True``."""
+    qnn, named = user_model.qnn, dict(user_model.model.named_parameters())
+    if cut := [name for name in trained if possible[name] and not run.slopes[name]]:
         yield Finding(
             "input_gradients",
             "error",
             f"The layers before the quantum one get no gradient, so {describe(cut)} never train. "
             f"{_INPUT_GRADIENTS} To keep them fixed, call requires_grad_(False) on them.",
         )
-    # A classical parameter can have a gradient of zero by chance, as behind an inactive ReLU.
-    own = [name for name in trained if named[name] is weight and not possible[name]]
-    if lost := [name for name in trained if name in own or possible[name] is None]:
+    elif run.fed and not qnn.input_gradients:
+        message = (
+            "Parameters that train feed the quantum layer, and their gradient leaves out the path "
+            f"through it. {_INPUT_GRADIENTS}"
+        )
+        yield Finding("input_gradients", "warning", message)
+    own = [name for name in trained if named[name] is user_model.holder.weight]
+    if own and possible[own[0]] and isinstance(qnn, SamplerQNN) and run.only_summed:
+        message = (
+            "The module uses only the sum of the sampler's outputs, which is always 1, so no "
+            f"gradient reaches {own[0]}. Use one output, or pass them all to the next layer."
+        )
+        yield Finding("no_gradient", "error", message)
+    # One parameter can have a gradient of zero in a sound layer, as a bias before a batch norm.
+    moving = {name.rpartition(".")[0] for name in trained if possible[name]}
+    still = [name for name in trained if name.rpartition(".")[0] not in moving]
+    own = [name for name in own if not possible[name]]
+    if lost := [name for name in trained if name in (*own, *still) or possible[name] is None]:
         yield Finding(
             "no_gradient",
             "error" if own else "warning",
             f"No gradient reaches {describe(lost)}. Use each layer in forward(), and remove what "
-            "cuts it off: detach(), torch.tensor(), NumPy, rounding, argmax, or a softmax over a "
-            "single output.",
+            "cuts it off: detach(), torch.tensor(), NumPy, rounding, argmax, a softmax over a "
+            "single output, or an activation that unscaled inputs saturate.",
         )
+
+
+def _same_inputs(user_model: UserModel) -> Finding:
+    import torch
+
+    module = user_model.model
+    only_path = isinstance(module, torch.nn.Sequential) and user_model.holder in module.children()
+    return Finding(
+        "identical_samples",
+        "error" if only_path else "warning",
+        "The quantum layer gets the same inputs for all rows of X: they are equal, or the layers "
+        "before it lose their differences. Scale X, and look for a saturated activation, or a "
+        "softmax or a norm over a single feature.",
+    )
+
+
+def _unregistered_faults(module: Any) -> Iterator[Finding]:
+    """Name the plain containers that hold layers which ``parameters()`` does not list."""
+    import torch
+
+    listed, names = set(module.parameters()), []
+    for path, part in module.named_modules():
+        for name, held in vars(part).items():
+            items = held.values() if isinstance(held, dict) else held
+            if isinstance(held, list | tuple | dict) and any(
+                value.requires_grad and value not in listed
+                for item in items
+                if isinstance(item, torch.nn.Module)
+                for value in item.parameters()
+            ):
+                names.append(f"{path}.{name}".lstrip("."))
+    if names:
+        message = (
+            f"The layers in {describe(names)} are missing from parameters(), so an optimizer "
+            "never trains them. Hold them in a torch.nn.ModuleList or ModuleDict."
+        )
+        yield Finding("unregistered_layers", "warning", message)
 
 
 def _untried_faults(
@@ -74,7 +143,7 @@ def _untried_faults(
         yield Finding(
             "module_fails",
             "warning" if isinstance(error, TypeError) else "error",
-            f"A copy of the module fails on the first rows of X ({quoted(error)}). Pass X as the "
+            f"A copy of the module fails on some rows of X ({quoted(error)}). Pass X as the "
             "module takes it, and match each layer's width and dtype to the one before; the "
             f"quantum layer takes {user_model.qnn.num_inputs} inputs and gives float32.",
         )
@@ -90,51 +159,3 @@ def _untried_faults(
             f"If they feed the quantum layer, {describe(earlier)} get no gradient. "
             f"{_INPUT_GRADIENTS} With X, the check can tell.",
         )
-
-
-def _guessed_rows(user_model: UserModel) -> Floats:
-    """Draw rows as wide as the first layer that states its width."""
-    for layer in user_model.model.modules():
-        if layer is user_model.holder or hasattr(layer, "in_features"):
-            break
-    width = getattr(layer, "in_features", user_model.qnn.num_inputs)
-    return np.random.default_rng(0).uniform(-1, 1, (_ROWS, width))
-
-
-def _slopes(
-    user_model: UserModel, rows: Floats, whole: bool, input_gradients: bool = True
-) -> dict[str, bool | None]:
-    """Tell for each parameter whether its gradient is not zero; ``None`` if it has none."""
-    import torch
-
-    qnn = stand_in_network(user_model.qnn)
-    qnn.input_gradients = input_gradients
-    with without_trace(), torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(0)
-        module = copy_module(user_model.model, {id(user_model.qnn): qnn})
-        module.zero_grad(set_to_none=True)
-        first = next(module.parameters())
-        batch = torch.tensor(rows, dtype=torch.long if whole else first.dtype, device=first.device)
-        try:
-            _backpropagate(module, [batch] * _PASSES)
-        except (RuntimeError, ValueError, IndexError):  # many hybrids take one row at a time
-            try:
-                _backpropagate(module.eval(), list(batch[:, None]))
-            except (RuntimeError, ValueError, IndexError):
-                _backpropagate(module, list(batch))
-    return {
-        name: None if value.grad is None else bool(value.grad.to_dense().any())
-        for name, value in module.named_parameters()
-    }
-
-
-def _backpropagate(module: Any, batches: list[Any]) -> None:
-    import torch
-
-    for batch in batches:
-        result = module(batch)
-        parts = result.values() if isinstance(result, dict) else result
-        for output in [result] if isinstance(result, torch.Tensor) else parts:
-            if isinstance(output, torch.Tensor) and output.requires_grad:
-                dense = output.to_dense()
-                (dense * torch.randn_like(dense)).sum().backward(retain_graph=True)

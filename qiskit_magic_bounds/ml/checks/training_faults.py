@@ -13,7 +13,11 @@ from qiskit_magic_bounds.ml.checks.callback_faults import callback_faults
 from qiskit_magic_bounds.ml.checks.fit_trial import data_faults, own_fit_method
 from qiskit_magic_bounds.ml.checks.flat_outputs import FlatOutputs
 from qiskit_magic_bounds.ml.checks.gradient_faults import gradient_faults
-from qiskit_magic_bounds.ml.checks.label_faults import label_faults, unlabelled_faults
+from qiskit_magic_bounds.ml.checks.label_faults import (
+    hidden_class_faults,
+    label_faults,
+    unlabelled_faults,
+)
 from qiskit_magic_bounds.ml.checks.loss_faults import loss_faults
 from qiskit_magic_bounds.ml.checks.optimizer_faults import given_start, optimizer_faults
 from qiskit_magic_bounds.ml.checks.primitive_faults import primitive_faults
@@ -28,11 +32,12 @@ def training_faults(
     network: Network,
     given: tuple[Any, Any],
     read: tuple[Floats | None, NDArray[Any] | None],
-    seed: int,
-    *,
-    has_live_weights: bool,
+    flat: FlatOutputs | None,
 ) -> list[Finding]:
-    """Check a model on X and y, which come as the user has ``given`` them and as ``read``."""
+    """Check a model on X and y, which come as the user has ``given`` them and as ``read``.
+
+    ``flat`` is ``None`` for a network without live weights.
+    """
     rows, labels = read
     hybrid = user_model.kind == "hybrid"
     if labels is None or hybrid:
@@ -72,9 +77,12 @@ def training_faults(
     findings += primitive_faults(user_model, network)
     findings += gradient_faults(user_model, network, gradients)
 
-    if has_live_weights:
-        flat, inputs = FlatOutputs(network, seed), None if hybrid or not network.inputs else rows
+    if flat is not None:
+        inputs = None if hybrid or not network.inputs else rows
         findings += flat.input_faults(inputs)
+        explained = any(finding.severity == "error" for finding in findings)
+        if inputs is not None and labels is not None and not explained:
+            findings += hidden_class_faults(user_model, network, flat, inputs, labels)
         spsa = isinstance(getattr(user_model.holder, "optimizer", None), SPSA)
         if (gradients or spsa) and start is not None:
             point = np.asarray(start, float).ravel()
