@@ -71,11 +71,14 @@ class Sizes(NamedTuple):
 
 
 def average(problem: Problem, work: float, risk: float = 1.0) -> Bound | None:
-    """Give the bound from draws of the signs, or ``None`` if the encoding cannot be simulated."""
+    """Give the bound from draws of the signs, or ``None`` if they are out of reach."""
     if (samples := problem.fact(signed_samples)) is None:
         return None
     share = work / len(samples.draws)
-    return worst([_whole(problem, samples, draws, share, risk) for draws in samples.draws])
+    try:
+        return worst([_whole(problem, samples, draws, share, risk) for draws in samples.draws])
+    except MemoryError:
+        return None
 
 
 def worst(bounds: Sequence[Bound]) -> Bound:

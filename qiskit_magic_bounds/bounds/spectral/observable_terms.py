@@ -32,6 +32,8 @@ from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 
 Builder = Callable[[Budget], PerDrawBound | None]
 
+_MANY_TERMS = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class ObservableTerms:
@@ -73,7 +75,8 @@ class ObservableTerms:
     @cached_property
     def cuts(self) -> list[tuple[int, ...]]:
         """Ways to put the angles on two sides, the most promising first."""
-        if not self.turns:
+        # One side holds every term, so a cut of a long sum that fills its strings gains nothing.
+        if len(self.terms) > max(_MANY_TERMS, len(self.columns) / 2) or not self.turns:
             return []
         budget = Budget(min(self.work, self.work * (len(self.columns) + 100) / 4000))
         found = search_cuts(self.turns, self.terms, 2 * len(self.columns), budget)
@@ -120,7 +123,7 @@ def all_terms(problem: Problem, samples: SignedSamples, work: float) -> Observab
 def affordable_methods(builders: Sequence[Builder], work: float) -> Iterator[PerDrawBound]:
     """Yield the methods that apply, and that can each be prepared with ``work``."""
     for builder in builders:
-        with suppress(OverBudgetError):
+        with suppress(OverBudgetError, MemoryError):
             if method := builder(Budget(work)):
                 yield method
 

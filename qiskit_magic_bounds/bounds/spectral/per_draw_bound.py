@@ -10,7 +10,7 @@ import numpy as np
 from qiskit_magic_bounds.common.types import Floats
 
 # A batch of draws should keep its arrays in the cache.
-_BATCH_WORK = 4e7
+_BATCH_WORK, _BATCH_NUMBERS = 4e7, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,8 @@ class PerDrawBound:
     def __call__(self, sums: Floats, advance: Callable[[float], None] | None = None) -> Floats:
         """Give rows of bounds on ``g`` and on ``−g``, and report the work done to ``advance``."""
         bounds = np.empty((2, len(sums)))
-        step = min(max(4, int(_BATCH_WORK / self.work)), 512)
+        step = min(int(_BATCH_WORK / self.work), _BATCH_NUMBERS // sums.shape[1])
+        step = min(max(4, step), 512)
         for start in range(0, len(sums), step):
             part = sums[start : start + step]
             bounds[:, start : start + step] = self.batch(part)

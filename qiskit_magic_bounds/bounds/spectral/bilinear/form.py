@@ -185,8 +185,9 @@ def _norm_work(rows: int, columns: int) -> float:
 
 _WIDEST_BEAM = 256
 
-#: The left and the right strings of a branch, each string packed into one integer.
-_BranchStrings = tuple[set[int], set[int]]
+#: The left and the right strings of a branch, each string packed into one integer. A beam holds
+#: millions of them, which take several times the memory in sets.
+_BranchStrings = tuple[list[int], list[int]]
 
 
 class Candidate(NamedTuple):
@@ -202,7 +203,7 @@ def search_cuts(
 ) -> list[Candidate]:
     """Find cuts of at most ``limit`` strings, smallest first, by a beam search."""
     width = support([*strings, *(turn.axis for turn in turns)]).bit_length()
-    beam = [Candidate(0, (), [({x << width | z for x, z in strings}, {0})])]
+    beam = [Candidate(0, (), [([x << width | z for x, z in strings], [0])])]
     for done, turn in enumerate(turns):
         x, z = turn.axis
         grown = []
@@ -231,9 +232,10 @@ def _rotated_branches(
     after = []
     for branch in branches:
         own, other = branch[side], branch[1 - side]
-        odd = {string for string in other if (string & mirror).bit_count() & 1}
-        for parity, part in enumerate((other - odd if odd else other, odd)):
+        odd = [string for string in other if (string & mirror).bit_count() & 1]
+        for parity, part in enumerate((list(set(other).difference(odd)) if odd else other, odd)):
             if part:
-                grown = own | {s ^ axis for s in own if (s & mirror).bit_count() & 1 != parity}
+                images = [s ^ axis for s in own if (s & mirror).bit_count() & 1 != parity]
+                grown = list({*own, *images}) if images else own
                 after.append((part, grown) if side else (grown, part))
     return after

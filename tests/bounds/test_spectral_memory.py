@@ -1,0 +1,44 @@
+"""``spectral`` on observables with very many terms, and in a process that is short of memory."""
+
+import tracemalloc
+
+import numpy as np
+from qiskit.circuit.library import real_amplitudes, z_feature_map
+from qiskit.quantum_info import random_hermitian
+
+from qiskit_magic_bounds import analyze
+from qiskit_magic_bounds.bounds.shared.signed_samples import signed_samples
+from qiskit_magic_bounds.bounds.spectral import observable_terms
+from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound
+from tests.bounds.suprema import pose, uniform
+
+
+def model(width):
+    return z_feature_map(width, reps=1).compose(real_amplitudes(width, reps=1))
+
+
+def test_long_rows_of_sums_are_taken_a_few_at_a_time():
+    sums = np.broadcast_to(np.arange(256.0)[:, None], (256, 2**16))
+    method = PerDrawBound("copying", 1.0, lambda some: some.copy().mean(axis=1))
+    tracemalloc.start()
+    try:
+        bounds, peak = method(sums), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(bounds[0], np.arange(256)) and peak < sums.size
+
+
+def test_no_cut_is_sought_for_a_dense_observable(monkeypatch):
+    monkeypatch.setattr(observable_terms, "search_cuts", None)
+    problem = pose(model(6), random_hermitian(64, seed=1), data=uniform(5, 6))
+    part = observable_terms.all_terms(problem, signed_samples(problem), 1e9)
+    assert part.turns and part.cuts == []
+
+
+def test_without_memory_for_the_draws_the_bound_is_looser(monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError
+
+    full = analyze(model(3), data=uniform(40, 3)).bounds["spectral"].value
+    monkeypatch.setattr(PerDrawBound, "__call__", out_of_memory)
+    assert full < analyze(model(3), data=uniform(40, 3)).bounds["spectral"].value < 1
