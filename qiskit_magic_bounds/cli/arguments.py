@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import re
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
@@ -19,6 +20,8 @@ _KEYWORD = re.compile(
     r"(?<![\w-])(inputs|data|num_samples|observable_qubits|observable|weights|weight_range|layers|"
     r"unital|mean_order|search|estimate|delta|seed|budget)=(\(\)|True|(?=[\w'(-]))?"
 )
+# A value that argparse would take for an option, such as -ZZ or -1e-3.
+_NEGATIVE = re.compile(r"-(?![\d.]+$)([\d.IXYZ]|inf$)")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,8 +43,14 @@ def as_flags(message: str) -> str:
     return _KEYWORD.sub(flag, message)
 
 
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """Read the options. One of ``analyze`` that is not given is absent from the result."""
+    values = [f" {text}" if _NEGATIVE.match(text) else text for text in argv]
+    return make_parser().parse_intermixed_args(values)
+
+
 def make_parser() -> argparse.ArgumentParser:
-    """Build the parser. An option of ``analyze`` that is not given is absent from its result."""
+    """Build the parser."""
     parser = _Parser(
         prog="magic-bounds",
         description="Report the magic, the Lie algebra and the Rademacher bounds of circuits.",

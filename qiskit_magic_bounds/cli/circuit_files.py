@@ -56,7 +56,7 @@ def _from_qpy(raw: bytes) -> list[QuantumCircuit]:
 
 def _from_qasm(raw: bytes, path: Path) -> QuantumCircuit:
     # A byte that is not UTF-8 is harmless in a comment, and a syntax error anywhere else.
-    text = raw.decode("utf-8-sig", errors="replace")
+    text = io.TextIOWrapper(io.BytesIO(raw), encoding="utf-8-sig", errors="replace").read()
     code = _COMMENT.sub(" ", text)
     if not re.search(r"\b(OPENQASM|include|qubit|qreg)\b", code):
         cause = "is neither QPY nor OpenQASM in UTF-8" if code.strip() else "is empty"
@@ -71,7 +71,9 @@ def _from_qasm(raw: bytes, path: Path) -> QuantumCircuit:
     except Exception as error:
         cause = complaints.getvalue().partition("\n")[0] or str(getattr(error, "message", error))
         fix = "Correct it, or save the circuit with qpy.dump."
-        if version == 3:
+        if "'FunctionCall'" in cause or "'**'" in cause:
+            fix = "Its importer takes no function or power in an angle. Save it with qpy.dump."
+        elif version == 3:
             fix += " If qasm3.dump wrote the file, call decompose() on the circuit before export."
         if not code.rstrip().endswith((";", "}")) or code.count("{") > code.count("}"):
             cause = "it ends in the middle of a statement, so it was probably cut short"

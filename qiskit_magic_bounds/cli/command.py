@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TextIO
 
 from qiskit import QuantumCircuit
 
-from qiskit_magic_bounds.cli.arguments import as_flags, make_parser, parse_observable
+from qiskit_magic_bounds.cli.arguments import as_flags, parse_arguments, parse_observable
 from qiskit_magic_bounds.cli.circuit_files import as_text, load_circuits, naming
 from qiskit_magic_bounds.cli.csv_table import Dialect
 from qiskit_magic_bounds.cli.data_files import NumberFile
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     try:
-        arguments = make_parser().parse_intermixed_args(argv)
+        arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     except SystemExit:  # --help and --version have printed their text, and not flushed it
         _write("")
         raise

@@ -27,6 +27,7 @@ _DELIMITERS = "\t;|, "
 #: The rows that are looked at to find the delimiter and the columns of numbers.
 _GLANCE = 200
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|std)\W*", re.IGNORECASE)
+_UNIT = re.compile(r"\[.*\]|\(.*\)|[-–—−%°]+")
 
 
 class Row(NamedTuple):
@@ -56,12 +57,16 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Sheet:
-    """The samples of a table, still as text, with the name of each column or ``""``."""
+    """The samples of a table, still as text, with the name of each column or ``""``.
+
+    ``headings`` holds each line above the samples that may be the names, the likeliest first.
+    """
 
     names: list[str]
     rows: list[Row]
     delimiter: str
     decimal: str | None
+    headings: list[list[str]]
 
     def title(self, column: int) -> str:
         """Refer to a column in a message."""
@@ -107,9 +112,10 @@ def read_sheet(raw: bytes, dialect: Dialect) -> Sheet:
     delimiter = dialect.delimiter or _delimiter(lines, dialect.decimal)
     above, rows = _find_samples(_split(lines, delimiter))
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-    names = _header(above, rows, width)
+    headings = _headings(above, rows, width)
+    names = headings[0] if headings else []
     if _starts_with_header(rows, dialect.header, named=bool(names)):
-        names, rows = rows[0].cells, rows[1:]
+        names, rows, headings = rows[0].cells, rows[1:], []
     if not rows:
         raise MagicBoundsError("The file has a header and no samples. Check that it is complete.")
     width = max(width, len(names))
@@ -128,7 +134,8 @@ def read_sheet(raw: bytes, dialect: Dialect) -> Sheet:
         raise MagicBoundsError(
             f"line {rows[-1].line} is marked {summary!r}, so it is not a sample. Delete the line."
         )
-    return Sheet(names + [""] * (width - len(names)), rows, delimiter, dialect.decimal)
+    padded = [(line + [""] * width)[:width] for line in headings or [names]]
+    return Sheet(padded[0], rows, delimiter, dialect.decimal, padded)
 
 
 def _split(lines: list[str], delimiter: str) -> list[Row]:
@@ -208,8 +215,8 @@ def _find_samples(rows: list[Row]) -> tuple[list[Row], list[Row]]:
     return above, body
 
 
-def _header(above: list[Row], rows: list[Row], width: int) -> list[str]:
-    """Give the names from the last line above the samples that has one for each column."""
+def _headings(above: list[Row], rows: list[Row], width: int) -> list[list[str]]:
+    """Give the lines above the samples that have a name for each column, the likeliest first."""
     widest = max(row.size for row in rows)
     candidates = []
     for row in above:
@@ -218,8 +225,9 @@ def _header(above: list[Row], rows: list[Row], width: int) -> list[str]:
             names = names[1:]
         if width <= len(names) <= widest:
             candidates.append(names)
-    # A line of units under the names repeats itself.
-    return max(reversed(candidates), key=lambda names: len(set(names)), default=[])
+    # A line of units under the names repeats itself, or has brackets and dashes.
+    candidates.sort(key=lambda names: len({name for name in names if not _UNIT.fullmatch(name)}))
+    return candidates[::-1]
 
 
 def _starts_with_header(rows: list[Row], header: bool | None, *, named: bool) -> bool:

@@ -29,6 +29,9 @@ class NumberFile:
             self.table = _read_array(raw) if is_array else read_sheet(raw, dialect)
             table = self.table
             self.names = table.names if isinstance(table, Sheet) else [""] * table.shape[1]
+            if columns is not None and isinstance(table, Sheet):
+                asked = {item.strip().casefold() for item in columns.split(",")}
+                self.names = max(table.headings, key=lambda n: len(asked & {*map(str.casefold, n)}))
             self.columns = None if columns is None else chosen_columns(columns, self.names)
 
     def samples(self, parameters: Parameters) -> tuple[Floats, str]:
@@ -133,15 +136,18 @@ def chosen_columns(choice: str, names: Sequence[str]) -> list[int]:
 
 def input_columns(sheet: Sheet, parameters: Parameters) -> list[int]:
     """Give the columns that bear the inputs' names, or else all, if each can be an input."""
-    stems = [stem(name) for name in sheet.names]
     wanted = [stem(parameter.name) for parameter in parameters.inputs]
-    alike = [name for name in stems if family(name) in map(family, wanted)]
-    if len(set(wanted)) == len(wanted) and sorted(alike) == sorted(wanted):
-        return [stems.index(name) for name in wanted]
+    for heading in sheet.headings:
+        stems = [stem(name) for name in heading]
+        alike = [name for name in stems if family(name) in map(family, wanted)]
+        if len(set(wanted)) == len(wanted) and sorted(alike) == sorted(wanted):
+            return [stems.index(name) for name in wanted]
+    stems = [stem(name) for name in sheet.names]
     columns = [j for j in range(len(stems)) if stems[j] or any(row.cell(j) for row in sheet.rows)]
     doubts = {j: doubt for j in columns if (doubt := _doubt(sheet, j, columns))}
     if len(columns) in parameters.columns and not doubts:
-        if columns_out_of_order([sheet.names[j] for j in columns], parameters):
+        orders = ([heading[j] for j in columns] for heading in sheet.headings)
+        if any(columns_out_of_order(names, parameters) for names in orders):
             raise MagicBoundsError(
                 "The numbers in the columns' names are out of order, so the columns have two "
                 "orders. List them in the order of the inputs with --columns."
@@ -176,13 +182,14 @@ def _doubt(sheet: Sheet, column: int, columns: list[int]) -> str | None:
         return None
     whole = _whole_numbers(cells)
     unnamed = not name and any(sheet.names)
-    if _INDEX.fullmatch(name) or (column == columns[0] and (unnamed or _counts(whole))):
+    names = [heading[column] for heading in sheet.headings]
+    if any(map(_INDEX.fullmatch, names)) or (column == columns[0] and (unnamed or _counts(whole))):
         return "looks like an index"
     few = whole and len(set(whole)) <= min(10, len(cells) // 2)
     at_edge = not name and column in (columns[0], columns[-1])
     others = ([row.cell(j) for row in sheet.rows] for j in columns if j != column)
     stands_out = few and (name.lower() == "y" or (at_edge and not any(map(_whole_numbers, others))))
-    return "looks like labels" if _LABEL.fullmatch(name) or stands_out else None
+    return "looks like labels" if any(map(_LABEL.fullmatch, names)) or stands_out else None
 
 
 def _whole_numbers(cells: list[str]) -> list[int]:

@@ -276,6 +276,27 @@ def test_openqasm_3_that_qiskit_cannot_read_back(refusal, report):
     circuit.append(PAIR.to_gate(), [0, 1])
     assert "decompose()" in refusal(save("a.qasm", qasm3.dumps(circuit)))
     assert report(save("a.qasm", qasm3.dumps(circuit.decompose()))).num_qubits == 2
+    for angle in (Parameter("w").sin(), Parameter("w") ** 2):
+        circuit = QuantumCircuit(1)
+        circuit.ry(angle, 0)
+        message = refusal(save("a.qasm", qasm3.dumps(circuit.decompose())))
+        assert "qpy.dump" in message and "decompose()" not in message
+
+
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+@pytest.mark.parametrize("dumps", [qasm2.dumps, qasm3.dumps])
+def test_a_comment_ends_with_any_line_ending(report, dumps, ending):
+    circuit = QuantumCircuit(2)
+    circuit.h(0)
+    circuit.t([0, 1])
+    text = dumps(circuit).replace("h q[0];", "h q[0]; // first").replace("\n", ending)
+    assert report(save("a.qasm", text)).magic.value == pytest.approx(2)
+
+
+def test_values_that_start_with_a_minus(report):
+    found = report("pair.qpy", "--observable", "-2*ZI", "--weight-range", "-1e-2", "1e-2")
+    observable = SparsePauliOp("ZI", -2)
+    assert found.bounds == analyze(PAIR, observable=observable, weight_range=(-0.01, 0.01)).bounds
 
 
 @pytest.mark.parametrize("text", ["OPENQASM 2.0; qreg q[5000];", "OPENQASM 3; qubit[5000] q;"])

@@ -71,6 +71,16 @@ SAME = {
 }
 
 
+@pytest.mark.parametrize("units", ["[rad],[-]", "rad,deg", "(-),(%)", "-,rad"])
+def test_units_do_not_hide_the_names_above_them(read, units):
+    swapped = [row[::-1] for row in VALUES]
+    assert read(f"x1,x0\n{units}\n{BODY}") == swapped
+    assert read(f"a,b\n{units}\n{BODY}", columns="b,A") == swapped
+    for names, cause in (("a,label", "looks like labels"), ("f10,f2", "out of order")):
+        with pytest.raises(MagicBoundsError, match=cause):
+            read(f"{names}\n{units}\n{BODY}")
+
+
 @pytest.mark.parametrize("name", SAME)
 def test_each_way_of_saving_gives_the_same_samples(read, name):
     assert read(SAME[name]) == VALUES
