@@ -126,6 +126,16 @@ def test_the_search_keeps_parameters_small_angles_and_evolutions():
     assert least_magic(unitary).norm.value == pytest.approx(magic_norm(unitary).value)
 
 
+def test_the_budget_is_for_the_whole_search():
+    circuit = library.real_amplitudes(4, reps=2).assign_parameters(np.linspace(0.1, 1.2, 12))
+    alone = (10 ** (k / 2) for k in range(6, 20))
+    least = next(b for b in alone if path_norm(circuit, budget=b).kind == "exact")
+    short, ample = (least_magic(circuit, measure="path", budget=n * least) for n in (1, 100))
+    assert (short.original.kind, ample.original.kind) == ("upper", "exact")
+    assert short.original.value >= ample.original.value
+    assert short.norm.value >= path_norm(short.circuit).value * (1 - 1e-9)
+
+
 def test_the_search_refuses():
     measured = library.real_amplitudes(3)
     with pytest.raises(MagicBoundsError, match="at most 1 layers"):

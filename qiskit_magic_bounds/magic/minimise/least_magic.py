@@ -15,13 +15,13 @@ from qiskit.quantum_info import Operator, random_statevector
 from qiskit.transpiler import PassManager, passes
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.budget import Budget, share_out
 from qiskit_magic_bounds.common.types import LayerMode, UnitaryLike
 from qiskit_magic_bounds.common.validation import check_choice, check_count
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.group_norm import Measure, Orders, check_mean_order, read_orders
 from qiskit_magic_bounds.magic.measures import take_measure
-from qiskit_magic_bounds.magic.minimise.merge_rotations import merge_rotations
+from qiskit_magic_bounds.magic.minimise.merge_rotations import CHECKING_WORK, merge_rotations
 from qiskit_magic_bounds.magic.read_input import CircuitLayers, as_circuit
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
@@ -94,7 +94,8 @@ def least_magic(
         depth: The most layers that a circuit may have. Added layers dilute a mean, so for that
             measure the default is the depth as given; otherwise there is no limit.
         seed: The seed of the transpiler.
-        budget: The work allowed for the measure of each circuit.
+        budget: The work allowed for the measures of all circuits together, in equal parts. By
+            default each gets ``2e9``.
 
     Returns:
         A :class:`Realisation`, whose ``norm`` is an upper bound on the least over all circuits.
@@ -115,7 +116,7 @@ def least_magic(
     check_choice("measure", measure, get_args(Measure))
     depth = None if depth is None else check_count("depth", depth, least=1)
     seed = check_count("seed", seed, least=0) % 2**63  # the transpiler takes 64 bits
-    work = Budget.from_option(budget, costs.REPORT["layer_magic"]).left
+    Budget.from_option(budget, 0)
     unitary = isinstance(circuit, Operator) and circuit.num_qubits and circuit.is_unitary()
     given = as_circuit(circuit.to_instruction() if unitary else circuit)
     if given is None:
@@ -130,15 +131,23 @@ def least_magic(
             "Only a unitary can be synthesised, and the circuit holds a measurement, a reset or a "
             "channel. Remove it, as with circuit.remove_final_measurements()."
         )
+    starts = list(_starts(given, layers, seed, Evolution in kinds))
+    fuses = Evolution not in kinds and given.num_qubits <= _CHECKED_QUBITS
+    count = 1 + len(starts) * (1 + fuses)
+    defaults = {
+        "measures": count * costs.REPORT["layer_magic"],
+        "merging": len(starts) * CHECKING_WORK,
+    }
+    work = share_out(budget, defaults)
 
     def measured(candidate: QuantumCircuit) -> tuple[Quantity, int]:
-        cut = CircuitLayers(candidate, work, layers=layers, inputs=())
+        cut = CircuitLayers(candidate, work["measures"] / count, layers=layers, inputs=())
         return take_measure(cut, measure, orders, order), len(cut.widths) - 1
 
     original, own_depth = measured(given)
     limit = depth or (own_depth if measure == "mean" else math.inf)
     best = (original, given.copy(), "as given") if own_depth <= limit else None
-    for method, candidate in _candidates(given, orders, layers, seed, Evolution in kinds):
+    for method, candidate in _candidates(starts, orders, layers, work["merging"], fuses=fuses):
         norm, size = measured(candidate)
         better = size <= limit and (best is None or norm.log2 < best[0].log2 - 1e-9)
         if better and _equal(candidate, given, seed):
@@ -151,12 +160,12 @@ def least_magic(
     return Realisation(best[1], Quantity.from_log2(best[0].log2, "upper"), original, best[2])
 
 
-def _candidates(
-    circuit: QuantumCircuit, orders: Orders, layers: str, seed: int, has_evolution: bool
+def _starts(
+    circuit: QuantumCircuit, layers: str, seed: int, has_evolution: bool
 ) -> Iterator[tuple[str, QuantumCircuit]]:
-    """Yield other circuits. Synthesis would replace an evolution with its product formula."""
-    starts = [("", circuit)]
+    """Yield the circuit and its syntheses, which would replace an evolution with a product."""
     bare = passes.RemoveBarriers()(circuit) if layers != "barriers" else circuit
+    yield "", bare
     levels = range(0 if has_evolution else 4 if circuit.num_qubits <= _CHECKED_QUBITS else 1)
     for name, basis in _BASES.items():
         for level in levels:
@@ -171,12 +180,23 @@ def _candidates(
                 )
             except QiskitError:  # not every gate can be written in every basis
                 continue
-            starts.append((f"synthesis into {name} at level {level}, then ", lowered))
+            yield f"synthesis into {name} at level {level}, then ", lowered
+
+
+def _candidates(
+    starts: list[tuple[str, QuantumCircuit]],
+    orders: Orders,
+    layers: str,
+    work: float,
+    *,
+    fuses: bool,
+) -> Iterator[tuple[str, QuantumCircuit]]:
+    """Yield each start with its rotations merged, and then with its blocks fused."""
     fuse = PassManager([passes.Collect2qBlocks(), passes.ConsolidateBlocks(force_consolidate=True)])
     for prefix, start in starts:
-        merged = merge_rotations(start if prefix else bare, orders, layers=layers, inputs=())
+        merged = merge_rotations(start, orders, layers=layers, inputs=(), work=work / len(starts))
         yield f"{prefix}merging rotations", merged
-        if len(levels) > 1 and not merged.num_parameters:
+        if fuses and not merged.num_parameters:
             yield f"{prefix}fusing two-qubit blocks", fuse.run(merged)
 
 

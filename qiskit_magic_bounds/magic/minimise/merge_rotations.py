@@ -37,7 +37,8 @@ _FIXED = {
     "cs": ("cp", math.pi / 2),
     "csdg": ("cp", -math.pi / 2),
 }
-_CHECKING_WORK = 2e8
+#: The default work of comparing the norms before and after merging.
+CHECKING_WORK = 4e8
 
 
 @dataclass
@@ -52,7 +53,12 @@ class _Open:
 
 
 def merge_rotations(
-    circuit: QuantumCircuit, orders: Orders, *, layers: str = "auto", inputs: Any = None
+    circuit: QuantumCircuit,
+    orders: Orders,
+    *,
+    layers: str = "auto",
+    inputs: Any = None,
+    work: float = CHECKING_WORK,
 ) -> QuantumCircuit:
     """Merge rotations that Clifford gates and commuting gates keep apart.
 
@@ -69,7 +75,7 @@ def merge_rotations(
 
     def size(candidate: QuantumCircuit) -> float:
         kept = [parameter for parameter in candidate.parameters if parameter.name in names]
-        norms = CircuitLayers(candidate, _CHECKING_WORK, layers=layers, inputs=kept).norms(orders)
+        norms = CircuitLayers(candidate, work / 2, layers=layers, inputs=kept).norms(orders)
         return product([norm.quantity() for norm in norms]).log2
 
     try:
