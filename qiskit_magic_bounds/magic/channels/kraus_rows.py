@@ -17,6 +17,7 @@ from qiskit_magic_bounds.common.jit import on_all_cores
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.magic.group_norm import ZERO, row_norms
+from qiskit_magic_bounds.pauli.matrices import walsh_hadamard
 
 #: The work of one call of ``pow``, which takes several times as long as the rest of an entry.
 POWER_WORK = 16
@@ -62,14 +63,10 @@ def _compiled(operators: NDArray[np.complex128], p: float) -> Floats:
         return (np.log2(scales / rows) + (0 if p == np.inf else np.log2(sums) / p)).ravel()
 
 
-def _hadamard(size: int) -> Floats:
-    states = np.arange(size)
-    return 1.0 - 2 * (np.bitwise_count(states[:, None] & states) & 1)
-
-
 def _with_numpy(operators: NDArray[np.complex128], p: float) -> Floats:
     _, rows, columns = operators.shape
-    left, right = _hadamard(rows) / rows, _hadamard(columns)
+    signs = walsh_hadamard(np.eye(max(rows, columns)))  # each smaller one is its corner
+    left, right = signs[:rows, :rows] / rows, signs[:columns, :columns]
     shifted = operators[:, :, np.arange(columns)[:, None] ^ np.arange(columns)]
     conjugates = (1 - 1j) * operators.conj()
     result = []
