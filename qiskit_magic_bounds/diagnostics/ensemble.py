@@ -125,6 +125,6 @@ def refusing(measure: str) -> Iterator[None]:
     """Turn the reasons for which a measure cannot be had into the error that users see."""
     try:
         yield
-    except (NotApplicableError, OverBudgetError) as error:
-        reason = TOO_LARGE if isinstance(error, OverBudgetError) else error
+    except (NotApplicableError, OverBudgetError, MemoryError) as error:
+        reason = error if isinstance(error, NotApplicableError) else TOO_LARGE
         raise MagicBoundsError(f"The {measure} cannot be computed: {reason}.") from None

@@ -146,11 +146,12 @@ def lower_estimate(
         draws = 1 << len(data) - 1 if exhaustive else draws
         if draws * per_start > limit:
             raise OverBudgetError
-        starts = max(effort / (draws * per_start), min(limit / (draws * per_start), 4))
+        spare = min(limit, costs.SIMULATION) / (draws * per_start)
+        starts = max(effort / (draws * per_start), min(spare, 4), 1)
         domain = WeightCoordinates(simulator, len(model.parameters.weights), ranges)
         starts = min(starts, MAX_STARTS, 8 * len(domain.live) + 1)
         maxima = _maxima(simulator, domain, len(data), draws, exhaustive, int(starts), seed)
-    except OverBudgetError:
+    except (OverBudgetError, MemoryError):
         raise MagicBoundsError(
             "The estimate simulates the model many times, and this one is too large for that. "
             "Pass an observable with a smaller light cone, fewer samples or draws, a narrower "

@@ -41,6 +41,8 @@ _MANY_TERMS = 2**10
 class Pictures:
     """The engines for one circuit and its outputs. They serve any data.
 
+    All give the same outputs, so one for which the process has too little memory is left out.
+
     Args:
         model: The circuit, as read.
         measured: Observables on the circuit's wires, or outcomes.
@@ -89,7 +91,7 @@ class Pictures:
         self.runs, engines = runs, self._engines
         self._chosen.clear()
         if "vectors" not in engines:
-            with suppress(OverBudgetError):
+            with suppress(OverBudgetError, MemoryError):
                 engines["vectors"] = self._vectors(len(samples))
         self._compiled |= compiled
         if not self._compiled:
@@ -158,7 +160,7 @@ class Pictures:
                 return np.tile([float(not x) for x, _ in strings], (len(some), 1))
             return expectations(self._model, some.data, strings, budget, self._semantics)
 
-        with suppress(OverBudgetError):
+        with suppress(OverBudgetError, MemoryError):
             pulled = [self._model.form.frame.pull_sum(terms) for terms in self._sums]
             engine = PauliEngine(self._ansatz, pulled, expect, budget)
             engine.prepare(samples)
@@ -180,7 +182,7 @@ class Pictures:
         if "network" in self._engines or not affordable:
             return
         rival = min(self._run_work(samples), self._budget.left / samples)
-        with suppress(NotApplicableError, OverBudgetError):
+        with suppress(NotApplicableError, OverBudgetError, MemoryError):
             self._engines["network"] = NetworkEngine(
                 model.parameters, model.form.gates, self._sums, Budget(allowance), rival
             )
@@ -189,7 +191,7 @@ class Pictures:
         for name, engine in list(self._engines.items()):
             if isinstance(engine, VectorEngine | PauliEngine) and not engine.compiled:
                 engine.compiled = True
-                with suppress(NotApplicableError):
+                with suppress(NotApplicableError, MemoryError):
                     faster = engine.compile(self._model.parameters, self._inputs)
                     self._engines[f"compiled {name}"] = faster
 

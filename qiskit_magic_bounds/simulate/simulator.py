@@ -89,6 +89,12 @@ class Simulator:
         """Give the cost of :meth:`values` for ``count`` weight vectors; gradients take thrice."""
         return self._engine(count, spends=False).work(count, len(self._samples), False)
 
+    def jacobian_work(self, count: int = 1) -> float:
+        """Give the cost of :meth:`jacobian` for ``count`` weight vectors."""
+        outputs = self._outputs - self._complete
+        engine = self._engine(count, outputs, spends=False)
+        return engine.jacobian_passes(outputs) * engine.work(count, len(self._samples), True)
+
     def values(self, weights: ArrayLike, *, strict: bool = True) -> Floats:
         """Give the outputs by sample and observable, after any leading axes of ``weights``.
 

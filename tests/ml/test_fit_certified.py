@@ -297,7 +297,8 @@ def test_under_reuploading_no_weights_in_the_ball_leave_the_slack(seed):
     )
     code, radius = rounding.code, 0.5 ** (seed + 1)
     word = code.words(rng.uniform(-0.5, 0.5, (1, len(code.live))), 6)
-    slack, centre = rounding._risks(word, np.array([radius]))[1][0], code.weights(word[0])
+    centre = code.weights(word[0])
+    slack = rounding._slacks(centre[None], np.full((1, 1, 1), radius))[1][0]
     slopes = qnn.backward(rows, centre)[1][:, 0, code.live] * code.units
     for row, direction in enumerate(slopes):  # the steepest way is the hardest test
         moved = code.weights(word[0] + radius / 2 / np.pi * direction / np.linalg.norm(direction))

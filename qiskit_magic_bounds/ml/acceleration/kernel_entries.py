@@ -32,6 +32,7 @@ from qiskit_magic_bounds.ml.acceleration.refusals import (
     require_readable,
     require_standard,
 )
+from qiskit_magic_bounds.ml.reading.memory import MOST_ENTRIES, require_numbers
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import has_channels, is_ambiguous, read_encoding
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
@@ -83,6 +84,8 @@ class KernelEntries:
             )
         if not (len(left) and len(other)):
             return np.zeros((len(left), len(other)))
+        what = f"The kernel matrix between {len(left):,} and {len(other):,} rows"
+        require_numbers(len(left) * len(other), MOST_ENTRIES, what, "Pass fewer rows at a time")
         try:
             if self._simulator is None:
                 matrix = fidelity_matrix(self._model, left, right)
@@ -90,7 +93,7 @@ class KernelEntries:
                 matrix = self._simulator.on(left).values(other)[:, :, 0].T
                 if right is None:  # noise breaks the symmetry, and the kernel runs one triangle
                     matrix = np.triu(matrix) + np.triu(matrix, 1).T
-        except OverBudgetError:
+        except (OverBudgetError, MemoryError):
             raise MagicBoundsError(self._out_of_reach) from None
         return np.clip(matrix, 0.0, 1.0, out=matrix)
 

@@ -28,14 +28,14 @@ class NetworkMethods(Accelerated):
     def _forward(self, input_data: Floats | None, weights: Floats | None) -> Any:
         try:
             values = (self._prepared or self._prepare()).values(input_data, weights)
-        except OverBudgetError:
+        except (OverBudgetError, MemoryError):
             raise refusal(self, OUT_OF_REACH) from None
         return _sparse(values) if self.sparse else values
 
     def _backward(self, input_data: Floats | None, weights: Floats | None) -> tuple[Any, ...]:
         try:
             slopes = (self._prepared or self._prepare()).slopes(input_data, weights)
-        except OverBudgetError:
+        except (OverBudgetError, MemoryError):
             raise refusal(self, OUT_OF_REACH) from None
         return tuple(map(_sparse, slopes)) if self.sparse else slopes
 

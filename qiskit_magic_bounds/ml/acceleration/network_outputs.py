@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,8 @@ from qiskit_magic_bounds.ml.acceleration.refusals import (
 )
 from qiskit_magic_bounds.ml.acceleration.row_cache import RowCache
 from qiskit_magic_bounds.ml.acceleration.subclass import shallow_copy
+from qiskit_magic_bounds.ml.reading.memory import require_numbers
+from qiskit_magic_bounds.ml.reading.own_work import MOST_WORK
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import Network, has_channels, is_ambiguous, read_network
 from qiskit_magic_bounds.ml.reading.user_model import original_class, to_numpy
@@ -35,6 +39,8 @@ from qiskit_magic_bounds.simulate.simulator import Simulator
 RUNS = 4e5
 #: The widest circuit that is compared with Qiskit's own result, and the widest that has to be.
 COMPARED_QUBITS, AMBIGUOUS_QUBITS = 10, 16
+# The simulator is prepared on so many rows, so their work is known to be affordable.
+_SMALL_BATCH = 16
 
 
 def probe_rows(count: int, columns: int) -> Floats:
@@ -62,7 +68,7 @@ class NetworkOutputs:
         in_order = np.array_equal(network.order, np.arange(self._weights))
         self._order = None if in_order else network.order
         self._places = np.argsort(network.order)
-        rows = probe_rows(16, self._inputs)
+        rows = probe_rows(_SMALL_BATCH, self._inputs)
         try:
             self._rows = RowCache(
                 Simulator(
@@ -75,7 +81,7 @@ class NetworkOutputs:
                 )
             )
             self._compare(qnn, network, rows[:1])
-        except OverBudgetError:
+        except (OverBudgetError, MemoryError):
             raise refusal(qnn, OUT_OF_REACH) from None
         except NotApplicableError as reason:
             raise refusal(qnn, f"{reason}. Set input_gradients=False") from None
@@ -85,6 +91,7 @@ class NetworkOutputs:
         if rows is not None and not len(rows):
             return np.zeros((0, *self._shape))
         simulator, ordered = self._arguments(rows, weights)
+        self._require_reach(rows, 1, simulator.work)
         values = simulator.values(ordered)
         if self._probabilities:
             values = np.maximum(values, 0.0)
@@ -99,6 +106,8 @@ class NetworkOutputs:
         if not (self._weights or self._input_slopes) or (rows is not None and not len(rows)):
             return None, None
         simulator, ordered = self._arguments(rows, weights)
+        variables = self._weights + self._input_slopes * self._inputs
+        self._require_reach(rows, variables, simulator.jacobian_work)
         slopes = simulator.jacobian(ordered)[1]
         if rows is not None and not self._inputs:
             slopes = slopes.repeat(len(rows), axis=0)
@@ -110,6 +119,16 @@ class NetworkOutputs:
         if self._order is not None:
             slopes = slopes[..., self._places]
         return by_input, slopes if self._weights else None
+
+    def _require_reach(self, rows: Floats | None, each: int, work: Callable[[], float]) -> None:
+        """Refuse a batch that is too slow, or too large with ``each`` numbers for an output."""
+        count = 1 if rows is None else len(rows)
+        fix = "Pass fewer rows at a time, or give the network fewer outputs"
+        require_numbers(
+            count * math.prod(self._shape) * each, costs.MAX_NUMBERS, "The network's result", fix
+        )
+        if count > _SMALL_BATCH and work() > MOST_WORK:
+            raise OverBudgetError
 
     def _arguments(self, rows: Floats | None, weights: Floats | None) -> tuple[Simulator, Floats]:
         if not self._inputs:

@@ -17,7 +17,7 @@ from qiskit_magic_bounds.ml.reading.user_model import original_class, overridden
 
 OUT_OF_REACH = (
     "its circuit is out of the simulator's reach, in time or in memory. Use fewer qubits or "
-    "layers, observables on fewer qubits, or fewer outputs"
+    "layers, observables on fewer qubits, fewer outputs, or fewer rows at a time"
 )
 AMBIGUOUS = (
     "it holds an evolution whose terms do not commute, and we cannot tell that its primitive runs "

@@ -18,6 +18,7 @@ from qiskit_magic_bounds.ml.certificates.qnn import network_evidence
 from qiskit_magic_bounds.ml.certificates.records import Certificate
 from qiskit_magic_bounds.ml.certificates.torch_hybrid import hybrid_evidence
 from qiskit_magic_bounds.ml.monitoring.fit_hook import rows_stopped_on
+from qiskit_magic_bounds.ml.reading.memory import refusing_without_memory
 from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_user_model
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
@@ -71,7 +72,7 @@ def certify(
 
     Raises:
         MagicBoundsError: If the model is unknown or unfitted, does not compute what we read from
-            it, or does not fit the data.
+            it, does not fit the data, or would take too much time or memory.
 
     >>> import numpy as np
     >>> from qiskit.circuit import Parameter, QuantumCircuit
@@ -85,8 +86,9 @@ def certify(
     (array([-1.5]), 0.015, 0.09)
     """
     options = Options(delta=delta, seed=seed, budget=budget, weight_range=weight_range)
-    evidence = evidence_of(model, X, y, weights, TaskOptions(task, loss, label_range), options)
-    return evidence.certify(float(delta), holdout)
+    with refusing_without_memory():
+        evidence = evidence_of(model, X, y, weights, TaskOptions(task, loss, label_range), options)
+        return evidence.certify(float(delta), holdout)
 
 
 def evidence_of(
@@ -102,12 +104,12 @@ def evidence_of(
         )
     if is_kernel_model(model):
         if isinstance(model, QSVR) and weights is None:
-            return regressor_evidence(model, x, y, task_options)
+            return regressor_evidence(model, x, y, task_options, options.budget)
         if weights is not None or task_options.asks_regression:
             raise MagicBoundsError(
                 "weights=, loss= and label_range= do not apply to this machine. Leave them out."
             )
-        return machine_evidence(model, x, y)
+        return machine_evidence(model, x, y, options.budget)
     user_model = read_user_model(model)
     if user_model.kind == "hybrid":
         if weights is not None:
@@ -126,5 +128,5 @@ def evidence_of(
             f"The {type(model).__name__} {cause}: a certificate is for trained weights. You can "
             "also pass them as weights=."
         )
-    labelled = read_labelled(user_model, x, y, task_options)
+    labelled = read_labelled(user_model, x, y, task_options, budget=options.budget)
     return network_evidence(labelled, values, options, rows_stopped_on(model))

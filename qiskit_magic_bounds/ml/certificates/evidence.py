@@ -102,6 +102,8 @@ class Evidence:
                 bound, detail = method(share * delta)
             except NotApplicableError as reason:
                 skipped[name] = str(reason)
+            except MemoryError:
+                skipped[name] = "the process has too little memory for it"
             else:
                 bound = self.cap * min(bound, 1.0)
                 found[name] = Guarantee(name, bound, error, self.weights, share * delta, detail)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from qiskit_machine_learning.algorithms import QSVC, PegasosQSVC
 from qiskit_machine_learning.kernels import TrainableKernel
 
+from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Method
@@ -23,6 +25,8 @@ from qiskit_magic_bounds.ml.certificates.svm_bounds import (
     same_labels,
     trained_kernel_nats,
 )
+from qiskit_magic_bounds.ml.reading.memory import MOST_ENTRIES
+from qiskit_magic_bounds.ml.reading.own_work import require_kernel_time
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
     Fidelities,
@@ -60,7 +64,7 @@ def kernel_assumptions(noise: PrimitiveNoise) -> Iterator[str]:
         yield noise.left_out
 
 
-def machine_evidence(model: Any, x: Any, y: Any) -> Evidence:
+def machine_evidence(model: Any, x: Any, y: Any, budget: float | None) -> Evidence:
     """Run a fitted ``QSVC`` or ``PegasosQSVC``. Its weights are its dual coefficients."""
     if not is_fitted_machine(model):
         fits = isinstance(model, QSVC | PegasosQSVC)
@@ -88,17 +92,19 @@ def machine_evidence(model: Any, x: Any, y: Any) -> Evidence:
 
     try:
         require_independent(noise)
+        require_kernel_time(kernel, compared_rows(model, len(rows)), _partners(model), budget)
         fidelities = verified_fidelities(model, rows, trained=trained)
         among, across = fidelities(support), fidelities(rows, support)
         methods = {"kernel_margin": (1.0, by_margin)}
         if isinstance(model, QSVC) and noise.exact and not trained:
             methods = {"kernel_margin": (0.5, by_margin), "compression": (0.5, by_compression)}
     except NotApplicableError as reason:
-        skipped["kernel_margin"], fidelities = str(reason), None
+        skipped["kernel_margin"] = str(reason)
+    own = partial(own_predictions, model, seeded=seeded, budget=budget)
 
     def losses_on(samples: Floats, truth: NDArray[Any]) -> Floats:
         with random_state_kept(kernel_sampler(kernel)):
-            runs = [_predict(model, samples, fidelities if noise.exact else None)]
+            runs = [_predict(model, samples, fidelities if noise.exact else None, own)]
             if seeded:  # a seed fixes the noise at each position
                 runs.append(np.concatenate([model.predict(row[None]) for row in samples]))
         return max((np.where(same_labels(run, truth), 0.0, 1.0) for run in runs), key=np.mean)
@@ -140,10 +146,10 @@ def verified_fidelities(model: Any, rows: Floats, *, trained: bool = False) -> F
     fidelities, shots = Fidelities(kernel, trained=trained), kernel_noise(kernel).shots
     fitted = is_fitted_machine(model)
     method = own_rule(model) if fitted else None
-    if kernel.feature_map.num_qubits > RUNNABLE_QUBITS and not method:
+    if not (count := compared_rows(model, len(rows))):
         return fidelities
     # In reverse, since a kernel between equal arrays is made positive, which moves its entries.
-    some = rows[evenly_spaced(len(rows), len(rows) if method else 48 if shots else 4)[::-1]]
+    some = rows[evenly_spaced(len(rows), count)[::-1]]
     if fitted:
         support, pairs = read_machine(model)
         coefficients = np.array([pair.coefficients for pair in pairs]).T
@@ -170,6 +176,30 @@ def verified_fidelities(model: Any, rows: Floats, *, trained: bool = False) -> F
             f"the machine has its own {method}(), which may differ on new rows"
         )
     return fidelities
+
+
+def compared_rows(model: Any, count: int) -> int:
+    """Tell on how many of ``count`` rows :func:`verified_fidelities` runs the model itself."""
+    kernel = kernel_of(model)
+    if is_fitted_machine(model) and own_rule(model):
+        return count
+    if kernel.feature_map.num_qubits > RUNNABLE_QUBITS:
+        return 0
+    return min(count, 48 if kernel_noise(kernel).shots else 4)
+
+
+def own_predictions(model: Any, rows: Floats, seeded: bool, budget: float | None) -> NDArray[Any]:
+    """Run a machine's own ``predict``. If it is ``seeded``, allow for a second run, row by row."""
+    partners = _partners(model)
+    require_kernel_time(kernel_of(model), len(rows) * (1 + seeded), partners, budget)
+    pieces = chunks(len(rows), MOST_ENTRIES // partners)
+    return np.concatenate([np.ravel(model.predict(rows[some])) for some in pieces])
+
+
+def _partners(model: Any) -> int:
+    """Count the rows with which a machine's own ``predict`` compares each new one."""
+    pegasos = isinstance(model, PegasosQSVC)
+    return max(1, len(read_machine(model)[0] if pegasos else training_rows(model)))
 
 
 def class_labels(y: Any, num_samples: int) -> NDArray[Any]:
@@ -200,18 +230,18 @@ def _follows_vote(predicted: Any, pairs: list[PairwiseClassifier], values: Float
     return bool((close | same_labels(winners, np.ravel(predicted))).all())
 
 
-def _predict(model: Any, rows: Floats, fidelities: Fidelities | None) -> NDArray[Any]:
+def _predict(
+    model: Any, rows: Floats, fidelities: Fidelities | None, own: Callable[[Floats], NDArray[Any]]
+) -> NDArray[Any]:
     """Predict by the machine's own rule; on our kernel if that is given, which is far faster."""
     if fidelities is None:
-        return np.ravel(model.predict(rows))
+        return own(rows)
     support, pairs = read_machine(model)
     try:
-        across = fidelities(rows, support)
+        values = fidelities.times(rows, support, np.array([d.coefficients for d in pairs]).T)
     except NotApplicableError:
-        return _predict(model, rows, None)
-    predicted, close = _vote(
-        pairs, np.array([across @ d.coefficients + d.intercept for d in pairs]).T
-    )
+        return own(rows)
+    predicted, close = _vote(pairs, values + [d.intercept for d in pairs])
     if close.any():
-        predicted[close] = model.predict(rows[close])
+        predicted[close] = own(rows[close])
     return predicted

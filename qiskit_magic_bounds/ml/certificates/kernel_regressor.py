@@ -17,9 +17,14 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
-from qiskit_magic_bounds.ml.certificates.kernel import kernel_assumptions, verified_fidelities
+from qiskit_magic_bounds.ml.certificates.kernel import (
+    kernel_assumptions,
+    own_predictions,
+    verified_fidelities,
+)
 from qiskit_magic_bounds.ml.certificates.records import assumptions_of_loss
 from qiskit_magic_bounds.ml.certificates.svm_bounds import ROUNDING, feature_norm
+from qiskit_magic_bounds.ml.reading.own_work import require_kernel_time
 from qiskit_magic_bounds.ml.reading.quantum_kernel import kernel_noise, kernel_of, kernel_sampler
 from qiskit_magic_bounds.ml.reading.svm import training_rows
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, overridden, read_rows
@@ -44,7 +49,9 @@ def regressor_task(model: Any, labels: NDArray[Any], options: TaskOptions) -> Re
     return task
 
 
-def regressor_evidence(model: Any, x: Any, y: Any, options: TaskOptions) -> Evidence:
+def regressor_evidence(
+    model: Any, x: Any, y: Any, options: TaskOptions, budget: float | None
+) -> Evidence:
     """Run a fitted ``QSVR`` on its training rows. Its weights are its dual coefficients."""
     if not hasattr(model, "support_"):
         raise MagicBoundsError("The QSVR is not fitted. Call fit first.")
@@ -61,7 +68,9 @@ def regressor_evidence(model: Any, x: Any, y: Any, options: TaskOptions) -> Evid
     ):
         with suppress(NotApplicableError):
             fidelities = verified_fidelities(kernel, rows)
+    fitted_on = len(training_rows(model))
     if fidelities:
+        require_kernel_time(kernel, len(rows[:4]), fitted_on, budget)
         expected = fidelities(rows[:4], support) @ coefficients + intercept
         if not np.allclose(model.predict(rows[:4]), expected, 0, 1e-6 * np.abs(coefficients).sum()):
             raise mismatch(model, "predictions", "its kernel was replaced after fit. Fit it again")
@@ -70,11 +79,12 @@ def regressor_evidence(model: Any, x: Any, y: Any, options: TaskOptions) -> Evid
         own = task.on(truth)
         require_within_range(own, name)
         with random_state_kept(kernel_sampler(kernel)):
-            runs = [
-                fidelities(samples, support) @ coefficients + intercept
-                if fidelities
-                else model.predict(samples)
-            ]
+            runs = []
+            if fidelities:
+                with suppress(NotApplicableError):
+                    runs.append(fidelities.times(samples, support, coefficients) + intercept)
+            if not runs:
+                runs.append(own_predictions(model, samples, seeded, budget))
             if seeded:
                 runs.append(np.concatenate([model.predict(row[None]) for row in samples]))
         for run in runs:

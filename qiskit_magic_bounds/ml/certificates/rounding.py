@@ -14,10 +14,13 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse, mean_upper
 from qiskit_magic_bounds.bounds.certificates.weight_prior import MAX_LEVEL
+from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.certificates.weight_search import CHAINS, anneal
 from qiskit_magic_bounds.ml.reading.live_weights import weight_code
+from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.ml.training_set.labelled_model import MANY_OUTPUTS, LabelledModel
 from qiskit_magic_bounds.model.array_expressions import affine_in, evaluate
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
@@ -32,6 +35,9 @@ _DISTANCE_NATS = -np.log(_ODDS / _ODDS.sum()) + 1e-12
 # Finer roundings than the first that comes this close only cost bits.
 _CLOSE = 2e-3
 _MOST_OUTPUTS, _MOVES_PER_WEIGHT, _FINALISTS = 8, 50, 48
+# About how many roundings of one weight vector are tried.
+_USUAL_WORDS = 8
+_SLOPES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,24 @@ class Rounding:
                 raise OverBudgetError
             self._evolved = EvolvedObservables(network.noisy, [*map(network.observable, outputs)])
         except OverBudgetError:
-            self._rates = _angle_rates(labelled)[:, self.code.live] * self.code.units / math.tau
+            self._rates = self._rate_lengths()
+            work = max(costs.SIMULATION, labelled.budget or 0)
+            # The slopes take a pass over the circuit for each output.
+            self._uses_slopes = (
+                len(outputs) <= MANY_OUTPUTS
+                and self._simulation.jacobian_work(_USUAL_WORDS) <= work
+            )
+            if self._simulation.work(_USUAL_WORDS) > work:
+                raise NotApplicableError(
+                    "the circuit is too large to simulate at many weights; raise budget="
+                ) from None
+
+    def _rate_lengths(self) -> Floats:
+        """Give, for each row, how fast all angles together change with the weights in turns."""
+        network, rows, code = self.labelled.network, self.labelled.rows, self.code
+        pieces = chunks(len(rows), _SLOPES_AT_ONCE // len(network.weights))
+        rates = (_angle_rates(network, rows[some])[:, code.live] for some in pieces)
+        return np.concatenate([np.linalg.norm(r * code.units / math.tau, axis=1) for r in rates])
 
     def __call__(
         self, weights: Floats, delta: float, work: float = 0, seed: int = 0
@@ -91,29 +114,36 @@ class Rounding:
         nats = lengths + _DISTANCE_NATS[levels] - math.log(delta)
         best = int(kl_inverse(risks, nats / count, 12).argmin())
         value = mean_upper(risks[best], count, nats[best], binary=self.labelled.counts_errors)
-        return RoundingBound(value, lengths[best] / math.log(2), float(slacks[best].mean()))
+        return RoundingBound(value, lengths[best] / math.log(2), float(slacks[best]))
 
     def _risks(self, words: Floats, distances: Floats) -> tuple[Floats, Floats]:
-        """Give each word's training risk with its outputs moved by their slacks, and those."""
-        code, task, distances = self.code, self.labelled.task, distances[:, None, None]
-        many = self.labelled.network.num_outputs > MANY_OUTPUTS
-        if many and len(words) > 1:  # one word's outputs at a time
-            found = [self._risks(words[[j]], distances[j, 0]) for j in range(len(words))]
-            return np.concatenate([r for r, _ in found]), np.array([s.mean() for _, s in found])
+        """Give each word's training risk with its outputs moved by their slacks, and their mean."""
+        task, risks, means = self.labelled.task, np.empty(len(words)), np.empty(len(words))
+        for some in self._simulation.batches(len(words)):
+            outputs, slacks = self._slacks(
+                self.code.weights(words[some]), distances[some, None, None]
+            )
+            losses = task.expected(task.worsened(outputs, slacks), self.labelled.network.noise)
+            risks[some], means[some] = losses.mean(axis=-1), slacks.mean(axis=(1, 2))
+        return risks, means
+
+    def _slacks(self, weights: Floats, distances: Floats) -> tuple[Floats, Floats]:
+        """Give the outputs, and how far they can move within these distances of the weights."""
         if self._evolved:
-            outputs = self._simulation.outputs(code.weights(words))
-            slacks = distances * self._half_ranges
-        elif many:  # the slopes would take a pass over the circuit for each output
-            outputs = self._simulation.outputs(code.weights(words))
-            slacks = self._half_ranges * distances * np.linalg.norm(self._rates, axis=1)[:, None]
-        else:
-            outputs, slopes = self._simulation.jacobian(code.weights(words))
-            steepness = np.linalg.norm(slopes[..., code.live] * code.units / math.tau, axis=-1)
-            angles = distances * np.linalg.norm(self._rates, axis=1)[:, None]
-            taylor = distances * steepness + self._half_ranges * angles**2 / 2
-            slacks = np.minimum(taylor, self._half_ranges * angles)
-        losses = task.expected(task.worsened(outputs, slacks), self.labelled.network.noise)
-        return losses.mean(axis=-1), slacks
+            return self._simulation.outputs(weights), distances * self._half_ranges
+        angles = distances * self._rates[:, None]
+        if not self._uses_slopes:
+            return self._simulation.outputs(weights), self._half_ranges * angles
+        code, rows = self.code, self.labelled.rows
+        outputs, steepness = np.empty((2, len(weights), len(rows), len(self._half_ranges)))
+        pieces = list(chunks(len(rows), _SLOPES_AT_ONCE // (weights.size * outputs.shape[2])))
+        for some in pieces:
+            simulation = self._simulation.on(rows[some]) if len(pieces) > 1 else self._simulation
+            outputs[:, some], slopes = simulation.jacobian(weights)
+            scaled = slopes[..., code.live] * code.units / math.tau
+            steepness[:, some] = np.linalg.norm(scaled, axis=-1)
+        taylor = distances * steepness + self._half_ranges * angles**2 / 2
+        return outputs, np.minimum(taylor, self._half_ranges * angles)
 
     def _closest(
         self,
@@ -159,11 +189,11 @@ class Rounding:
         return np.vstack((words, found)), np.append(distances, exact)
 
 
-def _angle_rates(labelled: LabelledModel) -> Floats:
+def _angle_rates(network: Network, rows: Floats) -> Floats:
     """Give, by row and weight, the sum over the gates of how fast their angles change."""
-    network, model = labelled.network, labelled.network.noisy
+    model = network.noisy
     form, parameters = model.form, model.parameters
-    rates = np.zeros((len(labelled.rows), len(network.weights)))
+    rates = np.zeros((len(rows), len(network.weights)))
     for step in string_cone(form.ansatz, [form.frame.pull(s)[0] for s in network.strings])[0]:
         if not (isinstance(step.part, Rotation | Evolution) and step.trainable):
             continue
@@ -178,9 +208,7 @@ def _angle_rates(labelled: LabelledModel) -> Floats:
                 )
             for weight, part in zip(angle.nonlinear, parts[1:], strict=True):
                 factor = (
-                    part
-                    if isinstance(part, float)
-                    else evaluate(part, parameters.inputs, labelled.rows)
+                    part if isinstance(part, float) else evaluate(part, parameters.inputs, rows)
                 )
                 rates[:, network.order[weight]] += size * np.abs(angle.scale * factor)
     return rates

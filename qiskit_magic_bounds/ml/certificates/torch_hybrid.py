@@ -14,6 +14,7 @@ from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
 from qiskit_magic_bounds.ml.certificates.records import SAMPLING, assumptions_of_loss
+from qiskit_magic_bounds.ml.reading.own_work import require_time, row_work
 from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
 from qiskit_magic_bounds.ml.reading.user_model import (
     UserModel,
@@ -42,6 +43,8 @@ HYBRID = (
 )
 
 _MOST_OUTPUTS = 16
+# The work of one call of a small module, without its circuit.
+_MODULE_CALL = 3e5
 
 
 def hybrid_task(
@@ -60,12 +63,14 @@ def hybrid_evidence(
     if network.readout and network.readout.pooled:
         raise MagicBoundsError(f"No guarantee holds for this module: {POOLED}.")
     rows, whole = read_rows(x, None), takes_indices(user_model.model, x)
+    require_module_time(user_model, len(rows), options.budget)
     labels, outputs = read_labels(y, len(rows)), module_outputs(user_model, rows, whole)
     task = hybrid_task(user_model, labels, outputs.shape[1], task_options)
     require_within_range(task, "training", outputs)
     _require_row_by_row(user_model, network, rows, whole)
 
     def losses_on(held: Floats, held_labels: NDArray[Any]) -> Floats:
+        require_module_time(user_model, len(held), options.budget)
         held_task, held_outputs = task.on(held_labels), module_outputs(user_model, held, whole)
         require_within_range(held_task, "held-out", held_outputs)
         return held_task.losses(held_outputs)
@@ -102,6 +107,13 @@ def hybrid_evidence(
             network.report(network.observable(j), counted.divided(len(shown))).best for j in shown
         ),
     )
+
+
+def require_module_time(user_model: UserModel, rows: int, budget: float | None) -> None:
+    """Refuse so many rows that :func:`module_outputs` would take too long."""
+    each = _MODULE_CALL + row_work(read_network(user_model.qnn), user_model.primitive)
+    what = f"Running the module on {rows:,} rows, one at a time,"
+    require_time(rows * each, budget, what, "Pass accelerate(module) or fewer rows")
 
 
 def module_outputs(user_model: UserModel, rows: Floats, whole: bool) -> Floats:

@@ -57,19 +57,23 @@ class Scorer:
     def slopes(self, turns: Floats) -> Floats:
         """Give the gradient, in turns, of a smooth stand-in for the loss."""
         weights = self.code.weights(turns)
-        coefficients = np.nan_to_num(self._task.smooth(self.simulation.outputs(weights))[1])
-        return (
-            self.simulation.gradients(weights, coefficients)[..., self.code.live] * self.code.units
-        )
+        gradients = np.empty_like(weights)
+        for some in self.simulation.batches(len(weights)):
+            slopes = self._task.smooth(self.simulation.outputs(weights[some]))[1]
+            gradients[some] = self.simulation.gradients(weights[some], np.nan_to_num(slopes))
+        return gradients[..., self.code.live] * self.code.units
 
     def __call__(self, words: Floats) -> Floats:
         """Give a score for each row of ``words``; less is better."""
-        outputs = self.outputs(words)
-        self.num_samples = outputs.shape[1]
-        risks = self._task.expected(outputs, self._noise).mean(axis=-1)
+        risks, tied = np.empty((2, len(words)))
+        for some in self.simulation.batches(len(words)):
+            outputs = self.outputs(words[some])
+            self.num_samples = outputs.shape[1]
+            risks[some] = self._task.expected(outputs, self._noise).mean(axis=-1)
+            tied[some] = self._task.doubtful(outputs).any(axis=-1)
         scores = kl_inverse(risks, (self.code.nats(words) + self._nats) / self.num_samples, 18)
         # A word with a tie would be reported with more errors than its user counts.
-        ranked = scores + self._task.doubtful(outputs).any(axis=-1)
+        ranked = scores + tied
         if ranked.min() < self.best_score:
             self.best, self.best_score = words[ranked.argmin()].copy(), float(ranked.min())
         return scores

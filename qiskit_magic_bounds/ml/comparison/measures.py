@@ -30,9 +30,13 @@ from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
 from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_rows, read_user_model
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
 from qiskit_magic_bounds.pauli.strings import to_sparse
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.options import Options
+
+# A support vector machine's work grows at least as the square of its training rows.
+_MOST_CLASSICAL_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,7 @@ def train_and_measure(
 
     def add(name: str, measure: Callable[[], Any]) -> None:
         """Leave a column empty where it cannot be had."""
-        with suppress(MagicBoundsError, NotApplicableError, OverBudgetError):
+        with suppress(MagicBoundsError, NotApplicableError, OverBudgetError, MemoryError):
             columns[name] = measure()
 
     rng, classifies = np.random.default_rng(int(options.seed)), certificate.risk == "error rate"
@@ -86,7 +90,7 @@ def train_and_measure(
         return Measured(model, certificate, columns)
     add("live_weights", lambda: int(live_weights(network, network.noisy).sum()))
     add("gradient_variance", lambda: _gradient_variance(network, data, work / 20, options.seed))
-    with suppress(MagicBoundsError, OverBudgetError):
+    with suppress(MagicBoundsError, OverBudgetError, MemoryError):
         asked = Options(
             num_samples=certificate.num_samples, data=data, seed=options.seed, budget=work / 5
         )
@@ -154,6 +158,8 @@ def _classical_error(x: Any, y: Any, held: Any, risk: str) -> float:
     rows = read_rows(x, None)
     rows, labels = rows.reshape(len(rows), -1), read_labels(y, len(rows))
     training = np.setdiff1d(np.arange(len(rows)), held)
+    training = training[evenly_spaced(len(training), _MOST_CLASSICAL_ROWS)]
+    held = held[evenly_spaced(len(held), 4 * _MOST_CLASSICAL_ROWS)]
     if risk == "error rate":
         classes = (
             labels.argmax(axis=1) if labels.ndim == 2 else np.unique(labels, return_inverse=True)[1]

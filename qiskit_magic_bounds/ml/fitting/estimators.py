@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 from qiskit_machine_learning.algorithms import QSVR, PegasosQSVC
-from qiskit_machine_learning.kernels import TrainableKernel
+from qiskit_machine_learning.kernels import BaseKernel, TrainableKernel
 from qiskit_machine_learning.utils import algorithm_globals
 from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate, restore
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
@@ -32,6 +33,8 @@ from qiskit_magic_bounds.ml.certificates.pipelines import (
     transformers,
 )
 from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split, best_of
+from qiskit_magic_bounds.ml.reading.memory import require_numbers
+from qiskit_magic_bounds.ml.reading.own_work import require_kernel_time
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, is_kernel_model, to_numpy
 from qiskit_magic_bounds.ml.training_set.verification import random_state_kept
 
@@ -47,6 +50,7 @@ class EstimatorLearner:
         y: Their labels.
         evidence_of: Runs a fitted model on those.
         rng: The random numbers of training on all rows.
+        budget: The user's ``budget=``.
     """
 
     def __init__(
@@ -56,6 +60,7 @@ class EstimatorLearner:
         y: Any,
         evidence_of: Callable[[Any], Evidence],
         rng: np.random.Generator,
+        budget: float | None,
     ) -> None:
         if not hasattr(model, "fit"):
             raise MagicBoundsError(
@@ -68,6 +73,11 @@ class EstimatorLearner:
             np.asarray(to_numpy(y)),
         )
         class_labels(y, count_rows(x))
+        self._budget = budget
+        if _kernels(model) and not isinstance(model, PegasosQSVC):
+            what = f"The kernel matrix of {len(self._y):,} rows"
+            fix = "Pass fewer rows, or fit on a part and give certify() the rest as holdout="
+            require_numbers(len(self._y) ** 2, costs.MAX_NUMBERS, what, fix)
         self.all_rows_share = 0.0 if is_search(model) else 0.02
 
     def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
@@ -117,6 +127,9 @@ class EstimatorLearner:
         with suppress(MagicBoundsError):
             fast = accelerate(fresh)
         twin, x, y = fresh if fast is None else fast, take(self._x, rows), self._y[rows]
+        for kernel in _kernels(twin):
+            if isinstance(kernel, BaseKernel):
+                require_kernel_time(kernel, len(y), len(y) // 2, self._budget)
         if is_search(twin):
             _require_fixed_kernels(twin)
             _require_refittable([twin.estimator])

@@ -26,6 +26,7 @@ from qiskit_magic_bounds.ml.fitting.estimators import EstimatorLearner, Pipeline
 from qiskit_magic_bounds.ml.fitting.networks import NetworkLearner
 from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split, splits
 from qiskit_magic_bounds.ml.fitting.torch_modules import ModuleLearner
+from qiskit_magic_bounds.ml.reading.memory import refusing_without_memory
 from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_user_model
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys
@@ -123,13 +124,14 @@ def learner_for(
         run = partial(
             evidence_of, x=x, y=y, weights=start, task_options=task_options, options=options
         )
-        return EstimatorLearner(model, x, y, run, rng)
+        return EstimatorLearner(model, x, y, run, rng, options.budget)
     user_model = read_user_model(model)
     if user_model.kind == "hybrid":
-        return ModuleLearner(user_model, x, y, task_options)
+        return ModuleLearner(user_model, x, y, task_options, options.budget)
     return NetworkLearner(user_model, x, y, task_options, start, options.budget, rng)
 
 
+@refusing_without_memory()
 def train_and_certify(
     model: Any, X: Any, y: Any, start: Any, task_options: TaskOptions, options: Options
 ) -> Certificate:

@@ -13,22 +13,32 @@ from qiskit_machine_learning.optimizers import OptimizerResult
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import Budget, chunks
-from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.weight_search import Scorer, roundings, search
 from qiskit_magic_bounds.ml.fitting.splits import Candidate, Split, best_of
-from qiskit_magic_bounds.ml.fitting.training import Differentiable, OwnNetwork, Trainer
-from qiskit_magic_bounds.ml.reading.simulation import Simulation, try_simulation
+from qiskit_magic_bounds.ml.fitting.training import (
+    FEWEST_GRADIENTS,
+    GRADIENT_PASSES,
+    Differentiable,
+    OwnNetwork,
+    Trainer,
+)
+from qiskit_magic_bounds.ml.reading.own_work import require_time
+from qiskit_magic_bounds.ml.reading.simulation import VALUES_AT_ONCE, Simulation, try_simulation
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_rows, to_numpy
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import MANY_OUTPUTS, read_labelled
 from qiskit_magic_bounds.ml.training_set.labels import read_labels
 from qiskit_magic_bounds.ml.training_set.losses import require_within_range
+from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
 
 _MOST_OUTPUTS = 2**12
 _MOST_DRAWS = 1024
+# The fewest rows that are worth training on, and the fewest words that a search scores.
+_FEWEST_ROWS, _FEWEST_WORDS = 32, 32
 # The shares of a split's delta for the best trained weights, for the other runs, and for the draws.
 _BEST, _OTHERS, _DRAWS = 0.93, 0.02, 0.05
 
@@ -58,8 +68,10 @@ class NetworkLearner:
     ) -> None:
         self._user_model, self._rng, self._start = user_model, rng, user_model.weights(start)
         self._work = Budget.from_option(budget, costs.TRAINING).left
+        # Some steps cannot shrink with the budget, so a small one does not stop them.
+        self._limit, self._spent = max(self._work, costs.TRAINING), 0.0
         self._ready = _with_encoder(user_model, x, y)
-        self._labelled = labelled = read_labelled(self._ready, x, y, options)
+        self._labelled = labelled = read_labelled(self._ready, x, y, options, budget=budget)
         if labelled.network.num_outputs > _MOST_OUTPUTS:
             raise MagicBoundsError(
                 f"The network has {labelled.network.num_outputs:,} outputs, and fit_certified "
@@ -71,6 +83,7 @@ class NetworkLearner:
         if not labelled.network.rewritten:
             noiseless = partial(try_simulation, labelled.network, labelled.rows, costs.SIMULATION)
             self._guide = labelled.simulation or noiseless(noiseless=True)
+        labelled.require_time()
 
     @property
     def all_rows_share(self) -> float:
@@ -79,23 +92,25 @@ class NetworkLearner:
             return 0.0
         return 1.0 if not self._work else 0.6 if len(self._labelled.code.live) <= 3 else 0.02
 
-    def on_split(self, split: Split, share: float, delta: float) -> Candidate:
+    def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
         """Train on one part, list weights near the result, and let the other part choose."""
+        if self._spent >= self._limit:
+            return None
         labelled, guide = self._labelled, self._guide
         trainer = self._trainer(split.training, self._work / 3)
         trained = trainer.train(len(labelled.network.weights), split.rng)
         draws = 0 if guide is None else int(min(_MOST_DRAWS, self._work / 12 / guide.work(64) * 64))
         drawn = trainer.plausible(trained[0], draws, split.rng)
         weights = labelled.representable(np.vstack((trained, drawn)))
+        self._spent += trainer.spent + guide.work(len(weights)) if guide else 0.0
         shares = np.concatenate(
             ([_BEST], _falling(len(trained) - 1, _OTHERS), _falling(len(drawn), _DRAWS))
         )
         shares *= share / shares.sum()
-        losses = self._losses(weights)
-        means, nats = losses[:, split.held].mean(axis=1), -np.log(shares * delta)
+        (errors, means), nats = self._risks(weights, split.held), -np.log(shares * delta)
         best, bound = best_of(means, len(split.held), nats, binary=labelled.counts_errors)
         how = f"the best of {len(weights)} weight vectors from the other {len(split.training)}"
-        return self._candidate(weights[best], bound, losses[best], shares[best], split, how)
+        return self._candidate(weights[best], bound, errors[best], shares[best], split, how)
 
     def on_all_rows(self, share: float, delta: float, rival: float) -> Candidate | None:
         """Search for weights that fit all rows and have a short code."""
@@ -103,6 +118,8 @@ class NetworkLearner:
         code, count, nats = labelled.code, len(labelled.rows), -math.log(share * delta)
         if kl_inverse(0, (nats + len(code.live) / 2) / count) > rival:
             return None  # hardly any useful word is shorter than half a nat a weight
+        if self._spent and guide and self._spent + guide.work(_FEWEST_WORDS) > self._limit:
+            return None
         if start is None:
             trainer = self._trainer(np.arange(count), self._work / 6)
             start = trainer.train(len(labelled.network.weights), self._rng)[0]
@@ -113,42 +130,59 @@ class NetworkLearner:
             words = best[None] if labelled.faithful else np.vstack((best, words[3]))
         weights = labelled.representable(code.weights(words))
         if labelled.faithful:
-            losses = self._losses(weights)
+            errors = self._risks(weights)[0]
         else:  # the simulation, if there is one, was only a guide, so the model itself picks
-            losses = np.array([labelled.losses(labelled.outputs(own)) for own in weights])
+            errors = np.array([labelled.losses(labelled.outputs(own)).mean() for own in weights])
         lengths = code.nats(words) + nats
-        pick, bound = best_of(losses.mean(axis=1), count, lengths, binary=labelled.counts_errors)
-        return self._candidate(weights[pick], bound, losses[pick], share)
+        pick, bound = best_of(errors, count, lengths, binary=labelled.counts_errors)
+        return self._candidate(weights[pick], bound, errors[pick], share)
 
     def _trainer(self, rows: Any, work: float) -> Trainer:
         labelled, network = self._labelled, self._labelled.network
         size = np.abs([*map(network.output_range, range(network.num_outputs))]).max()
+        rows = self._affordable(rows)
         task = labelled.task.on(labelled.labels[rows])
         trainer = partial(
             Trainer, self._network(labelled.rows[rows]), task, float(size), network.noise, work
         )
         if network.num_outputs <= MANY_OUTPUTS:
             return trainer()
-        return trainer(max(1, 2**19 // (len(rows) * network.num_outputs)))
+        return trainer(max(1, VALUES_AT_ONCE // (len(rows) * network.num_outputs)))
+
+    def _affordable(self, rows: Indices) -> Indices:
+        """Thin out the training rows, if even the shortest training on all would take too long."""
+        labelled, fewest = self._labelled, min(len(rows), _FEWEST_ROWS)
+        if self._guide:
+            each = GRADIENT_PASSES * self._guide.work(1) / len(labelled.rows)
+        else:  # the parameter-shift rule runs two circuits for each weight
+            each = (1 + 2 * len(labelled.network.weights)) * labelled.row_work
+        require_time(
+            FEWEST_GRADIENTS * each * fewest,
+            labelled.budget,
+            f"Training on as few as {fewest} rows" + " with its own backward()" * (not self._guide),
+            "Pass a model with fewer qubits, gates or weights",
+        )
+        most = min(self._limit / 3 / (1 + FEWEST_GRADIENTS * each), len(rows))
+        return rows[evenly_spaced(len(rows), max(fewest, int(most)))]
 
     def _network(self, rows: Floats) -> Differentiable:
         return self._guide.on(rows) if self._guide else OwnNetwork(self._ready.qnn, rows)
 
-    def _losses(self, weights: Floats) -> Floats:
-        """Give the loss on every row for each weight vector."""
+    def _risks(self, weights: Floats, held: Indices | slice = slice(None)) -> Floats:
+        """Give each weight vector's mean loss on all rows, and below those that on ``held``."""
         labelled = self._labelled
         network = self._guide or self._network(labelled.rows)
-        size = 2**20 // (len(labelled.rows) * labelled.network.num_outputs)
-        outputs = (network.outputs(weights[some]) for some in chunks(len(weights), size))
-        return np.vstack(
-            [labelled.task.expected(found, labelled.network.noise) for found in outputs]
-        )
+        risks = np.empty((2, len(weights)))
+        for some in network.batches(len(weights)):
+            losses = labelled.task.expected(network.outputs(weights[some]), labelled.network.noise)
+            risks[:, some] = losses.mean(axis=1), losses[:, held].mean(axis=1)
+        return risks
 
     def _candidate(
         self,
         weights: Floats,
         bound: float,
-        losses: Floats,
+        error: float,
         share: float,
         split: Split | None = None,
         how: str = "",
@@ -163,7 +197,7 @@ class NetworkLearner:
 
         task, held = self._labelled.task, split.held if split else None
         return Candidate(
-            bound, float(losses.mean()), task.guess / task.cap, install, float(share), held, how
+            bound, float(error), task.guess / task.cap, install, float(share), held, how
         )
 
 

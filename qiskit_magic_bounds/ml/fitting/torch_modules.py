@@ -12,8 +12,14 @@ import numpy as np
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate
-from qiskit_magic_bounds.ml.certificates.torch_hybrid import hybrid_task, module_outputs
+from qiskit_magic_bounds.ml.certificates.torch_hybrid import (
+    hybrid_task,
+    module_outputs,
+    require_module_time,
+)
 from qiskit_magic_bounds.ml.fitting.splits import Candidate, Split, best_of
+from qiskit_magic_bounds.ml.reading.own_work import require_time, row_work
+from qiskit_magic_bounds.ml.reading.qnn import read_network
 from qiskit_magic_bounds.ml.reading.user_model import (
     UserModel,
     copy_module,
@@ -37,15 +43,26 @@ class ModuleLearner:
 
     all_rows_share = 0.0
 
-    def __init__(self, user_model: UserModel, x: Any, y: Any, options: TaskOptions) -> None:
+    def __init__(
+        self, user_model: UserModel, x: Any, y: Any, options: TaskOptions, budget: float | None
+    ) -> None:
         self._user_model = user_model
         self._rows, self._whole = read_rows(x, None), takes_indices(user_model.model, x)
         self._labels = read_labels(y, len(self._rows))
+        require_module_time(user_model, len(self._rows), budget)
         self._module = copy_module(user_model.model)
         with suppress(MagicBoundsError):
             self._module = accelerate(self._module)
         self._copy = read_user_model(self._module)
         self._copy.qnn.input_gradients = True  # or else the layers in front of it would not train
+        qnn, runs = self._copy.qnn, len(_RATES) * _STEPS * min(_BATCH, len(self._rows))
+        shifts = 1 + 2 * (qnn.num_weights + qnn.num_inputs)
+        require_time(
+            runs * shifts * row_work(read_network(qnn), self._copy.primitive),
+            budget,
+            "Training the module on its own primitive",
+            "Remove the cause that accelerate(module) names",
+        )
         width = module_outputs(self._copy, self._rows[:1], self._whole).shape[1]
         self._original = self._module
         self._task = hybrid_task(user_model, self._labels, width, options)

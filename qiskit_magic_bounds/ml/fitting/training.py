@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
 
+from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.estimate.batched_lbfgs import ascend
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise
@@ -17,6 +19,8 @@ _MOST_STARTS, _STEPS, _FEWEST_STEPS = 16, 40, 40
 # The logistic loss is steepest over this share of the outputs' range, or of the mean margin.
 _RANGE_SHARE, _MARGIN_SHARE = 1 / 8, 1 / 4
 _RESAMPLES, _RESAMPLE_STEPS = 24, 12
+#: The gradients that training takes however small its work, and the evaluations in each.
+FEWEST_GRADIENTS, GRADIENT_PASSES = 2 * _FEWEST_STEPS, 4
 
 
 class Differentiable(Protocol):
@@ -24,6 +28,9 @@ class Differentiable(Protocol):
 
     def work(self, count: int) -> float:
         """Give the cost of the outputs for ``count`` weight vectors."""
+
+    def batches(self, count: int) -> Iterator[slice]:
+        """Cut ``count`` weight vectors into batches whose outputs are few enough."""
 
     def outputs(self, weights: Floats) -> Floats:
         """Give the outputs by weight vector, sample and output."""
@@ -41,6 +48,10 @@ class OwnNetwork:
     def work(self, count: int) -> float:
         """Count every call as costly, so that as few as possible are made."""
         return math.inf
+
+    def batches(self, count: int) -> Iterator[slice]:
+        """Take the weight vectors one by one, as the network does."""
+        return chunks(count, 1)
 
     def outputs(self, weights: Floats) -> Floats:
         """Give the outputs by weight vector, sample and output."""
@@ -78,7 +89,9 @@ class Trainer:
         self._width = _RANGE_SHARE * size
         self._least_width = noise.deviation + (noise.shots**-0.5 if noise.shots else 0.0)
         #: How many gradients, each for one weight vector, can be afforded.
-        self._gradients = work / (4 * network.work(_MOST_STARTS) / _MOST_STARTS)
+        self._gradients = work / (GRADIENT_PASSES * network.work(_MOST_STARTS) / _MOST_STARTS)
+        #: The work that the gradients have taken so far.
+        self.spent = 0.0
 
     def train(self, num_weights: int, rng: np.random.Generator) -> Floats:
         """Give the weights that some random starts end at, the best first."""
@@ -119,10 +132,16 @@ class Trainer:
         self, points: Floats, steps: int, shares: Floats | None = None
     ) -> tuple[Floats, Floats]:
         def objective(at: Floats, which: Indices) -> tuple[Floats, Floats]:
-            losses, slopes = self._task.smooth(self._network.outputs(at), self._width)
-            share = (np.ones(losses.shape) if shares is None else shares[which]) / losses.shape[1]
-            gradients = self._network.gradients(at, np.nan_to_num(slopes) * share[..., None])
-            return -(losses * share).sum(axis=1), -gradients
+            totals, gradients = np.empty(len(at)), np.empty_like(at)
+            for some in self._network.batches(len(at)):
+                losses, slopes = self._task.smooth(self._network.outputs(at[some]), self._width)
+                share = np.ones(losses.shape) if shares is None else shares[which[some]]
+                share = share / losses.shape[1]
+                factors = np.nan_to_num(slopes) * share[..., None]
+                self.spent += GRADIENT_PASSES * self._network.work(len(losses))
+                totals[some] = (losses * share).sum(axis=1)
+                gradients[some] = self._network.gradients(at[some], factors)
+            return -totals, -gradients
 
         found, values = ascend(objective, points, steps)
         return found, -values

@@ -144,8 +144,14 @@ class Fidelities:
         try:
             require_memory(len(left) * len(left if right is None else right))
             return fidelity_matrix(self._model, left, right, self._budget)
-        except OverBudgetError:
+        except (OverBudgetError, MemoryError):
             raise NotApplicableError("the kernel matrix is too large to simulate") from None
+
+    def times(self, left: Floats, right: Floats, coefficients: Floats) -> Floats:
+        """Multiply the kernel between the rows by ``coefficients``, without holding all of it."""
+        return np.concatenate(
+            [self(left[s], right) @ coefficients for s in chunks(len(left), _BLOCK)]
+        )
 
 
 def fidelity_matrix(

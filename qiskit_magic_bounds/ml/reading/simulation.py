@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import copy
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.pauli.strings import PauliSum
 from qiskit_magic_bounds.simulate.simulator import Simulator
+
+#: The most outputs or derivatives, over all rows and weight vectors, to work on at once.
+VALUES_AT_ONCE = 2**19
 
 
 class Simulation:
@@ -59,6 +64,10 @@ class Simulation:
         vars(twin).update(_simulator=simulator, _shape=(len(rows), self._shape[1]))
         return twin
 
+    def batches(self, count: int) -> Iterator[slice]:
+        """Cut ``count`` weight vectors into batches whose outputs are few enough."""
+        return chunks(count, VALUES_AT_ONCE // math.prod(self._shape))
+
     def jacobian(self, weights: Floats) -> tuple[Floats, Floats]:
         """Give the outputs, and their derivatives, which have a last axis for the weights."""
         values, slopes = self._simulator.jacobian(weights[..., self._order])
@@ -68,6 +77,10 @@ class Simulation:
     def work(self, count: int) -> float:
         """Give the cost of the outputs for ``count`` weight vectors, with that of their losses."""
         return self._simulator.work(count) + 20.0 * count * self._shape[0] * self._shape[1]
+
+    def jacobian_work(self, count: int) -> float:
+        """Give the cost of :meth:`jacobian` for ``count`` weight vectors."""
+        return self._simulator.jacobian_work(count)
 
     def outputs(self, weights: Floats) -> Floats:
         """Give the outputs by sample, after any leading axes; NaN where an angle is undefined."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.live_weights import weight_code
+from qiskit_magic_bounds.ml.reading.own_work import require_time, row_work
 from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
 from qiskit_magic_bounds.ml.reading.simulation import Simulation, try_simulation
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_rows
@@ -34,6 +35,8 @@ from qiskit_magic_bounds.ml.training_set.verification import (
 MANY_OUTPUTS = 64
 # The most outputs that it may have on all rows together. A loss makes several copies of them.
 _MOST_VALUES = 2**22
+# The work of comparing a simulation with the model's own outputs, unless two rows take more.
+_COMPARISON = 2e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,7 @@ class LabelledModel:
         rows: The samples.
         labels: Their labels.
         task: The loss on those.
+        budget: The user's ``budget=``, which may raise the limit on the model's own runs.
     """
 
     user_model: UserModel
@@ -53,6 +57,7 @@ class LabelledModel:
     rows: Floats
     labels: NDArray[Any]
     task: Task
+    budget: float | None = None
 
     def __post_init__(self) -> None:
         outputs = self.network.num_outputs
@@ -75,7 +80,7 @@ class LabelledModel:
 
     def with_rows(self, rows: Floats, labels: NDArray[Any]) -> LabelledModel:
         """Give the same model and loss on other rows. They share a simulator, if one is built."""
-        other = LabelledModel(self.user_model, self.network, rows, labels, self.task.on(labels))
+        other = replace(self, rows=rows, labels=labels, task=self.task.on(labels))
         if simulation := vars(self).get("simulation"):
             vars(other)["simulation"] = simulation.on(rows)
         return other
@@ -121,6 +126,26 @@ class LabelledModel:
         noise = self.network.noise
         return isinstance(self.task, Classification) and not (noise.shots or noise.deviation)
 
+    @cached_property
+    def row_work(self) -> float:
+        """The work of the model's own run on one row."""
+        return row_work(self.network, self.user_model.primitive)
+
+    def require_time(self) -> None:
+        """Refuse a model whose own runs in :meth:`outputs` would take too long."""
+        noise, readout = self.network.noise, self.network.readout
+        if self.faithful:
+            runs = min(2, len(self.rows)) * self.runnable
+        else:
+            again = (readout and readout.pooled) or (noise.repeats and not noise.exact)
+            runs = len(self.rows) * (2 if again else 1)
+        require_time(
+            runs * self.row_work,
+            self.budget,
+            f"Running the model's own primitive on {runs:,} rows",
+            "Pass accelerate(model), fewer rows, or a model with fewer qubits or gates",
+        )
+
     def representable(self, weights: Floats) -> Floats:
         """Round weights as the model would on storing them."""
         return (
@@ -137,6 +162,7 @@ class LabelledModel:
         """
         if self.pools:
             raise MagicBoundsError(f"No guarantee holds for this model: {POOLED}.")
+        self.require_time()
         if self.faithful and self.simulation:
             outputs = self.simulation.outputs(weights)
             self._verify(weights, outputs)
@@ -156,10 +182,8 @@ class LabelledModel:
         """Compare simulated outputs with the model's own, on as many rows as it runs quickly."""
         if not self.runnable:
             return
-        width = self.network.circuit.num_qubits
-        most = 2**20 >> max(width, 10)
-        if self.network.readout and self.network.noise.exact:  # it lists each outcome in Python
-            most = min(most, 2**15 >> width)
+        most = 2**20 >> max(self.network.circuit.num_qubits, 10)
+        most = min(most, int(_COMPARISON / (1 + self.row_work)))
         some = evenly_spaced(len(self.rows), max(2, most))
         if self.network.readout and self.network.readout.pooled:
             own = self._one_at_a_time(self.rows[some], weights)
@@ -197,7 +221,13 @@ class LabelledModel:
 
 
 def read_labelled(
-    user_model: UserModel, x: Any, y: Any, options: TaskOptions, *, fitting: bool = False
+    user_model: UserModel,
+    x: Any,
+    y: Any,
+    options: TaskOptions,
+    *,
+    fitting: bool = False,
+    budget: float | None = None,
 ) -> LabelledModel:
     """Check a training set against a model, which may be ``fitting`` right now."""
     network = read_network(user_model.qnn)
@@ -209,7 +239,7 @@ def read_labelled(
         and not (options.task or options.asks_regression)
     ):
         free = label_free_task(ranges, len(rows))
-        return LabelledModel(user_model, network, rows, np.zeros(len(rows)), free)
+        return LabelledModel(user_model, network, rows, np.zeros(len(rows)), free, budget)
     labels = read_labels(y, len(rows))
     task = read_task(user_model, labels, ranges, network.noise.deviation, options, fitting=fitting)
-    return LabelledModel(user_model, network, rows, labels, task)
+    return LabelledModel(user_model, network, rows, labels, task, budget)

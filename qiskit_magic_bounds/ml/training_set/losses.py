@@ -57,8 +57,18 @@ class Classification:
 
     def margins(self, outputs: Floats) -> Floats:
         """Give the lead of the right prediction, which is minus infinity if there is none."""
-        own, rivals = self._split(outputs)
-        return np.where(self.targets < 0, -np.inf, own - rivals.max(axis=-1))
+        if self.classes.signed:
+            leads = outputs[..., 0] * (2 * self.targets - 1)
+        elif self.num_outputs == 2:
+            leads = (outputs[..., 1] - outputs[..., 0]) * (2 * self.targets - 1)
+        else:
+            own, rivals = (
+                (..., np.arange(len(self.targets)), self.targets),
+                np.array(outputs, float),
+            )
+            rivals[own] = -np.inf
+            leads = outputs[own] - rivals.max(axis=-1)
+        return np.where(self.targets < 0, -np.inf, leads)
 
     def losses(self, outputs: Floats) -> Floats:
         """Give the loss of outputs as they are."""
@@ -66,14 +76,14 @@ class Classification:
 
     def expected(self, outputs: Floats, noise: PrimitiveNoise) -> Floats:
         """Bound the mean loss once ``noise`` is added to exact outputs."""
+        if not noise.deviation and (self.classes.signed or not noise.shots):
+            return self.losses(outputs)
         own, rivals = self._split(outputs)
         if noise.deviation:
             deviation = noise.deviation * (1 if self.classes.signed else math.sqrt(2))
             errors = gaussian_error(own[..., None] - rivals - self.tie, deviation)
-        elif noise.shots and not self.classes.signed:
-            errors = shot_error(own - self.tie, rivals + self.tie, noise.shots)
         else:
-            return self.losses(outputs)
+            errors = shot_error(own - self.tie, rivals + self.tie, noise.shots)
         return np.where((self.targets < 0) | np.isnan(errors), 1.0, errors)
 
     def is_prediction(self, outputs: Floats) -> bool:

@@ -97,6 +97,8 @@ def run_model(user_model: UserModel, task: Task, rows: Floats, weights: Floats) 
         table = np.asarray(to_numpy(outputs), dtype=float).reshape(len(rows), -1)
         if predicted is not None:
             predicted = read_labels(np.reshape(to_numpy(predicted), (len(rows), -1)), len(rows))
+    except MemoryError:
+        raise
     except Exception as error:
         raise MagicBoundsError(
             f"The model's own forward() or predict() fails: {error}. check_qnn() names the common "

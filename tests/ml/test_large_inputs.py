@@ -1,0 +1,169 @@
+"""Large inputs are taken in pieces, or refused before their time and memory are spent."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from qiskit.circuit.library import efficient_su2, real_amplitudes, z_feature_map
+from qiskit.primitives import StatevectorSampler
+from qiskit_machine_learning.algorithms import QSVC, QSVR
+from qiskit_machine_learning.kernels import FidelityQuantumKernel, FidelityStatevectorKernel
+from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
+
+from qiskit_magic_bounds import MagicBoundsError, estimate_rademacher
+from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.ml import accelerate, certify, fit_certified, restore
+from qiskit_magic_bounds.ml.certificates import rounding
+from qiskit_magic_bounds.ml.fitting import networks
+from qiskit_magic_bounds.ml.reading import own_work, simulation
+from qiskit_magic_bounds.simulate import pictures
+from qiskit_magic_bounds.simulate.simulator import Simulator
+from tests.ml.test_certify import line_data, line_sampler
+from tests.ml.test_own_model import line_network
+
+
+def network(kind, width, reps=1, uploads=1, ansatz=real_amplitudes, **options):
+    encoding, weights = z_feature_map(width, reps=1), []
+    circuit = encoding.copy_empty_like()
+    for upload in range(uploads):
+        layer = ansatz(width, reps=reps, parameter_prefix=f"w{upload}")
+        circuit = circuit.compose(encoding).compose(layer)
+        weights += layer.parameters
+    return kind(circuit=circuit, input_params=encoding.parameters, weight_params=weights, **options)
+
+
+def data(count, width):
+    rows = np.random.default_rng(0).uniform(0, 3, (count, width))
+    return rows, np.sign(np.cos(2 * rows[:, 0]))
+
+
+def out_of_memory(*arguments, **options):
+    raise MemoryError
+
+
+@pytest.fixture
+def never_run(monkeypatch):
+    for kind in (EstimatorQNN, SamplerQNN):
+        monkeypatch.setattr(kind, "_forward", lambda *_: pytest.fail("the network was run"))
+
+
+@pytest.mark.parametrize("call", [certify, fit_certified])
+def test_a_primitive_that_would_run_for_minutes_is_refused(call, never_run):
+    rows, signs = line_data(50_000)
+    seeded = line_sampler(sampler=StatevectorSampler(seed=1))
+    with pytest.raises(MagicBoundsError, match=r"own primitive on 100,000 rows.*accelerate"):
+        call(seeded, rows, (1 - signs) / 2, weights=[0.3])
+    wide = network(SamplerQNN, 20, reps=0, interpret=lambda outcome: outcome % 2, output_shape=2)
+    with pytest.raises(MagicBoundsError, match=r"own primitive.*budget="):
+        call(wide, data(10, 20)[0], np.arange(10) % 2, weights=np.ones(20))
+
+
+def test_a_budget_raises_the_limit_on_the_models_own_runs(monkeypatch):
+    monkeypatch.setattr(own_work, "MOST_WORK", 1e6)
+    rows, signs = line_data(20)
+    arguments = line_sampler(sampler=StatevectorSampler(seed=1)), rows, (1 - signs) / 2
+    with pytest.raises(MagicBoundsError, match="own primitive"):
+        certify(*arguments, weights=[-1.5])
+    assert certify(*arguments, weights=[-1.5], budget=1e9).training_error < 0.2
+
+
+def test_training_with_a_networks_own_gradients_is_refused_if_slow(never_run):
+    class Doubling(EstimatorQNN):
+        def forward(self, x, w):
+            return super().forward(2 * np.asarray(x), w)
+
+    with pytest.raises(MagicBoundsError, match=r"own backward\(\)"):
+        fit_certified(network(Doubling, 4, reps=5), *data(200, 4))
+
+
+@pytest.mark.parametrize("uploads", [1, 2])
+def test_pieces_give_the_certificate_of_the_whole(uploads, monkeypatch):
+    qnn = network(EstimatorQNN, 2, uploads=uploads, default_precision=0)
+    weights, rows = np.linspace(0.3, 2, qnn.num_weights), data(400, 2)[0]
+    labels = np.sign(qnn.forward(rows, weights))[:, 0]
+    whole = certify(qnn, rows, labels, weights=weights, budget=1e8).guarantees["rounding"]
+    monkeypatch.setattr(simulation, "VALUES_AT_ONCE", 3000)
+    monkeypatch.setattr(rounding, "_SLOPES_AT_ONCE", 1000)
+    pieces = certify(qnn, rows, labels, weights=weights, budget=1e8).guarantees["rounding"]
+    assert pieces.error_bound == pytest.approx(whole.error_bound) and whole.error_bound < 0.5
+    assert pieces.detail == whole.detail
+
+
+def test_many_rows_take_little_memory():
+    qnn, (rows, signs) = network(EstimatorQNN, 2, default_precision=0), data(50_000, 2)
+    certify(qnn, rows[:50], signs[:50], weights=np.arange(4.0), budget=1e8)
+    tracemalloc.start()
+    try:
+        certify(qnn, rows, signs, weights=np.arange(4.0), budget=2e9)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 100e6
+
+
+def test_costly_training_takes_fewer_rows_and_splits(monkeypatch):
+    sizes, trainer = [], networks.Trainer
+
+    def recording(own, task, *arguments):
+        sizes.append(len(task.targets))
+        return trainer(own, task, *arguments)
+
+    monkeypatch.setattr(networks, "Trainer", recording)
+    monkeypatch.setattr(costs, "TRAINING", 1e7)
+    qnn = network(EstimatorQNN, 3, reps=3, ansatz=efficient_su2, default_precision=0)
+    rows, signs = data(2000, 3)[0], np.random.default_rng(1).choice([-1, 1], 2000)
+    certificate = fit_certified(qnn, rows, signs)
+    assert len(sizes) < 3 and max(sizes) < 600 and len(certificate.held_out) >= 900
+    wrong = np.sign(accelerate(qnn).forward(rows, certificate.weights))[:, 0] != signs
+    assert certificate.holdout_error == pytest.approx(wrong[certificate.held_out].mean())
+
+
+def test_accelerated_results_that_cannot_fit_are_refused():
+    fast = accelerate(network(SamplerQNN, 11))
+    with pytest.raises(MagicBoundsError, match=r"204,800,000 numbers.*fewer rows"):
+        fast.forward(data(100_000, 11)[0], np.ones(22))
+    with pytest.raises(MagicBoundsError, match="90,112,000 numbers"):
+        fast.backward(data(2000, 11)[0], np.ones(22))
+    kernel = accelerate(FidelityQuantumKernel(feature_map=z_feature_map(2)))
+    with pytest.raises(MagicBoundsError, match="between 100,000 and 100,000 rows"):
+        kernel.evaluate(data(100_000, 2)[0])
+
+
+@pytest.mark.parametrize("kind", [QSVC, QSVR])
+def test_kernel_machines_on_too_many_rows_are_refused(kind):
+    options = {"label_range": (-9, 9)} if kind is QSVR else {}
+    machine = kind(quantum_kernel=FidelityStatevectorKernel(feature_map=z_feature_map(2), shots=99))
+    with pytest.raises(MagicBoundsError, match=r"kernel matrix of 100,000 rows.*holdout="):
+        fit_certified(machine, *data(100_000, 2), **options)
+    fitted = restore(accelerate(machine).fit(*data(200, 2)))
+    with pytest.raises(MagicBoundsError, match=r"between 20,000 and 200 rows.*accelerate"):
+        certify(fitted, *data(20_000, 2), **options)
+
+
+def test_a_hybrid_module_on_too_many_rows_is_refused(never_run):
+    torch = pytest.importorskip("torch")
+    from qiskit_machine_learning.connectors import TorchConnector
+
+    module = torch.nn.Sequential(torch.nn.Linear(1, 1), TorchConnector(line_network()))
+    for call in (certify, fit_certified):
+        with pytest.raises(MagicBoundsError, match="module on 300,000 rows"):
+            call(module, *line_data(300_000))
+
+
+def test_a_picture_that_does_not_fit_leaves_the_others(monkeypatch):
+    monkeypatch.setattr(pictures, "VectorEngine", type("Full", (), {"__init__": out_of_memory}))
+    rows = line_data(5)[0]
+    assert np.allclose(accelerate(line_network()).forward(rows, [0.3]), np.cos(rows + 0.3))
+
+
+def test_a_process_without_memory_gets_a_refusal(monkeypatch):
+    qnn, (rows, signs) = line_network(), line_data(30)
+    fast = accelerate(qnn)
+    monkeypatch.setattr(Simulator, "values", out_of_memory)
+    for call in (certify, fit_certified):
+        with pytest.raises(MagicBoundsError, match="too little memory"):
+            call(qnn, rows, signs, weights=[0.3])
+    with pytest.raises(MagicBoundsError, match="in memory"):
+        fast.forward(rows, [0.3])
+    with pytest.raises(MagicBoundsError, match="too large"):
+        estimate_rademacher(qnn.circuit, rows)
