@@ -124,7 +124,7 @@ def least_magic(
             f"Expected a circuit, but got a {type(circuit).__name__}. Pass a circuit, a gate or a "
             "unitary Operator."
         )
-    gates = read_circuit(given, inputs=()).gates
+    gates = read_circuit(given, inputs=(), layers=layers).gates
     kinds = {type(part) for gate in gates for part in gate.parts}
     if Channel in kinds or any(gate.name == "measure" for gate in gates):
         raise MagicBoundsError(
