@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from functools import cache, partial
+from functools import cache, partial, wraps
 
 import dill
 import numpy as np
@@ -238,6 +238,19 @@ def test_callbacks_that_come_late_or_get_other_arguments():
     assert "callback_arguments" in codes(check_qnn(model), "warning")
     model = classifier(fast("one"), optimizer=opt.SLSQP(maxiter=2, callback=CALLBACKS[2]))
     assert_verdict(model, X, SIGNS, "callback_arguments")
+
+
+def test_decorated_callbacks():
+    def decorated(function, *added):
+        return wraps(function)(lambda *arguments: function(*added, *arguments))
+
+    for callback, code in (
+        (decorated(CALLBACKS[2]), "callback_arguments"),
+        (decorated(CALLBACKS[3]), None),
+        (decorated(CALLBACKS[4], "log"), None),
+        (wraps(CALLBACKS[2])(lambda step, weights, loss: 0), None),
+    ):
+        assert_verdict(classifier(fast("one"), callback=callback), X, SIGNS, code)
 
 
 def test_amplitude_encoding():

@@ -76,13 +76,28 @@ def _signature_faults(
     if function is None:
         return
     call = f"{caller} calls the {role} with ({', '.join(arguments)})"
-    if not accepts(function, *arguments):
+    if not accepts(function, *arguments) or _wraps_fewer(function, arguments):
         found = "which it does not take" if callable(function) else "but it is not a function"
         message = f"{call}, {found}, so fit fails. Pass a function of exactly these arguments."
         yield Finding("callback_arguments", "error", message)
     elif len(arguments) > 2 and _starts_with_weights(function):
         message = f"{call}, so its first argument gets a count. Give it these arguments, in order."
         yield Finding("callback_arguments", "warning", message)
+
+
+def _wraps_fewer(function: Any, arguments: tuple[str, ...]) -> bool:
+    """Tell whether a decorator of ``*args`` hands them to a function that has no room for them.
+
+    One that lacks arguments is not judged, since the decorator may add them.
+    """
+    try:
+        with suppress(ValueError):
+            own = inspect.signature(function, follow_wrapped=False).parameters.values()
+            if next(iter(own)).kind == inspect.Parameter.VAR_POSITIONAL:
+                inspect.signature(function).bind_partial(*arguments)
+    except TypeError:
+        return True
+    return False
 
 
 def _starts_with_weights(function: Any) -> bool:
