@@ -17,7 +17,6 @@ from qiskit_magic_bounds.bounds.sample_size import NOTHING, PowerLaw
 from qiskit_magic_bounds.bounds.shared.attenuation import ellipsoid
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.noise_reduction import least_bound
-from qiskit_magic_bounds.bounds.shared.pauli_twirl import harmless_probability
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
     capacity,
     damping_step,
@@ -25,6 +24,7 @@ from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
     orbit_with_more_work,
     reachable,
     term_scales,
+    too_wide_for_noise,
 )
 from qiskit_magic_bounds.bounds.shared.signed_samples import SIMULATION_ERROR, signed_samples
 from qiskit_magic_bounds.bounds.shared.term_cones import Cone, is_local_sum, term_cones, whole_cone
@@ -120,8 +120,8 @@ def _local_total(problem: Problem) -> float:
 
 def _attenuated(problem: Problem) -> Bound:
     """Weight each string by how far the noise shrinks it. This holds for any channels."""
-    channels = (step for step in problem.cone[0] if isinstance(step.part, Channel))
-    if problem.model.form.reupload or sum(1 - harmless_probability(s) for s in channels) < _RARE:
+    errors = sum(1 - s.part.fidelity for s in problem.cone[0] if isinstance(s.part, Channel))
+    if problem.model.form.reupload or errors < _RARE or problem.fact(too_wide_for_noise):
         return Bound()
     whole, cones = whole_cone(problem), problem.fact(term_cones) or []
     groupings = [cones] * bool(cones)
@@ -160,7 +160,11 @@ def _by_ellipsoids(problem: Problem, cones: list[Cone], work: float) -> Bound:
 
 def _largest_sum(cone: Cone, axes: dict[PauliString, float], work: float) -> float:
     """Bound ``Σ u_P·⟨P⟩²`` in any state: each square is at most 1, and their sum is limited."""
-    count = (1 << sum(Span(axes).signature())) - 1
+    span = Span()
+    for string in axes:
+        if span.add(string) and len(span) == len(cone.span):
+            break
+    count = (1 << sum(span.signature())) - 1
     if all(step.part.unital for step in cone.steps if isinstance(step.part, Channel)):
         limit = work / (4 * PYTHON_STEP * (len(cone.steps) + 1))
         count = min(count, capacity(cone.steps, cone.terms, cone.span, limit))

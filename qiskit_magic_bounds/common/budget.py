@@ -16,10 +16,10 @@ from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 
 
 class Budget:
-    """The work that a computation may still do."""
+    """The work that a computation may still do, ``left``, and what it has ``spent`` itself."""
 
     def __init__(self, work: float) -> None:
-        self.left = work
+        self.left, self.spent = work, 0.0
 
     @classmethod
     def from_option(cls, budget: float | None, default: float) -> Budget:
@@ -41,7 +41,9 @@ class Budget:
         """Take ``work`` before doing it, or take nothing and raise :class:`OverBudgetError`."""
         if work > self.left:
             raise OverBudgetError
-        self.left -= min(work, 1e300)  # an integer such as 4**1000 does not fit a float
+        work = min(work, 1e300)  # an integer such as 4**1000 does not fit a float
+        self.left -= work
+        self.spent += work
 
     @contextmanager
     def share(self, work: float) -> Iterator[Budget]:

@@ -6,23 +6,48 @@ done both modulo a prime and in floating point.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import cmath
+from collections.abc import Iterator
+from itertools import compress
+from typing import NamedTuple
 
-from qiskit_magic_bounds.common.budget import Budget
-from qiskit_magic_bounds.common.costs import PYTHON_STEP
+import numpy as np
+
+from qiskit_magic_bounds.common.budget import Budget, require_memory
+from qiskit_magic_bounds.common.costs import CALL_WORK, PYTHON_STEP
+from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.closure.prime_field import ExactSum, Residues
 from qiskit_magic_bounds.model.representation.generators import (
     FixedRotation,
-    Generator,
     GeneratorSequence,
+    strings_of,
 )
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, conjugate, rotate
+from qiskit_magic_bounds.pauli.string_table import StringTable
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, support
+
+#: How many generators share a table, and the size up to which it may keep cancelled strings.
+_BATCH, _FEW_STRINGS = 16, 256
+#: Dressing stops early unless this many more rotations can be afforded. Later ones may cost less.
+_FORESEEN = 8
 
 
-def strings_of(item: Generator | FixedRotation) -> Iterable[PauliString]:
-    """Give a generator's strings, or a rotation's axis."""
-    return item.terms if isinstance(item, Generator) else (item.axis,)
+class _Turn(NamedTuple):
+    """A fixed rotation, with the residues of its cosine and sine."""
+
+    axis: PauliString
+    angle: float
+    cos: int
+    sin: int
+
+
+class _Waiting(NamedTuple):
+    """A generator, and the number of fixed rotations before it."""
+
+    turns: int
+    exact: ExactSum
+    floats: PauliSum
 
 
 def trim_back(sequence: GeneratorSequence) -> GeneratorSequence:
@@ -48,44 +73,108 @@ def trim_front(sequence: GeneratorSequence) -> GeneratorSequence:
     return kept
 
 
-def exact_generators(
+def dressed_generators(
     sequence: GeneratorSequence, residues: Residues, budget: Budget
-) -> Iterator[ExactSum]:
-    """Yield each generator, dressed modulo the prime, where cos² + sin² is exactly 1."""
-    rotations: list[tuple[PauliString, int, int]] = []
-    prime = residues.prime
+) -> Iterator[tuple[ExactSum, PauliSum]]:
+    """Yield each generator, dressed modulo the prime, where cos² + sin² is 1, and in floats.
+
+    The exact version tells which terms of the other are only rounding noise.
+    """
+    turns: list[_Turn] = []
+    batch: list[_Waiting] = []
     for item in sequence:
         if isinstance(item, FixedRotation):
             budget.spend(50 * PYTHON_STEP)
-            rotations.append((item.axis, *residues.cos_sin(item.angle)))
+            turns.append(_Turn(item.axis, item.angle, *residues.cos_sin(item.angle)))
             continue
-        terms = residues.sum(item.terms)
-        for axis, cos, sin in reversed(rotations):
-            budget.spend(PYTHON_STEP * (3 + len(terms)))
-            if (rotated := rotate(terms, axis, cos, sin)) is not terms:
-                budget.spend(10 * PYTHON_STEP * sum(terms[s] != rotated[s] for s in terms))
-                terms = {s: residue for s, value in rotated.items() if (residue := value % prime)}
-        yield terms
+        exact = residues.sum(item.terms)
+        floats = {string: item.terms[string] for string in exact}
+        if not turns:
+            yield exact, floats
+            continue
+        batch.append(_Waiting(len(turns), exact, floats))
+        if len(batch) == _BATCH:
+            yield from _dress_batch(batch, turns, residues.prime, budget)
+            batch = []
+    if batch:
+        yield from _dress_batch(batch, turns, residues.prime, budget)
+
+
+def _dress_batch(
+    batch: list[_Waiting], turns: list[_Turn], prime: int, budget: Budget
+) -> Iterator[tuple[ExactSum, PauliSum]]:
+    """Dress generators together, or else as many of the first as the work allows."""
+    try:
+        table, exact, floats = _carry_to_front(batch, turns, prime, budget)
+    except OverBudgetError:
+        if len(batch) == 1:
+            raise
+        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+            yield from _dress_batch(half, turns, prime, budget)
+        return
+    strings = table.strings()
+    for residues, values in zip(exact.T, floats.T, strict=True):
+        rows = residues.nonzero()[0]
+        own = [strings[row] for row in rows.tolist()]
+        yield (
+            dict(zip(own, residues[rows].tolist(), strict=True)),
+            dict(zip(own, values[rows].tolist(), strict=True)),
+        )
+
+
+def _carry_to_front(
+    batch: list[_Waiting], turns: list[_Turn], prime: int, budget: Budget
+) -> tuple[StringTable, Indices, Floats]:
+    """Give the dressed generators as columns, with a row for each string of the table."""
+    turns = turns[: batch[-1].turns]
+    budget.spend(5 * CALL_WORK + PYTHON_STEP * len(turns))
+    wires = [(support(s for own in batch for s in own.exact), support(t.axis for t in turns))]
+    table, used, tidy = StringTable([], wires), 0, _FEW_STRINGS
+    exact, floats = np.zeros((0, len(batch)), np.int64), np.zeros((0, len(batch)))
+    column = len(batch)
+    for left in range(len(turns), 0, -1):
+        while column and (entering := batch[column - 1]).turns == left:
+            column -= 1
+            rows = table.number(table.pack(entering.exact))
+            exact, floats = table.padded(exact), table.padded(floats)
+            exact[rows, column] = list(entering.exact.values())
+            floats[rows, column] = list(entering.floats.values())
+            used |= support(entering.exact)
+        axis, angle, cos, sin = turns[left - 1]
+        if not (axis[0] | axis[1]) & used:
+            continue
+        work = table.size * (table.look_up_work + 20 * len(batch))
+        if not budget.affords(work * min(left, _FORESEEN)):
+            raise OverBudgetError
+        budget.spend(CALL_WORK + work)
+        first, second = table.planes(axis)
+        if not len(first):
+            continue
+        require_memory(4 * table.size * len(batch))
+        used |= axis[0] | axis[1]
+        exact, floats = table.padded(exact), table.padded(floats)
+        a, b = exact.take(first, 0), exact.take(second, 0)
+        exact[first], exact[second] = (cos * a - sin * b) % prime, (cos * b + sin * a) % prime
+        turned = (floats.take(first, 0) + 1j * floats.take(second, 0)) * cmath.rect(1, angle)
+        floats[first], floats[second] = turned.real, turned.imag
+        if table.size > tidy:  # strings whose terms have cancelled must not spread further
+            held = np.asarray(exact.any(axis=1))
+            if 2 * np.count_nonzero(held) <= table.size:
+                table = StringTable(list(compress(table.strings(), held)), wires)
+                exact, floats = exact[held], floats[held]
+            tidy = max(_FEW_STRINGS, 3 * table.size // 2)
+    return table, exact, floats
 
 
 def dress(
     sequence: GeneratorSequence, residues: Residues, budget: Budget
 ) -> tuple[list[ExactSum], list[PauliSum]]:
     """Give the distinct dressed generators, modulo the prime and in floating point."""
-    sequence = trim_back(sequence)
-    exact = exact_generators(sequence, residues, budget)
     found: dict[frozenset[tuple[PauliString, int]], tuple[ExactSum, PauliSum]] = {}
-    rotations: list[FixedRotation] = []
-    for item in sequence:
-        if isinstance(item, FixedRotation):
-            rotations.append(item)
-        elif twin := next(exact):
-            terms = item.terms
-            for rotation in reversed(rotations):
-                budget.spend(5 * PYTHON_STEP * len(terms))
-                terms = conjugate(terms, rotation.axis, rotation.angle)
-            # The exact version tells which terms are only rounding noise.
-            found.setdefault(frozenset(twin.items()), (twin, {s: terms.get(s, 0.0) for s in twin}))
+    for pair in dressed_generators(trim_back(sequence), residues, budget):
+        if pair[0]:
+            budget.spend(2 * PYTHON_STEP * len(pair[0]))
+            found.setdefault(frozenset(pair[0].items()), pair)
     return [pair[0] for pair in found.values()], [pair[1] for pair in found.values()]
 
 

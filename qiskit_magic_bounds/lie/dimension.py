@@ -7,12 +7,10 @@ the lower bound until it finishes, meets the upper one or runs out of work.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import math
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
@@ -28,18 +26,22 @@ from qiskit_magic_bounds.lie.closure.despite_rounding import (
 from qiskit_magic_bounds.lie.closure.exact import ExactClosure
 from qiskit_magic_bounds.lie.closure.prime_field import PRIME, SECOND_PRIME, ExactSum, Residues
 from qiskit_magic_bounds.lie.closure.qubit_symmetry import QubitSymmetry
+from qiskit_magic_bounds.lie.closure.unitary_blocks import UnitaryBlocks
 from qiskit_magic_bounds.lie.conjugate_generators import (
-    exact_generators,
-    float_generators,
-    strings_of,
+    dressed_generators,
     trim_back,
     trim_front,
 )
 from qiskit_magic_bounds.lie.simple_algebras import name_of
-from qiskit_magic_bounds.model.representation.generators import Generator, GeneratorSequence
+from qiskit_magic_bounds.model.representation.generators import (
+    FixedRotation,
+    Generator,
+    GeneratorSequence,
+    strings_of,
+)
 from qiskit_magic_bounds.pauli.arrays import anticommutation
 from qiskit_magic_bounds.pauli.components import DisjointSets, mask_of
-from qiskit_magic_bounds.pauli.strings import PauliString, pack, support, unpack
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, pack, support, unpack
 
 #: Below this many strings, symmetry saves less than finding it costs.
 _SMALL = 128
@@ -47,6 +49,10 @@ _SMALL = 128
 _LONG_DRESSING = 1.5e9
 #: From this dimension on, a second prime confirms a closure whose numbers are not small.
 _CONFIRMED_FROM = 100
+#: Up to this work, unitary blocks are looked for first, since dressing often takes longer.
+_BEFORE_DRESSING = 3e7
+#: Otherwise they are looked for once a closure has taken this work, and half of theirs.
+_SHORT_CLOSURE = 6e6
 #: How many sums are tried for splitting the others by frequency.
 _SPLITS = 4
 
@@ -102,37 +108,40 @@ def dimension_range(
     if all(map(is_string, sequence)):
         return envelope
     work, residues = budget.left, Residues()
-    found = _range_modulo(residues, sequence, envelope, budget, enough)
+    unitary = UnitaryBlocks(sequence, envelope.upper, budget)
+    dressing = any(isinstance(item, FixedRotation) for item in sequence)
+    if unitary.find(_BEFORE_DRESSING * dressing) == envelope.upper:
+        return envelope
+    found, floats = _range_modulo(residues, sequence, envelope, unitary, budget, enough)
     if found.lower == found.upper >= _CONFIRMED_FROM and not (found.name or residues.small):
         # Among k copies of an ideal, two coincide modulo a prime p with a chance of about k²/p.
-        again = _range_modulo(Residues(SECOND_PRIME), sequence, envelope, Budget(work), enough)
+        second = Residues(SECOND_PRIME)
+        again = _range_modulo(second, sequence, envelope, unitary, Budget(work), enough)[0]
         found = again if again.lower > found.upper else found
-    if residues.rounded and found.lower > 1:
-        if enough is not None:
-            return DimensionRange(1, found.upper)
-        allowed = min(work if found.lower == found.upper else work / 4, 1e300)
-        checking = Budget(allowed)
-        sure = _despite_rounding(sequence, found.upper, checking)
-        budget.spend(min(budget.left / 2, (allowed - checking.left) / 4))
+    sure = unitary.dimension
+    if residues.rounded and found.lower > max(sure, 1):
+        if enough is None:
+            allowed = min(work if found.lower == found.upper else work / 4, 1e300)
+            checking = Budget(allowed)
+            sure = max(sure, _despite_rounding(floats, found.upper, checking))
+            budget.spend(min(budget.left / 2, checking.spent / 4))
         if not found.lower == found.upper <= sure:
-            return DimensionRange(min(sure, found.upper), found.upper)
+            return DimensionRange(min(max(sure, 1), found.upper), found.upper)
     return found
 
 
-def _despite_rounding(sequence: GeneratorSequence, upper: int, budget: Budget) -> int:
+def _despite_rounding(floats: list[PauliSum], upper: int, budget: Budget) -> int:
     """Give a dimension that is reached even if rounding has hidden relations among the numbers."""
     try:
-        floats = float_generators(sequence, budget)
         budget.spend(STRING_COST * sum(len(terms) for terms in floats if len(terms) > 1))
     except OverBudgetError:
-        undressed = takewhile(lambda item: isinstance(item, Generator), sequence)
-        floats = [item.terms for item in undressed if isinstance(item, Generator)]
+        floats = [terms for terms in floats if len(terms) == 1]
     sums = peel(map(clear_terms, floats), budget)
     for terms in [terms for terms in sums if len(terms) > 1][:_SPLITS]:
         sums = peel(split_by_frequency(sums, terms, budget), budget)
 
     def close(exact: list[ExactSum]) -> int:
-        return _range_of_sums(peel(exact, budget), PRIME, budget, None, lambda _: None).lower
+        return _range_of_sums(peel(exact, budget), PRIME, budget, None, None).lower
 
     sure = 0
     for block in split_summands(sums):
@@ -149,29 +158,29 @@ def _range_modulo(
     residues: Residues,
     sequence: GeneratorSequence,
     envelope: DimensionRange,
+    unitary: UnitaryBlocks,
     budget: Budget,
     enough: int | None,
-) -> DimensionRange:
-    sums: dict[Hashable, ExactSum] = {}
+) -> tuple[DimensionRange, list[PauliSum]]:
+    """Give the range modulo a prime, and in floating point the generators that were dressed."""
+    pairs: dict[Hashable, tuple[ExactSum, PauliSum]] = {}
     share = min(budget.left / 2, _LONG_DRESSING + budget.left / 10)
     dressed = False
     with suppress(OverBudgetError), budget.share(share) as dressing:
-        for terms in exact_generators(sequence, residues, dressing):
-            if (key := frozenset(terms.items())) not in sums:
+        for terms, floats in dressed_generators(sequence, residues, dressing):
+            if terms and (key := frozenset(terms.items())) not in pairs:
                 dressing.spend(STRING_COST * len(terms) * (len(terms) > 1))
-                sums[key] = terms
+                pairs[key] = terms, floats
         dressed = True
-    with progress("Lie closure", budget.left if budget.left < np.inf else None) as advance:
-        found = _range_of_sums(
-            peel(sums.values(), budget), residues.prime, budget, enough if dressed else 0, advance
-        )
-    if found.lower == envelope.upper:
-        return envelope
-    if dressed:
-        return found
-    # Without the generators that could not be dressed, what was found is only a lower bound.
-    count = sum(isinstance(item, Generator) for item in sequence)
-    return DimensionRange(max(found.lower, min(count, 1)), 1 if count == 1 else envelope.upper)
+    sums = peel((terms for terms, _ in pairs.values()), budget)
+    found = _range_of_sums(sums, residues.prime, budget, enough if dressed else 0, unitary)
+    if not dressed:
+        # Without the generators that could not be dressed, what was found is only a lower bound.
+        count = sum(isinstance(item, Generator) for item in sequence)
+        found = DimensionRange(max(found.lower, min(count, 1)), 1 if count == 1 else envelope.upper)
+    if found.lower < found.upper:
+        found = DimensionRange(max(found.lower, unitary.find(math.inf)), found.upper)
+    return envelope if found.lower == envelope.upper else found, [f for _, f in pairs.values()]
 
 
 def split_summands(sums: Sequence[Sum]) -> list[CommutingSummand]:
@@ -223,13 +232,13 @@ def _range_of_sums(
     prime: int,
     budget: Budget,
     enough: int | None,
-    advance: Callable[[float], None],
+    unitary: UnitaryBlocks | None,
 ) -> DimensionRange:
     blocks = split_summands(sums)
     lower = upper = 0
     for block in blocks:
         wanted = None if enough is None else enough - lower
-        found = _range_of_block(block, prime, budget, wanted, advance)
+        found = _range_of_block(block, prime, budget, wanted, unitary if len(blocks) == 1 else None)
         lower, upper = lower + found.lower, upper + found.upper
     if lower == sum(block.envelope for block in blocks):
         return range_of_strings(c for block in blocks for c in block.components)
@@ -241,7 +250,7 @@ def _range_of_block(
     prime: int,
     budget: Budget,
     enough: int | None,
-    advance: Callable[[float], None],
+    unitary: UnitaryBlocks | None,
 ) -> DimensionRange:
     upper = block.envelope
     strings = [next(iter(terms)) for terms in block.sums if len(terms) == 1]
@@ -250,21 +259,27 @@ def _range_of_block(
     if len(block.sums) == 1:
         return DimensionRange(1, 1)
     lower = max(1, range_of_strings(classify(strings)).lower)
-    with suppress(OverBudgetError):
-        if lower < upper and (enough is None or lower < enough):
-            sums, width = _narrowed(block.sums)
-            symmetry = QubitSymmetry(sums, width, budget) if upper > _SMALL else None
-            upper = min(upper, symmetry.orbits) if symmetry else upper
-            space = CommutatorTable(sums, sums, symmetry, budget, prime)
-            left = budget.left
-            for rank in ExactClosure(space, upper // symmetry.order if symmetry else upper).run():
-                lower = max(lower, rank)
-                advance(left - budget.left if left < np.inf else 1)
-                left = budget.left
-                if lower == upper or (enough is not None and lower >= enough):
-                    break
-            else:
-                upper = lower
+    if lower == upper or (enough is not None and lower >= enough):
+        return DimensionRange(lower, upper)
+    total = budget.left if budget.left < math.inf else None
+    with suppress(OverBudgetError), progress("Lie closure", total) as advance:
+        sums, width = _narrowed(block.sums)
+        symmetry = QubitSymmetry(sums, width, budget) if upper > _SMALL else None
+        upper = min(upper, symmetry.orbits) if symmetry else upper
+        space = CommutatorTable(sums, sums, symmetry, budget, prime)
+        closure = ExactClosure(space, upper // symmetry.order if symmetry else upper)
+        start = shown = budget.spent
+        for rank in closure.run():
+            worth = 2 * (budget.spent - start - _SHORT_CLOSURE)
+            lower = max(lower, rank, unitary.find(worth) if unitary else 0)
+            advance(budget.spent - shown)
+            shown = budget.spent
+            if lower >= upper or (enough is not None and lower >= enough):
+                break
+            if lower > rank and closure.out_of_reach(lower):
+                break
+        else:  # a closure that ends below a proved bound has met a coincidence modulo the prime
+            upper = rank if rank == lower else upper
     return DimensionRange(lower, upper)
 
 

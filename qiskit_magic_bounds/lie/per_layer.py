@@ -13,12 +13,13 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
 from qiskit_magic_bounds.lie.algebra import LieAlgebra, record
 from qiskit_magic_bounds.lie.classify.components import StringAlgebra
-from qiskit_magic_bounds.lie.conjugate_generators import strings_of, trim_back, trim_front
+from qiskit_magic_bounds.lie.conjugate_generators import trim_back, trim_front
 from qiskit_magic_bounds.lie.dimension import DimensionRange, dimension_range, range_of_strings
 from qiskit_magic_bounds.model.representation.generators import (
     FixedRotation,
     Generator,
     GeneratorSequence,
+    strings_of,
 )
 from qiskit_magic_bounds.pauli.strings import PauliString
 from qiskit_magic_bounds.quantity import Kind

@@ -20,7 +20,6 @@ from qiskit_magic_bounds.magic.circuits.path_vector import (
     MAX_WIDTH,
     AbsoluteTransfer,
     PathVector,
-    charge,
     single_paths,
     step_transfer,
 )
@@ -130,8 +129,7 @@ def _block_path(
             own = [angles[step.slot] for step in factor.steps]
             stages += _stages(factor, own, orders.p, norm_cache.budget)
     moves = [move for first, others in stages for move in (first, *others)]
-    compiled = charge(moves, block.width, orders.p, norm_cache.budget)
-    vector = PathVector(block.width, orders.p, unital=orders.unital, compiled=compiled)
+    vector = PathVector(moves, block.width, orders.p, norm_cache.budget, unital=orders.unital)
     with progress("Path norm", len(stages)) as advance:
         for move, alternative in stages:
             vector.apply(move, alternative)
@@ -167,7 +165,7 @@ def _stages(
         budget.spend(20 * 16**block.width)
         supports = Supports(block.width)
         for op, angle in zip(block.ops, angles, strict=True):
-            supports.apply(op, angle, budget)
+            supports.apply(op, step_transfer(op, angle), budget)
         return [(_whole(block, supports.table().astype(float))._replace(free=True), steps)]
     if not (steps and free):
         raise OverBudgetError
@@ -185,4 +183,6 @@ def _whole(block: TensorFactor, matrix: Floats) -> AbsoluteTransfer:
     rows[syndromes(np.arange(len(matrix)), local, block.width)] = np.arange(len(matrix))
     weights = np.abs(matrix[rows[:, None], rows[:, None] ^ offsets])
     used = np.flatnonzero(weights.max(0) > 1e-15)
-    return AbsoluteTransfer(block.basis, [shifts[j] for j in used], weights[:, used], False)
+    return AbsoluteTransfer(
+        tuple(block.basis), tuple(shifts[j] for j in used), weights[:, used], False
+    )

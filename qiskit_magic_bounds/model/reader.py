@@ -68,13 +68,20 @@ class CircuitModel:
     @cached_property
     def generators(self) -> GeneratorSequence:
         """The ansatz's generators in the Clifford frame, without the noise of a noise model."""
+        layer_of = {gate.index: j for j, layer in enumerate(self.layers) for gate in layer}
+        return generator_sequence(self.noiseless.form.ansatz, layer_of)
+
+    @property
+    def noiseless(self) -> CircuitModel:
+        """The model without the noise of a noise model."""
+        return self._without_noise or self
+
+    @cached_property
+    def _without_noise(self) -> CircuitModel | None:
         clean = [gate for gate in self.gates if not gate.noise]
         if len(clean) == len(self.gates):
-            form = self.form
-        else:
-            form = self._normal_form(merge_fixed(clean, self.num_qubits).gates)
-        layer_of = {gate.index: j for j, layer in enumerate(self.layers) for gate in layer}
-        return generator_sequence(form.ansatz, layer_of)
+            return None
+        return CircuitModel(self.num_qubits, self.parameters, clean, self.layer_mode, None)
 
     @cached_property
     def _merged(self) -> Merged:

@@ -97,6 +97,20 @@ def run_starts(values: Keys) -> Indices:
     return fresh.nonzero()[0]
 
 
+def ragged(lengths: Indices, rows: Indices) -> tuple[Indices, Indices]:
+    """Gather some rows of a table whose rows have these lengths and are stored end to end.
+
+    Returns:
+        For each entry of those rows, the position of its row in ``rows``, and its own place.
+
+    >>> [part.tolist() for part in ragged(np.array([1, 2]), np.array([1, 0]))]
+    [[0, 0, 1], [1, 2, 0]]
+    """
+    counts = lengths[rows]
+    owners = np.arange(len(rows)).repeat(counts)
+    return owners, np.arange(len(owners)) + (lengths.cumsum()[rows] - counts.cumsum())[owners]
+
+
 _FEW_PAIRS = 400
 _TABLES_AT_ONCE, _ROWS_AT_ONCE = 32, 2048
 # With more words in the columns, it pays to follow rows that differ little from the one before.

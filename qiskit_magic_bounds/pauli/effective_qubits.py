@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from qiskit_magic_bounds.pauli.arrays import to_key
 from qiskit_magic_bounds.pauli.gf2 import Coordinates
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import (
@@ -61,7 +62,7 @@ class EffectiveQubits:
         self._signed = [(string, 1) for string in self.generators]
         self._width = max((z.bit_length() for _, z in self.generators), default=0)
         basis = self.generators[: 2 * self.pairs : 2] + self.generators[1::2]
-        self._coordinates = Coordinates(x << self._width | z for x, z in basis)
+        self._coordinates = Coordinates(to_key(string, self._width) for string in basis)
 
     @property
     def num_qubits(self) -> int:
@@ -70,7 +71,7 @@ class EffectiveQubits:
 
     def map(self, string: PauliString) -> Signed:
         """Give a string of the span as a string on the effective qubits, with its sign."""
-        mask = self._coordinates.reduce(string[0] << self._width | string[1])[1]
+        mask = self._coordinates.reduce(to_key(string, self._width))[1]
         virtual = mask & ((1 << self.pairs) - 1), mask >> self.pairs
         original, sign = self.original(virtual)
         if original != string:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -129,6 +129,15 @@ def apply_string(string: PauliString, vectors: Complexes, factor: complex = 1) -
     result = vectors[sources]
     result *= factor * _POWERS_OF_I[power & 3, None]
     return result
+
+
+def rotation_product(turns: Iterable[tuple[PauliString, float]], vectors: Complexes) -> Complexes:
+    """Multiply vectors, which are columns, by ``exp(−i·angle·axis/2)`` for each turn in order."""
+    for axis, angle in turns:
+        turned = apply_string(axis, vectors, -1j * math.sin(angle / 2))
+        turned += math.cos(angle / 2) * vectors
+        vectors = turned
+    return vectors
 
 
 def apply_matrix(gate: Complexes, qubits: Sequence[int], vectors: Complexes) -> Complexes:

@@ -8,11 +8,11 @@ from itertools import islice
 
 from qiskit_magic_bounds.pauli.gf2 import Echelon
 from qiskit_magic_bounds.pauli.strings import (
-    IDENTITY,
     LOOK_BACK,
     PauliString,
     anticommute,
     bits,
+    products,
     shortened,
 )
 
@@ -60,6 +60,16 @@ class Span:
         self._z |= string[1]
         return True
 
+    def copy(self) -> Span:
+        """Give an equal span that can grow apart."""
+        twin = Span()
+        twin.basis, twin._x, twin._z = self.basis.copy(), self._x, self._z
+        twin._with_x.rows, twin._diagonal.rows = (
+            self._with_x.rows.copy(),
+            self._diagonal.rows.copy(),
+        )
+        return twin
+
     def __contains__(self, string: PauliString) -> bool:
         x, z = self._with_x.reduce(*string)
         return not (x or self._diagonal.reduce(z)[0])
@@ -69,10 +79,7 @@ class Span:
 
     def elements(self) -> list[PauliString]:
         """List every string of a small span. The bits of ``j`` select entry ``j``'s factors."""
-        strings = [IDENTITY]
-        for a, b in self.basis:
-            strings += [(x ^ a, z ^ b) for x, z in strings]
-        return strings
+        return products(self.basis)
 
     def commutes(self, string: PauliString) -> bool:
         """Tell whether ``string`` commutes with everything in the span."""

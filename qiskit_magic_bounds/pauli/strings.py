@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +40,14 @@ def multiply(a: PauliString, b: PauliString) -> tuple[PauliString, int]:
     x, z = ax ^ bx, az ^ bz
     power = (ax & az).bit_count() + (bx & bz).bit_count() - (x & z).bit_count()
     return (x, z), (power + 2 * (az & bx).bit_count()) & 3
+
+
+def products(factors: Iterable[PauliString]) -> list[PauliString]:
+    """List all products of some strings, up to phases. The bits of ``j`` select entry ``j``'s."""
+    strings = [IDENTITY]
+    for a, b in factors:
+        strings += [(x ^ a, z ^ b) for x, z in strings]
+    return strings
 
 
 def shortened(string: PauliString, recent: Sequence[PauliString]) -> tuple[PauliString, int]:
@@ -139,25 +146,25 @@ def to_sparse(terms: PauliSum, num_qubits: int) -> SparsePauliOp:
     return SparsePauliOp(PauliList.from_symplectic(z, x), list(terms.values()))
 
 
-def rotate(terms: dict[PauliString, Any], axis: PauliString, cos: Any, sin: Any) -> Any:
-    """Give ``R† · terms · R`` for ``R = exp(−i·angle·axis/2)``, from ``cos`` and ``sin`` of it.
-
-    The numbers may be floats or integers. The result is ``terms`` itself, not a copy, if every
-    term commutes with the axis.
-    """
-    turning = [string for string in terms if anticommute(string, axis)]
-    if not turning:
-        return terms
-    result = terms | {string: cos * terms[string] for string in turning}
-    for string in turning:
-        product, power = multiply(axis, string)
-        result[product] = result.get(product, 0) + (power - 2) * sin * terms[string]
-    return result
-
-
 def conjugate(terms: PauliSum, axis: PauliString, angle: float, floor: float = 0.0) -> PauliSum:
-    """Apply :func:`rotate` at an angle, and drop the coefficients of at most ``floor``."""
-    result = rotate(terms, axis, math.cos(angle), math.sin(angle))
+    """Give ``R† · terms · R`` for ``R = exp(−i·angle·axis/2)``, without terms of at most ``floor``.
+
+    The result is ``terms`` itself, not a copy, if every term commutes with the axis.
+    """
+    a, b = axis
+    cos, sin = math.cos(angle), math.sin(angle)
+    result = terms
+    for string, value in terms.items():
+        x, z = string
+        if (x & b ^ z & a).bit_count() & 1:
+            product, power = multiply(axis, string)
+            if result is terms:
+                result = dict(terms)
+            partner, turned = terms.get(product), (power - 2) * sin
+            if partner is None:
+                result[string], result[product] = cos * value, turned * value
+            else:
+                result[string] = cos * value - turned * partner
     return terms if result is terms else {s: c for s, c in result.items() if abs(c) > floor}
 
 

@@ -29,7 +29,7 @@ from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
 from qiskit_magic_bounds.model.user_arrays import read_data, read_ranges, read_weights
 from qiskit_magic_bounds.quantity import Quantity
-from qiskit_magic_bounds.report.cache import CircuitFacts
+from qiskit_magic_bounds.report.cache import CircuitFacts, collector_paused
 from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.report.report import LayerRecord, Report
 from qiskit_magic_bounds.simulate.binding import check_data
@@ -187,6 +187,7 @@ def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int]
     )
 
 
+@collector_paused()
 def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Report:
     """Make a report. Reports for several observables of one circuit can share their ``facts``."""
     problem = pose_problem(facts, options, positions)

@@ -73,14 +73,14 @@ class CircuitFacts:
         for known, known_key, value in self._known:
             if known == fact and all(map(_same, key, known_key)):
                 return value
-        with _collector_paused():
+        with collector_paused():
             value = compute()
         self._known.append((fact, key, value))
         return value
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Pause the garbage collector, which is slow on a model's many objects and finds no cycles."""
     was_on = gc.isenabled()
     gc.disable()

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import RXGate, real_amplitudes, z_feature_map, zz_feature_map
+from qiskit.circuit.library import (
+    RXGate,
+    efficient_su2,
+    real_amplitudes,
+    z_feature_map,
+    zz_feature_map,
+)
+from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import (
     DensityMatrix,
     Kraus,
@@ -17,6 +24,7 @@ from qiskit.quantum_info import (
     random_quantum_channel,
     random_statevector,
 )
+from qiskit.transpiler import CouplingMap
 from qiskit_aer import noise
 
 from qiskit_magic_bounds import analyze
@@ -24,6 +32,7 @@ from qiskit_magic_bounds.bounds.shared import noise_reduction
 from qiskit_magic_bounds.bounds.shared.attenuation import ellipsoid
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.pauli_twirl import harmless_probability, remainder
+from qiskit_magic_bounds.bounds.shared.reachable_paulis import too_wide_for_noise
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.pauli.strings import from_label
 from qiskit_magic_bounds.report.analyze import pose_problem
@@ -293,3 +302,39 @@ def test_a_fixed_rotation_that_does_not_cancel_stays():
     circuit.t(1)
     problem = pose(circuit)
     assert without_fixed_rotations(problem) is problem
+
+
+def test_only_the_measured_wires_need_their_rotations_to_cancel():
+    circuit = zz_feature_map(3, reps=1).compose(real_amplitudes(3, reps=1))
+    circuit.rz(0.4, 0)
+    circuit.append(Kraus(damping(0.1)), [0])
+    circuit.cx(0, 1)
+    circuit.rx(0.7, 1)
+    circuit.append(Kraus(damping(0.2)), [1])
+    circuit.cx(1, 2)
+    circuit.rz(-0.4, 0)
+    observable = SparsePauliOp("IIX")
+    problem = pose(circuit, observable=observable)
+    form = (model := without_fixed_rotations(problem).model).form
+    assert all(step.fixed_angle is None for step in form.encoding + form.ansatz)
+    rng = np.random.default_rng(0)
+    data, weights = rng.uniform(0, 3, (2, 3)), rng.uniform(0, 6, (2, 6))
+    bound = [[circuit.assign_parameters([*x, *w]) for x in data] for w in weights]
+    truth = [[DensityMatrix(c).expectation_value(observable).real for c in row] for row in bound]
+    values = Simulator(model, [problem.observable.terms], data).values(weights)[:, :, 0]
+    assert values == pytest.approx(np.array(truth), abs=1e-10)
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_noise_is_followed_on_a_wide_device_only_where_a_bound_can_be_useful(local):
+    backend = GenericBackendV2(44, coupling_map=CouplingMap.from_line(44), seed=1)
+    written = z_feature_map(44, reps=1).compose(efficient_su2(44, reps=1, entanglement="pairwise"))
+    circuit = transpile(written, backend, initial_layout=range(44), seed_transpiler=0)
+    options = {"observable": "I" * 43 + "Z" if local else None, "num_samples": 1000}
+    noisy = {"noise_model": noise.NoiseModel.from_backend(backend), **options}
+    assert too_wide_for_noise(pose(circuit, **noisy)) != local
+    quiet, report = analyze(circuit, **options), analyze(circuit, **noisy)
+    if local:
+        assert report.bounds["orbit"].value < 1.1 * quiet.bounds["orbit"].value < 0.1
+    else:
+        assert quiet.bounds["orbit"].value > 1e4

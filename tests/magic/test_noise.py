@@ -309,3 +309,30 @@ def test_what_cannot_be_read_is_refused():
         magic_norm(noise.PauliError(["I" * 6, "X" * 6], [0.5, 0.5]))
     with pytest.raises(MagicBoundsError, match="The noise on 'x'"):
         analyze(circuit, noise_model=everywhere(DAMPING, "tag"), unital=True)
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 1.5])
+@pytest.mark.parametrize("free", [False, True])
+def test_qubits_with_different_noise_each_get_their_own_norm(p, free):
+    """Factors that differ only in their noise are measured together, as one stack."""
+
+    def build(rates):
+        circuit, model = QuantumCircuit(len(rates)), noise.NoiseModel()
+        for qubit, rate in enumerate(rates):
+            model.add_quantum_error(noise.amplitude_damping_error(rate), "ry", [qubit])
+            circuit.ry(Parameter(f"t{qubit}") if free else 0.4, qubit)
+            circuit.rz(0.3, qubit)
+            circuit.ry(0.9, qubit)
+        return circuit, model
+
+    def log2(rates):
+        circuit, model = build(rates)
+        return magic_norm(circuit, p=p, q=2, noise_model=model).log2
+
+    rates = [0.05, 0.4, 0.8]
+    assert log2(rates) == pytest.approx(sum(log2([rate]) for rate in rates))
+    circuit, model = build(rates)
+    for angles in np.random.default_rng(0).uniform(0, 6, (5 if free else 1, 3)):
+        bound = circuit.assign_parameters(angles[: circuit.num_parameters])
+        truth = np.log2(group_norm(simulated(bound, model), p, 2))
+        assert truth <= log2(rates) + 1e-9 if free else truth == pytest.approx(log2(rates))

@@ -17,7 +17,11 @@ import numpy as np
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.bounds.shared.pauli_twirl import harmless_probability, twirled
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import orbit_curve, term_scales
+from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
+    orbit_curve,
+    term_scales,
+    too_wide_for_noise,
+)
 from qiskit_magic_bounds.bounds.shared.term_cones import (
     Cone,
     middle_cone,
@@ -117,6 +121,8 @@ def reductions(problem: Problem) -> list[Reduction]:
         NotApplicableError: If the circuit re-uploads, and not merely through its noise.
     """
     form = problem.model.form
+    if not form.reupload and problem.fact(too_wide_for_noise):
+        return [Reduction(problem)]
     wide = _has_noise(form.encoding) and _is_wide(problem)
     if not (wide or _has_noise(form.ansatz)):
         problem.require_single_upload()

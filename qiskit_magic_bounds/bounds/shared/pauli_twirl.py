@@ -1,7 +1,7 @@
 """One channel as its Pauli twirl, which is the diagonal of its transfer matrix, and a remainder.
 
-A string's *code* on a channel has the bits ``x, z`` of the first wire, then those of the second,
-and so on, so that codes multiply by exclusive or. The proofs are in ``docs/proofs/noise.md``.
+A string's *code* on a channel is as in ``transfer_matrices``. The proofs are in
+``docs/proofs/noise.md``.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ from functools import lru_cache
 import numpy as np
 from qiskit.quantum_info import PTM, Choi
 
-from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel
-from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import PauliString, anticommute
+from qiskit_magic_bounds.model.representation.gate_parts import Channel, mean_diagonal
+from qiskit_magic_bounds.model.representation.transfer_matrices import by_code, code_order
+from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, support
 
 # The Choi matrix of a wider channel is too costly to diagonalise.
 _CHOI_SIZE = 4**3
@@ -43,24 +43,11 @@ def twirled(step: Step) -> Step:
     """Replace a channel by its Pauli twirl, and leave any other step as it is."""
     if not isinstance(step.part, Channel) or step.part.pauli:
         return step
-    twirl = Channel(step.part.qubits, np.diag(step.part.matrix.diagonal()))
-    return Step(twirl, step.gate, step.axes, step.signs)
+    return Step(step.part.fact(_twirl).on(step.part.qubits), step.gate, step.axes, step.signs)
 
 
-def code_of(string: PauliString, axes: Sequence[PauliString]) -> int:
-    """Give the code of a string on the channel with these dressed axes."""
-    return sum(anticommute(string, axis) << (j ^ 1) for j, axis in enumerate(axes))
-
-
-def strings_by_code(axes: Sequence[PauliString]) -> list[PauliString]:
-    """List the dressed strings of a channel's wires, in the order of their codes."""
-    return Span(axes).elements()
-
-
-def by_code(matrix: Floats) -> Floats:
-    """Reorder a transfer matrix by codes. Row ``P`` holds the image of the observable ``P``."""
-    order = _letters(len(matrix))
-    return matrix[np.ix_(order, order)]
+def _twirl(matrix: Floats) -> Channel:
+    return Channel((), np.diag(matrix.diagonal()))
 
 
 def harmless_probability(step: Step, kept: Iterable[PauliString] | None = None) -> float:
@@ -69,24 +56,28 @@ def harmless_probability(step: Step, kept: Iterable[PauliString] | None = None) 
     It is the mean of the twirl's eigenvalues over the group that those strings generate.
     """
     assert isinstance(step.part, Channel)
-    eigenvalues = step.part.matrix.diagonal()[_letters(len(step.part.matrix))]
-    if kept is not None:
-        eigenvalues = eigenvalues[list(_subgroup(code_of(s, step.axes) for s in kept))]
-    return min(1.0, max(0.0, float(eigenvalues.mean())))
+    if kept is None:
+        return step.part.fidelity
+    codes = _subgroup(kept, step.axes)
+    return mean_diagonal(step.part.matrix, code_order(len(step.part.matrix))[codes])
 
 
 def remainder(step: Step, strings: Iterable[PauliString] | None = None) -> Remainder:
     """Measure a channel's remainder on all products of ``strings``, or else on any observable."""
     assert isinstance(step.part, Channel)
     size = len(step.part.matrix)
-    codes = range(size) if strings is None else _subgroup(code_of(s, step.axes) for s in strings)
-    return _remainder(step.part.matrix.astype(float).tobytes(), size, tuple(codes))
+    codes = range(size) if strings is None else _subgroup(strings, step.axes)
+    return _remainder(step.part.fact(_as_bytes), size, tuple(codes))
+
+
+def _as_bytes(matrix: Floats) -> bytes:
+    return matrix.astype(float).tobytes()
 
 
 @lru_cache(maxsize=4096)
 def _remainder(entries: bytes, size: int, codes: tuple[int, ...]) -> Remainder:
     whole = np.frombuffer(entries).reshape(size, size) * (1 - np.eye(size))
-    seen = whole * np.isin(_letters(size), codes)[:, None]
+    seen = whole * np.isin(code_order(size), codes)[:, None]
     rows, columns = np.nonzero(by_code(seen))
     if not len(rows):
         return Remainder(0.0, 0.0, ())
@@ -112,13 +103,13 @@ def diamond_bound(matrix: Floats) -> float:
     return total * _ROUNDED_UP
 
 
-def _subgroup(codes: Iterable[int]) -> tuple[int, ...]:
-    span = Span((code, 0) for code in set(codes))
-    return tuple(sorted(code for code, _ in span.elements()))
-
-
-@lru_cache
-def _letters(size: int) -> Indices:
-    """Give Qiskit's index, in which ``I, X, Y, Z`` count 0 to 3, of each code, and the reverse."""
-    codes = np.arange(size)
-    return codes ^ (codes >> 1 & (size - 1) // 3)
+def _subgroup(strings: Iterable[PauliString], axes: Sequence[PauliString]) -> list[int]:
+    """List the codes that products of the strings have on the channel with these dressed axes."""
+    wires, codes = support(axes), {0}
+    for string in strings:
+        if (string[0] | string[1]) & wires:
+            code = sum([anticommute(string, axis) << (j ^ 1) for j, axis in enumerate(axes)])
+            codes |= {code ^ other for other in codes}
+            if len(codes) == 1 << len(axes):
+                break
+    return sorted(codes)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from qiskit_magic_bounds.bounds.shared.term_cones import (
     Cone,
     middle_cone,
     term_shapes,
+    traceless,
     whole_cone,
 )
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.lie.classify.components import Component, classify
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
+from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.arrays import anticommutation, close_strings
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
@@ -32,6 +35,8 @@ _FIRST_LOOK = 64
 _MOST_STRINGS = 2048
 # The work that goes into a forecast, however small the budget.
 _CLOSER_LOOK = 2e7
+# The logarithm of a factor on 1/√m that no number of samples makes up for.
+_USELESS = 20
 
 
 def turning_axes(step: Step) -> tuple[PauliString, ...]:
@@ -113,6 +118,25 @@ def damping_step(problem: Problem) -> Step | None:
     """Find a channel that can affect the observable and is not unital."""
     steps = problem.cone[0]
     return next((s for s in steps if isinstance(s.part, Channel) and not s.part.unital), None)
+
+
+def too_wide_for_noise(problem: Problem) -> bool:
+    """Tell whether a noise model is not worth following, since the bound is useless without it.
+
+    That holds if one term alone needs over 10¹² samples, and no error is likely enough to help.
+    """
+    steps, span = problem.cone
+    if problem.data is not None or len(span) <= 2 * _USELESS:
+        return False
+    noise = [step for step in steps if isinstance(step.part, Channel)]
+    if not noise or not all(s.gate.noise and cast(Channel, s.part).fidelity > 0.9 for s in noise):
+        return False
+    form = problem.model.noiseless.form
+    terms = traceless(problem.measured_in(form))
+    if form.reupload or not terms:
+        return False
+    string = max(terms, key=lambda s: abs(terms[s]))
+    return _log2_root(Cone({string: 1.0}, *string_cone(form.ansatz, [string])), 0) > _USELESS
 
 
 def orbit_curve(problem: Problem) -> PowerLaw:

@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
-from qiskit_magic_bounds.bounds.shared.pauli_twirl import remainder, strings_by_code
+from qiskit_magic_bounds.bounds.shared.pauli_twirl import remainder
 from qiskit_magic_bounds.bounds.shared.term_cones import Cone
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import PauliString
+from qiskit_magic_bounds.pauli.strings import PauliString, products
 
 
 class Excess(NamedTuple):
@@ -46,7 +47,7 @@ def twirl_error(
             It is ``None`` if the circuit does not re-upload.
         work: The work that the finer way may take.
     """
-    live = string_cone(twirls, cone.terms)[0]
+    live, whole = string_cone(twirls, cone.terms)
     root = _root_dimension(cone.span) if tangled is None else math.inf
     channels = [step for step in live if step in originals]
     if len(channels) * len(twirls) * 10 * PYTHON_STEP > work:
@@ -57,23 +58,31 @@ def twirl_error(
     length = math.hypot(*cone.terms.values())
     first: list[Excess] = []
     second, span, end = 0.0, Span(cone.terms), len(twirls)
+    before = dict(
+        zip(channels, accumulate(map(norms.__getitem__, channels), initial=0.0), strict=False)
+    )
+    dimension = _root_dimension(whole)
     for step in reversed(channels):
         here = position[step]
-        span, end = string_cone(twirls[here:end], span.basis)[1], here
+        span, end = string_cone(twirls[here:end], span)[1], here
         if not (left := remainder(originals[step], span.basis)).norm:
             continue
-        shifts = list(map(strings_by_code(step.axes).__getitem__, left.shifts))
-        if len(span) == 1:  # so the images are known: that of Z under a readout error is I
-            ((x, z),) = span.basis
-            images = [(x ^ a, z ^ b) for a, b in shifts]
-        else:
-            images = [*span.basis, *shifts]
-        earlier, reach = string_cone(twirls[:here], images)
-        scale = (
-            math.inf if step in (tangled or ()) else length * left.length * _root_dimension(reach)
-        )
+        shifts = list(map(products(step.axes).__getitem__, left.shifts))
+        shifts = [shift for shift in shifts if len(span) == 1 or shift not in span]
+        others, reach = before[step], dimension
+        if shifts:  # or else the images have the same cone as the observable
+            if len(span) == 1:  # so the images are known: that of Z under a readout error is I
+                ((x, z),) = span.basis
+                images = Span((x ^ a, z ^ b) for a, b in shifts)
+            else:
+                images = span.copy()
+                for shift in shifts:
+                    images.add(shift)
+            earlier, images = string_cone(twirls[:here], images)
+            others, reach = sum(norms.get(s, 0.0) for s in earlier), _root_dimension(images)
+        scale = math.inf if step in (tangled or ()) else length * left.length * reach
         first.append(Excess(cone.size * left.norm, scale))
-        second += cone.size * left.norm * sum(norms.get(other, 0.0) for other in earlier)
+        second += cone.size * left.norm * others
     if not (total := sum(part.size for part in first)):
         return [[]]
     return [[Excess(total, total * root)], [*first, Excess(second, second * root if second else 0)]]
@@ -89,11 +98,11 @@ def twirl_distance(
         live: The twirled steps in their light cone.
         originals: The channel behind each twirl that differs from it.
     """
-    total, end = 0.0, len(live)
+    total, end, span = 0.0, len(live), Span(strings)
     for here in reversed(range(len(live))):
         if live[here] in originals:
-            strings, end = string_cone(live[here:end], strings)[1].basis, here
-            total += remainder(originals[live[here]], strings).norm
+            span, end = string_cone(live[here:end], span)[1], here
+            total += remainder(originals[live[here]], span.basis).norm
     return total
 
 

@@ -141,16 +141,18 @@ def _apart(
     if len(steps) > _MAX_STEPS or len(observable) > _MAX_STEPS:
         return count, count * math.log(2)
     # The rest of the circuit absorbs any string that commutes with all of these.
-    checks = list(Span(observable).basis)
+    checks = Span(observable).basis
     count = peaks = 0
+    waiting: dict[PauliString, None] = {}
     for position in reversed(range(len(steps))):
         step = steps[position]
         if not (isinstance(step.part, Channel) and step.part.pauli) and not _free(step):
-            checks = Span([*checks, *step.axes]).basis
+            waiting.update(dict.fromkeys(step.axes))
         if turns[position] and not _merges(steps, turns, position):
-            count += 1
-            peaks += any(anticommute(check, step.axes[0]) for check in checks)
-            checks = _commutant(checks, step.axes[0])
+            if waiting:
+                checks, waiting = Span([*checks, *waiting]).basis, {}
+            fewer = _commutant(checks, step.axes[0])
+            count, peaks, checks = count + 1, peaks + (len(fewer) < len(checks)), fewer
     return count, peaks * math.log(2)
 
 
@@ -161,18 +163,23 @@ def _free(step: Step) -> bool:
 def _merges(steps: Sequence[Step], turns: Sequence[bool], position: int) -> bool:
     """Tell whether a free angle can be added to a later one about the same axis."""
     axis = steps[position].axes[0]
-    for later, turning in zip(steps[position + 1 :], turns[position + 1 :], strict=True):
-        if turning and later.axes[0] == axis:
+    wires = axis[0] | axis[1]
+    for later in range(position + 1, len(steps)):
+        axes = steps[later].axes
+        if turns[later] and axes[0] == axis:
             return True
-        if any(anticommute(axis, other) for other in later.axes):
-            break
+        for other in axes:
+            if (other[0] | other[1]) & wires and anticommute(axis, other):
+                return False
     return False
 
 
 def _commutant(basis: list[PauliString], axis: PauliString) -> list[PauliString]:
     """Give a basis of the part of a span that commutes with ``axis``."""
-    odd = [string for string in basis if anticommute(string, axis)]
-    even = [string for string in basis if not anticommute(string, axis)]
+    even: list[PauliString] = []
+    odd: list[PauliString] = []
+    for string in basis:
+        (odd if anticommute(string, axis) else even).append(string)
     return even + [multiply(odd[0], string)[0] for string in odd[1:]]
 
 

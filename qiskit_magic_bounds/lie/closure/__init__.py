@@ -9,6 +9,7 @@ Entry points for the rest of ``lie``:
 - ``qubit_symmetry``: ``QubitSymmetry``, which shrinks that table.
 - ``exact``: ``ExactClosure``. It hands over to ``dense``, ``dense_loop`` and ``jit`` if needed.
 - ``despite_rounding``: ``sure_dimension``, a lower bound for rounded coefficients.
+- ``unitary_blocks``: ``UnitaryBlocks``, a quick lower bound for large algebras on few qubits.
 
 ``float_basis``, with ``Subspace`` and ``OrthonormalCoordinates``, is also used outside ``lie``.
 """

@@ -95,6 +95,16 @@ class DenseClosure:
                     dimension += self._follow(route)
                     yield dimension
 
+    def work_to_reach(self, dimension: int) -> float:
+        """Give about the least work until the dimension is this, if the grades fill evenly."""
+        share, work = dimension / len(self._space.keys), 0.0
+        for route in {id(route.target): route for route in self._routes}.values():
+            end = min(share, 1) * len(route.target.places)
+            if (missing := end - route.target.rank) > 0:
+                ranks = (int(end - missing * part) for part in (1 / 6, 1 / 2, 5 / 6))
+                work += missing / 3 * sum(self._work(route, rank, 0) for rank in ranks)
+        return work
+
     def echelon_form(self) -> Modular:
         """Give the finished closure in reduced echelon form, on the space's coordinates."""
         blocks = []

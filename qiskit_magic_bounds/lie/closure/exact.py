@@ -6,8 +6,9 @@ Both methods work modulo a prime. ``SparseClosure`` suits elements with few term
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from heapq import heapify, heappop, heappush
+from itertools import chain
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from qiskit_magic_bounds.lie.closure.prime_field import Modular, subtract_produc
 
 #: About the least work for one coordinate of a dense closure.
 _DENSE_COORDINATE = 10_000
+#: About the least work for one element of a sparse closure.
+_SPARSE_ELEMENT = 20_000
 _SHORT, _LONGEST = 2000, 2**21
 
 
@@ -40,7 +43,7 @@ class ExactClosure:
         affordable = length <= _LONGEST and self._space.budget.affords(_DENSE_COORDINATE * length)
         terms = sum(map(len, self._space.generators))
         compiled = compiles(length, self._space.budget)
-        for rank in self._sparse.run():
+        for rank in self._sparse.run(in_stages=terms > length):
             yield rank
             work = self._sparse.steps * PYTHON_STEP
             if self._sparse.longest > terms:
@@ -52,6 +55,12 @@ class ExactClosure:
                 self._dense = DenseClosure(self._space)
                 yield from self._dense.run()
                 return
+
+    def out_of_reach(self, dimension: int) -> bool:
+        """Tell whether the work will clearly run out before the dimension is this."""
+        return not self._space.budget.affords(
+            self._dense.work_to_reach(dimension) if self._dense else _SPARSE_ELEMENT * dimension
+        )
 
     def echelon_form(self) -> Modular:
         """Give the finished closure in reduced echelon form, on the space's coordinates."""
@@ -70,6 +79,8 @@ class ExactClosure:
 
 
 _STORED_ENTRY = 1500
+#: How many generators a closure in stages starts with.
+_FIRST = 8
 
 
 class SparseClosure:
@@ -88,9 +99,36 @@ class SparseClosure:
         self._ages: dict[int, tuple[int, int]] = {}
         self.steps = self.longest = 0
 
-    def run(self) -> Iterator[int]:
-        """Yield the dimension each time that it grows, until the space is closed."""
-        candidates: Iterator[Vector] = map(dict, self._space.seeds)
+    def run(self, *, in_stages: bool = False) -> Iterator[int]:
+        """Yield the dimension each time that it grows, until the space is closed.
+
+        ``in_stages``, an algebra's generators join a few at a time, and only if they are not in
+        the algebra of the earlier ones. That pays where most are redundant.
+        """
+        space = self._space
+        seeds = sorted(enumerate(space.seeds), key=lambda seed: len(seed[1]))
+        if not in_stages or space.generators is not space.seed_sums:
+            yield from self._close(map(dict, space.seeds), range(len(space.generators)))
+            return
+        active: set[int] = set()
+        waiting = iter(seeds)
+        while True:
+            earlier, joining, wave = list(self.rows.values()), set(), []
+            for number, seed in waiting:
+                if row := self._insert(dict(seed)):
+                    yield len(self.rows)
+                    joining.add(number)
+                    wave.append(row)
+                    if len(wave) >= (len(active) // 2 or _FIRST):
+                        break
+            if not wave:
+                return
+            active |= joining
+            self._learn(wave)
+            images = chain(self._images(wave, active), self._images(earlier, joining))
+            yield from self._close(images, active)
+
+    def _close(self, candidates: Iterator[Vector], generators: Container[int]) -> Iterator[int]:
         while True:
             wave = []
             for candidate in candidates:
@@ -100,7 +138,7 @@ class SparseClosure:
             if not wave:
                 return
             self._learn(wave)
-            candidates = (image for row in wave for image in self._images(row))
+            candidates = self._images(wave, generators)
 
     def _learn(self, wave: list[Vector]) -> None:
         action = self._action
@@ -112,16 +150,18 @@ class SparseClosure:
             for source, generator, target, value in zip(*columns, strict=True):
                 action[source].append((generator, target, value))
 
-    def _images(self, row: Vector) -> list[Vector]:
-        self._count(sum(len(self._action[source]) for source in row))
-        images: dict[int, Vector] = {}
-        for source, factor in row.items():
-            for generator, target, value in self._action[source]:
-                image = images.get(generator)
-                if image is None:
-                    image = images[generator] = {}
-                image[target] = image.get(target, 0) + factor * value
-        return list(images.values())
+    def _images(self, rows: list[Vector], generators: Container[int]) -> Iterator[Vector]:
+        for row in rows:
+            self._count(sum(len(self._action[source]) for source in row))
+            images: dict[int, Vector] = {}
+            for source, factor in row.items():
+                for generator, target, value in self._action[source]:
+                    if generator in generators:
+                        image = images.get(generator)
+                        if image is None:
+                            image = images[generator] = {}
+                        image[target] = image.get(target, 0) + factor * value
+            yield from images.values()
 
     def _insert(self, vector: Vector) -> Vector:
         """Reduce a vector, and keep and give what is left of it."""

@@ -20,12 +20,16 @@ from qiskit_magic_bounds.lie.classify.components import classify
 from qiskit_magic_bounds.lie.closure.despite_rounding import NOISE
 from qiskit_magic_bounds.lie.closure.float_basis import Subspace, unit
 from qiskit_magic_bounds.lie.closure.prime_field import Residues
-from qiskit_magic_bounds.lie.conjugate_generators import dress, strings_of
+from qiskit_magic_bounds.lie.conjugate_generators import dress
 from qiskit_magic_bounds.lie.dimension import dimension_range, range_of_strings
 from qiskit_magic_bounds.lie.structure.ideals import Ideal, algebra_name, ideals, span_of, summands
 from qiskit_magic_bounds.lie.structure.invariant_subspace import UnstableError
 from qiskit_magic_bounds.lie.structure.root_system import AdjointRepresentation
-from qiskit_magic_bounds.model.representation.generators import Generator, GeneratorSequence
+from qiskit_magic_bounds.model.representation.generators import (
+    Generator,
+    GeneratorSequence,
+    strings_of,
+)
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, to_label, to_sparse
 

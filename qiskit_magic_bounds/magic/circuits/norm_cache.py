@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 
 import numpy as np
@@ -29,6 +29,7 @@ from qiskit_magic_bounds.magic.circuits.tensor_factors import (
     by_wires,
     local_steps,
     split,
+    stacked,
     strip,
     structure,
 )
@@ -41,6 +42,7 @@ from qiskit_magic_bounds.magic.group_norm import (
     tensor,
     without_identity,
 )
+from qiskit_magic_bounds.model.array_expressions import EXPRESSION_ERRORS
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.gate_parts import (
     CLIFFORD_KINDS,
@@ -57,6 +59,9 @@ PlacedFactor = tuple[TensorFactor, list[GatePart], list[GatePart]]
 _NARROW = 2
 # The share of the budget that may go into tightening what stays an upper bound anyway.
 _TIGHTENING = 1 / 24
+# Past this rank, a bound is not tightened if its noise, and its distance in bits from the norm
+# without noise, are both this faint.
+_WIDE_RANK, _FAINT = 8, 0.05
 
 
 def parts_of(gates: Iterable[LoweredGate]) -> list[GatePart]:
@@ -87,6 +92,7 @@ class NormCache:
     def __init__(self, gates: Sequence[LoweredGate], work: float) -> None:
         self._gates, self._work = gates, work
         self._blocks: dict[Hashable, list[TensorFactor]] = {}
+        self._shapes: dict[Hashable, list[TensorFactor]] = {}
         self.assign(None, None)
 
     def assign(self, parameters: Parameters | None, weights: Floats | None) -> None:
@@ -109,7 +115,7 @@ class NormCache:
             named = {self._parameters.weights[j]: weights[j] for j in angle.nonlinear}
             try:
                 value += angle.scale * float(angle.rest.bind_all(named))
-            except (TypeError, ValueError, RuntimeError, ArithmeticError):
+            except EXPRESSION_ERRORS:
                 value = math.nan
         if not math.isfinite(value):
             raise MagicBoundsError(
@@ -122,10 +128,15 @@ class NormCache:
         """Cut parts into tensor factors. The result serves for all weights and orders."""
         pieces = []
         for group in by_wires(strip(parts)):
-            key = structure(group)
-            if (blocks := self._blocks.get(key)) is None:
-                blocks = self._blocks[key] = split(local_steps(group))
+            shape = structure(group)
             steps = [part for part in group if type(part) not in CLIFFORD_KINDS]
+            key = shape, *[part.fact(np.ndarray.tobytes) for part in steps if type(part) is Channel]
+            if (blocks := self._blocks.get(key)) is None:
+                if (alike := self._shapes.get(shape)) is None:
+                    blocks = self._shapes[shape] = split(local_steps(group))
+                else:
+                    blocks = [block.with_parts(steps) for block in alike]
+                self._blocks[key] = blocks
             if len(blocks) == 1:
                 pieces.append((blocks[0], group, steps))
             else:
@@ -136,7 +147,7 @@ class NormCache:
         """Give the norm of each of the ``cuts``, as a channel on ``rank / 2`` qubits."""
         known = self._known.setdefault(orders, {})
         keys = [[(b, tuple(map(self.angle, steps))) for b, _, steps in cut] for cut in cuts]
-        batches: dict[TensorFactor, dict[Angles, None]] = {}
+        batches: dict[Hashable, dict[tuple[TensorFactor, Angles], None]] = {}
         for cut, line in zip(cuts, keys, strict=True):
             # With one free angle the result is a bound, however much goes into other factors.
             budget = self.tightening if any(None in key[1] for key in line) else self.budget
@@ -144,14 +155,14 @@ class NormCache:
                 if key in known:
                     continue
                 block, angles = key
-                if None not in angles and _narrow(block):
-                    batches.setdefault(block, {})[angles] = None
+                if len(angles) == 1 and isinstance(part := block.steps[0].part, Channel):
+                    known[key] = from_rows(row_norms(part.matrix, orders.p), orders, True)[0]
+                elif _narrow(block) and (None not in angles or orders.p < 2):
+                    batches.setdefault((block.original, None in angles and angles), {})[key] = None
                 else:
                     known[key] = self._measure(piece, angles, orders, budget)
-        for block, batch in batches.items():
-            rows = row_norms(ptm.matrices(block.ops, block.width, np.array(list(batch))), orders.p)
-            for angles, norm in zip(batch, from_rows(rows, orders, True), strict=True):
-                known[block, angles] = norm
+        for batch in batches.values():
+            known.update(zip(batch, _narrow_norms(list(batch), orders), strict=True))
         return [tensor([known[key] for key in line], orders, rank) for line in keys]
 
     def norm(self, parts: Sequence[GatePart], orders: Orders, rank: int) -> Norm:
@@ -165,24 +176,30 @@ class NormCache:
         p, q, unital = orders
         if (p == 2 and block.unitary) or (p >= 2 and q == math.inf and not unital):
             return Norm(0.0, block.rank, given)  # Lemma 11
+        own = set(steps)
+        parts = [part for part in group if part in own or type(part) in CLIFFORD_KINDS]
+        loose = cache(lambda: self._loose_norm(block, parts, orders))
+        if budget is self.tightening and block.rank > _WIDE_RANK and _faintly_noisy(steps):
+            # The noise makes the factor wide, so following it would take long and gain little.
+            quiet = [part for part in parts if not isinstance(part, Channel)]
+            if loose().log2 <= self.norm(quiet, orders, block.rank).log2 + _FAINT:
+                return loose()
         if given:
             with suppress(OverBudgetError):
                 return from_rows(exact_rows(block, fixed, p, budget), orders, True)[0]
-        found = []
         with suppress(OverBudgetError):
             budget = Budget(math.inf) if _narrow(block) else self.tightening
-            found = from_rows(bounded_rows(block, angles, p, budget), orders, False)
+            found = from_rows(bounded_rows(block, angles, p, budget), orders, False)[0]
             if block.width < SUPPORT_WIDTH:
-                return found[0]
-        own = set(steps)
-        parts = [part for part in group if part in own or type(part) in CLIFFORD_KINDS]
-        log2 = self._loose(parts, p, q)
-        if unital:
-            log2 = without_identity(log2, block.rank, q)
-        loose = Norm(min(log2, cap(block.entries, p)), block.rank, False)
-        if found and found[0].log2 <= tensor([loose], orders, found[0].rank).log2:
-            return found[0]
-        return loose
+                return found
+            return found if found.log2 <= tensor([loose()], orders, found.rank).log2 else loose()
+        return loose()
+
+    def _loose_norm(self, block: TensorFactor, parts: list[GatePart], orders: Orders) -> Norm:
+        log2 = self._loose(parts, orders.p, orders.q)
+        if orders.unital:
+            log2 = without_identity(log2, block.rank, orders.q)
+        return Norm(min(log2, cap(block.entries, orders.p)), block.rank, False)
 
     def _loose(self, parts: list[GatePart], p: float, q: float) -> float:
         """Bound the norm of parts of any width by the norms of a few gates at a time."""
@@ -193,9 +210,6 @@ class NormCache:
         if p > 1:
             return (2 / p - 1) * self._loose(inner, 1.0, q * (2 / p - 1))
         if len(inner) == 1:
-            (part,) = inner
-            if isinstance(part, Channel):
-                return from_rows(row_norms(part.matrix, p), Orders(p, q), True)[0].log2
             return math.inf
         units = [list(unit) for _, unit in groupby(inner, self._owners.__getitem__)]
         clusters = _clusters(units if len(units) > 1 else [[part] for part in inner])
@@ -217,6 +231,19 @@ class NormCache:
 
 def _narrow(block: TensorFactor) -> bool:
     return block.rank <= 2 * _NARROW and block.width <= _NARROW
+
+
+def _narrow_norms(batch: list[tuple[TensorFactor, Angles]], orders: Orders) -> list[Norm]:
+    """Measure factors that are alike. Their angles are all given, or else the same."""
+    block, angles = stacked([block for block, _ in batch]), batch[0][1]
+    if None in angles:
+        return from_rows(bounded_rows(block, angles, orders.p, Budget(math.inf)), orders, False)
+    matrices = ptm.matrices(block.ops, block.width, np.array([angles for _, angles in batch]))
+    return from_rows(row_norms(matrices, orders.p), orders, True)
+
+
+def _faintly_noisy(parts: Iterable[GatePart]) -> bool:
+    return 0 < sum(1 - part.fidelity for part in parts if isinstance(part, Channel)) <= _FAINT
 
 
 def _clusters(units: list[list[GatePart]]) -> list[tuple[set[int], list[GatePart]]]:

@@ -7,7 +7,8 @@ norm (Bu et al., Eq. 21), and bounds on row norms that hold for all angles.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +16,17 @@ import numpy as np
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import COMPILER_WORK, PYTHON_STEP
 from qiskit_magic_bounds.common.jit import on_all_cores
-from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.magic.channels.kraus_rows import POWER_WORK
-from qiskit_magic_bounds.magic.circuits.ptm import channel_probes, channel_table
+from qiskit_magic_bounds.magic.circuits.ptm import channel_probes
 from qiskit_magic_bounds.magic.circuits.tensor_factors import LocalStep, TensorFactor
 from qiskit_magic_bounds.magic.group_norm import ZERO
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
-from qiskit_magic_bounds.pauli.arrays import syndromes, to_key
+from qiskit_magic_bounds.model.representation.transfer_matrices import by_shift
+from qiskit_magic_bounds.pauli.arrays import syndromes, to_keys
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, products
 
 #: Two vectors on this many qubits take a gigabyte.
 MAX_WIDTH = 13
@@ -32,6 +34,7 @@ MAX_WIDTH = 13
 _WORTH_COMPILING = 2**25
 _CHUNK = 2**19
 _RUN = 2**10
+_CACHED_ENTRIES = 2**13
 _TURNING = np.array([[1.0, 0.0], [1.0, 1.0]])
 
 
@@ -43,29 +46,51 @@ class AbsoluteTransfer(NamedTuple):
     Attributes:
         probes: The strings whose syndrome ``s`` decides the entries of a row.
         shifts: The strings that take a row to the columns of its entries.
-        weights: The magnitude ``[s, j]`` of the entry for ``shifts[j]``.
+        weights: The magnitude ``[s, j]`` of the entry for ``shifts[j]``, or a stack of such tables.
         free: Whether ``weights`` only marks the entries, of a row of length at most 1.
     """
 
-    probes: Sequence[PauliString]
-    shifts: Sequence[PauliString]
+    probes: tuple[PauliString, ...]
+    shifts: tuple[PauliString, ...]
     weights: Floats
     free: bool
+
+    def entries(self, width: int, most: int = 2**16) -> Iterator[tuple[slice, Floats, Indices]]:
+        """Yield some rows at a time, with the magnitudes and the columns ``[j, row]`` in them."""
+        size, step = 4**width, max(1, most // len(self.shifts))
+        pattern = _cached_pattern if size * len(self.shifts) <= _CACHED_ENTRIES else _pattern
+        for start in range(0, size, step):
+            end = min(start + step, size)
+            classes, columns = pattern(self.probes, self.shifts, width, start, end)
+            yield slice(start, end), self.weights.swapaxes(-1, -2).take(classes, -1), columns
+
+
+def _pattern(
+    probes: Sequence[PauliString], shifts: Sequence[PauliString], width: int, start: int, end: int
+) -> tuple[Indices, Indices]:
+    rows = np.arange(start, end)
+    return syndromes(rows, probes, width), rows ^ to_keys(shifts, width)[:, None]
+
+
+_cached_pattern = lru_cache(maxsize=256)(_pattern)
 
 
 def step_transfer(op: LocalStep, angle: float | None) -> AbsoluteTransfer:
     """Describe a channel, or a rotation whose angle is free if it is ``None``."""
     if isinstance(op.part, Channel):
-        images, used, table = channel_table(op)
-        return AbsoluteTransfer(
-            channel_probes(op), [images[d][0] for d in used], np.abs(table), False
-        )
+        used, sizes = op.part.fact(_sizes)
+        shifts = tuple(map(products(op.axes).__getitem__, used))
+        return AbsoluteTransfer(channel_probes(op.axes), shifts, sizes, False)
     shifts = IDENTITY, op.axes[0]
     if angle is None:
         return AbsoluteTransfer(op.axes, shifts, _TURNING, True)
-    return AbsoluteTransfer(
-        op.axes, shifts, np.abs([[1.0, 0.0], [math.cos(angle), math.sin(angle)]]), False
-    )
+    sizes = np.array([1.0, 0.0, abs(math.cos(angle)), abs(math.sin(angle))]).reshape(2, 2)
+    return AbsoluteTransfer(op.axes, shifts, sizes, False)
+
+
+def _sizes(matrix: Floats) -> tuple[list[int], Floats]:
+    used, table = by_shift(matrix)
+    return used.tolist(), np.abs(table)
 
 
 def single_paths(block: TensorFactor) -> bool:
@@ -74,7 +99,10 @@ def single_paths(block: TensorFactor) -> bool:
     for step in block.steps:
         if isinstance(step.part, Evolution):
             return False
-        if not all(map(span.add, Span(step_transfer(step, None).shifts).basis)):
+        shifts = step.axes
+        if isinstance(step.part, Channel):
+            shifts = tuple(Span(step_transfer(step, None).shifts).basis)
+        if not all(map(span.add, shifts)):
             return False
     return True
 
@@ -106,11 +134,21 @@ def _order(move: AbsoluteTransfer, p: float) -> float:
 class PathVector:
     """For each string, the ``p``-norm over all paths that end in it of their entries' product."""
 
-    def __init__(self, width: int, p: float, *, unital: bool, compiled: bool = False) -> None:
-        self._width, self._p, self._compiled = width, p, compiled
+    def __init__(
+        self,
+        moves: Sequence[AbsoluteTransfer],
+        width: int,
+        p: float,
+        budget: Budget,
+        *,
+        unital: bool = False,
+    ) -> None:
+        """Spend the work of applying ``moves``. If they hold stacks, so does the vector."""
+        self._width, self._p, self._compiled = width, p, charge(moves, width, p, budget)
         self._power = _power(p)
-        self._values = np.ones(4**width)
-        self._values[0] = not unital  # no other row of a unital channel reads this one
+        stack = max((move.weights.shape[:-2] for move in moves), default=())
+        self._values = np.ones((*stack, 4**width))
+        self._values[..., 0] = not unital  # no other row of a unital channel reads this one
         self._spare = np.empty_like(self._values)
         self._log2_scale = 0.0
         self._moves = 0
@@ -133,9 +171,9 @@ class PathVector:
 
     def limit(self, logs: Floats | float, *, replace: bool = False) -> None:
         """Lower each norm to ``2**logs``, or ``replace`` it with that."""
-        exponents = np.clip(logs * self._power - self._log2_scale, -400, 400)
+        exponents = np.minimum(np.maximum(logs * self._power - self._log2_scale, -400), 400)
         if replace:
-            self._values[1:] = np.inf
+            self._values[..., 1:] = np.inf
         np.minimum(self._values, np.exp2(exponents), out=self._values)
 
     def finish(self) -> Floats:
@@ -150,14 +188,14 @@ class PathVector:
 
     def _moved(self, values: Floats, move: AbsoluteTransfer, out: Floats) -> Floats:
         p, width = self._p, self._width
-        order, weights = _order(move, p), move.weights
-        if not move.free:
-            weights = (np.where(weights < ZERO, 0, weights) if p < 1 else weights) ** self._power
-        weights = np.ascontiguousarray(weights.T)
-        shifts = np.array([to_key(shift, width) for shift in move.shifts])
+        order = _order(move, p)
+        if not move.free and p != 1:
+            weights = np.where(move.weights < ZERO, 0, move.weights) if p < 1 else move.weights
+            move = move._replace(weights=weights**self._power)
         if self._compiled:
             from qiskit_magic_bounds.magic.jit import move_rows
 
+            weights, shifts = np.ascontiguousarray(move.weights.T), to_keys(move.shifts, width)
             fine = syndromes(np.arange(_RUN), move.probes, width)
             coarse = syndromes(np.arange(0, len(out), _RUN), move.probes, width)
             step = max(_RUN, _CHUNK >> len(shifts).bit_length() - 1)
@@ -168,21 +206,19 @@ class PathVector:
 
             list(on_all_cores(run, range(0, len(out), step)))
             return out
-        step = max(1, 2**16 // len(shifts))
-        for start in range(0, len(out), step):
-            rows = np.arange(start, min(start + step, len(out)))
-            terms = weights.take(syndromes(rows, move.probes, width), 1)
-            terms *= values[rows ^ shifts[:, None]]
-            out[start : start + step] = _norm(terms, order)
+        for rows, sizes, columns in move.entries(width):
+            out[..., rows] = _norm(sizes * values.take(columns, -1), order)
         return out
 
 
 def _norm(terms: Floats, order: float) -> Floats:
+    """Take the norm along the last axis but one."""
     if order == 1:
-        return terms.sum(0)
+        return np.add.reduce(terms, -2)
     if order == 2:
-        return np.sqrt((terms * terms).sum(0))
-    largest = terms.max(0)
+        return np.sqrt(np.add.reduce(terms * terms, -2))
+    largest = terms.max(-2)
     if order == math.inf:
         return largest
-    return largest * ((terms / np.where(largest > 0, largest, 1)) ** order).sum(0) ** (1 / order)
+    scaled = terms / np.where(largest > 0, largest, 1)[..., None, :]
+    return largest * (scaled**order).sum(-2) ** (1 / order)

@@ -5,9 +5,8 @@ The string ``(x, z)`` on ``width`` qubits has the index ``x << width | z``. Rows
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import Any
 
@@ -21,11 +20,12 @@ from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.magic.circuits.tensor_factors import LocalStep, TensorFactor, local_steps
 from qiskit_magic_bounds.magic.group_norm import row_norms
-from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame
+from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame, strings_by_code
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, GatePart
-from qiskit_magic_bounds.pauli.arrays import key_powers, syndromes, to_key
-from qiskit_magic_bounds.pauli.matrices import apply_string
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, from_label, multiply
+from qiskit_magic_bounds.model.representation.transfer_matrices import by_shift
+from qiskit_magic_bounds.pauli.arrays import key_powers, syndromes, to_key, to_keys
+from qiskit_magic_bounds.pauli.matrices import rotation_product
+from qiskit_magic_bounds.pauli.strings import PauliString, from_label
 
 _SPARSE_ENTRIES = 2**24
 _CHUNK_ENTRIES = 2**19
@@ -33,50 +33,35 @@ _SPARSE_PRODUCT = 12
 _SAMPLE = 32
 
 
-def channel_probes(op: LocalStep) -> list[PauliString]:
-    """Give the strings whose syndrome identifies the part of a string on a channel's qubits."""
-    return [op.axes[position ^ 1] for position in range(len(op.axes))]
+def channel_probes(axes: Sequence[PauliString]) -> tuple[PauliString, ...]:
+    """Give the strings whose syndrome is the code of a string on the channel with these axes."""
+    return tuple([axes[position ^ 1] for position in range(len(axes))])
 
 
-def channel_table(op: LocalStep) -> tuple[list[tuple[PauliString, int]], Indices, Floats]:
-    """Describe a channel by the strings that it multiplies a string with.
-
-    Returns:
-        The signed string for each syndrome of :func:`channel_probes`, the syndromes ``d`` that
-        occur as such multipliers, and the entries ``[s, j]`` in row ``s`` and column ``s ^ d[j]``.
-    """
-    assert isinstance(op.part, Channel)
-    images = [(IDENTITY, 0)]
-    for position, (axis, sign) in enumerate(zip(op.axes, op.signs, strict=True)):
-        for earlier, (string, power) in enumerate(images[:]):
-            image, phase = multiply(string, axis)
-            is_y = position & 1 and earlier >> position - 1 & 1
-            images.append((image, power + phase + 1 - sign + is_y))
-    local = np.arange(len(images))
-    order = _qiskit_order(len(op.axes) // 2)
-    table = op.part.matrix[order[:, None], order[local[:, None] ^ local]]
-    used = np.flatnonzero(table.any(0))
-    return [(string, 1 - (power & 2)) for string, power in images], used, table[:, used]
+def _places(
+    axes: Sequence[PauliString], signs: Sequence[int], used: Sequence[int], width: int
+) -> tuple[Indices, Indices, Indices]:
+    """Give each row's code on a channel, and its columns and signs for the ``used`` shifts."""
+    images, flips = strings_by_code(axes, signs)
+    rows, strings = np.arange(4**width), to_keys(images, width)
+    local = syndromes(rows, channel_probes(axes), width)
+    own = np.array(flips)[local] * (1 - key_powers(strings[local], rows, width))
+    columns = np.bitwise_xor(rows, strings[list(used), None])
+    return local, columns, own * own[columns]
 
 
-@cache
-def _qiskit_order(width: int) -> Indices:
-    """Turn digits that count I, X, Z, Y into Qiskit's I, X, Y, Z."""
-    local = np.arange(4**width)
-    return local ^ (local >> 1 & (4**width - 1) // 3)
+_cached_places = lru_cache(maxsize=1024)(_places)
 
 
 def _entries(op: LocalStep, width: int, angles: Floats) -> tuple[Indices, Floats]:
     """Give the columns ``[j, row]`` and the values ``[circuit, j, row]`` of a step's entries."""
-    rows = np.arange(4**width)
     if isinstance(op.part, Channel):
-        images, used, table = channel_table(op)
-        strings = np.array([to_key(string, width) for string, _ in images])
-        local = syndromes(rows, channel_probes(op), width)
-        signs = np.array([sign for _, sign in images])[local]
-        signs *= 1 - key_powers(strings[local], rows, width)
-        columns = rows ^ strings[used, None]
-        return columns, (table[local].T * signs * signs[columns])[None]
+        used, table = op.part.fact(by_shift)
+        place = _cached_places if width <= 3 else _places
+        local, columns, signs = place(op.axes, op.signs, tuple(used.tolist()), width)
+        values = table.swapaxes(-1, -2).take(local, -1) * signs
+        return columns, values.reshape(-1, *columns.shape)
+    rows = np.arange(4**width)
     axis = to_key(op.axes[0], width)
     power = key_powers(axis, rows, width)
     values = np.empty((len(angles), 2, len(rows)))
@@ -126,17 +111,14 @@ def transfer_matrix_on_wires(parts: Sequence[GatePart], angles: Floats, width: i
 
 def entries_per_row(block: TensorFactor) -> int:
     """Count the entries in one row of each step, which measures the work of applying them."""
-    return sum(len(channel_table(op)[1]) if isinstance(op.part, Channel) else 2 for op in block.ops)
+    parts = (step.part for step in block.steps)
+    return sum(len(part.fact(by_shift)[0]) if isinstance(part, Channel) else 2 for part in parts)
 
 
 def unitary(block: TensorFactor, angles: Sequence[float]) -> NDArray[np.complex128]:
     """Multiply out a tensor factor that holds only rotations."""
-    matrix = np.eye(2**block.width, dtype=complex)
-    for op, angle in zip(block.ops, angles, strict=True):
-        turned = apply_string(op.axes[0], matrix, -1j * op.signs[0] * math.sin(angle / 2))
-        matrix *= math.cos(angle / 2)
-        matrix += turned
-    return matrix
+    turns = ((op.axes[0], op.signs[0] * a) for op, a in zip(block.ops, angles, strict=True))
+    return rotation_product(turns, np.eye(2**block.width, dtype=complex))
 
 
 def sparse_rows(block: TensorFactor, angles: Sequence[float], p: float, budget: Budget) -> Floats:

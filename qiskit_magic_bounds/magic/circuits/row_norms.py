@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +21,12 @@ from qiskit_magic_bounds.magic.circuits.path_vector import (
     MAX_WIDTH,
     AbsoluteTransfer,
     PathVector,
-    charge,
     single_paths,
     step_transfer,
 )
 from qiskit_magic_bounds.magic.circuits.tensor_factors import LocalStep, TensorFactor
 from qiskit_magic_bounds.magic.group_norm import cap, row_norms
-from qiskit_magic_bounds.model.representation.gate_parts import Evolution
-from qiskit_magic_bounds.pauli.arrays import syndromes, to_key
+from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
 
 #: The angle of each step of a factor: ``None`` where it is free, and 0 for a channel.
 Angles = tuple[float | None, ...]
@@ -58,8 +57,7 @@ def exact_rows(block: TensorFactor, angles: Sequence[float], p: float, budget: B
 
 def _path_rows(block: TensorFactor, angles: Angles, p: float, budget: Budget) -> Floats:
     moves = [step_transfer(op, angle) for op, angle in zip(block.ops, angles, strict=True)]
-    compiled = charge(moves, block.width, p, budget)
-    vector = PathVector(block.width, p, unital=False, compiled=compiled)
+    vector = PathVector(moves, block.width, p, budget)
     for move in moves:
         vector.apply(move)
     return vector.finish()
@@ -69,38 +67,51 @@ class Supports:
     """The sparsity pattern of a transfer matrix at any angles, with each row packed into bits."""
 
     def __init__(self, width: int) -> None:
-        self._width = width
-        self._rows = np.arange(4**width)
-        self._bits = np.zeros((4**width, -(-(4**width) // 64)), "<u8")
-        self._bits[self._rows, self._rows // 64] = 1 << (self._rows % 64).astype("<u8")
+        self._width, self._bits = width, _identity(width)
+        self._uniform = False  # whether all rows but I are equal, so that no rotation changes any
 
-    def apply(self, op: LocalStep, angle: float | None, budget: Budget) -> None:
-        """Follow one more step."""
+    def apply(self, op: LocalStep, move: AbsoluteTransfer, budget: Budget) -> bool:
+        """Follow a step, whose ``step_transfer`` is ``move``. Tell if the pattern has changed."""
+        if self._uniform and not isinstance(op.part, Channel):
+            return False
+        start = self._bits.tobytes()
         if not isinstance(op.part, Evolution):
-            self._follow(step_transfer(op, angle), budget)
-            return
+            self._follow(move, budget)
+            now, row = self._bits.tobytes(), self._bits[0].nbytes
+            self._uniform = now[row:-row] == now[2 * row :]
+            return now != start
         # Both the exponential and any product formula stay within what its terms can reach.
         before = None
-        while not np.array_equal(before, self._bits):  # type: ignore[arg-type]
-            before = self._bits
+        while before != (before := self._bits.tobytes()):
             for axis in op.axes:
                 self._follow(step_transfer(op._replace(axes=(axis,)), None), budget)
+        return before != start
 
     def caps(self, p: float) -> Floats:
         """Bound the logarithm of each row's norm by its number of entries."""
-        return cap(2, p) * np.log2(np.bitwise_count(self._bits).sum(1).clip(1))
+        counts = np.add.reduce(np.bitwise_count(self._bits), 1, float)
+        return cap(2, p) * np.log2(np.maximum(counts, 1))
 
     def table(self) -> NDArray[np.uint8]:
         """Give a matrix with 1 where there can be an entry."""
-        return np.unpackbits(self._bits.view(np.uint8), 1, len(self._rows), "little")
+        return np.unpackbits(self._bits.view(np.uint8), 1, len(self._bits), "little")
 
     def _follow(self, move: AbsoluteTransfer, budget: Budget) -> None:
         budget.spend(4 * self._bits.size * len(move.shifts))
-        present = move.weights[syndromes(self._rows, move.probes, self._width)] > 0
-        bits = np.zeros_like(self._bits)
-        for shift, rows in zip(move.shifts, present.T, strict=True):
-            bits[rows] |= self._bits[self._rows[rows] ^ to_key(shift, self._width)]
+        bits = np.empty_like(self._bits)
+        for rows, sizes, columns in move.entries(self._width, 2**16 // bits.shape[1]):
+            reached = self._bits.take(columns, 0)
+            reached[(sizes if sizes.ndim == 2 else sizes.max(0)) == 0] = 0
+            np.bitwise_or.reduce(reached, out=bits[rows])
         self._bits = bits
+
+
+@cache
+def _identity(width: int) -> NDArray[np.uint64]:
+    rows = np.arange(4**width)
+    bits = np.zeros((4**width, -(-(4**width) // 64)), "<u8")
+    bits[rows, rows // 64] = 1 << (rows % 64).astype("<u8")
+    return bits
 
 
 def bounded_rows(block: TensorFactor, angles: Angles, p: float, budget: Budget) -> Floats:
@@ -112,23 +123,23 @@ def bounded_rows(block: TensorFactor, angles: Angles, p: float, budget: Budget) 
         # Row norms of 2^(k/2), the usual case, stay free of rounding.
         unit = cap(2, p) or 1.0
         clean = np.round(logs / unit) * unit
-        return np.where(np.isclose(logs, clean, rtol=0, atol=1e-14), clean, logs)
-    pairs = list(zip(block.ops, angles, strict=True))
-    moves = [step_transfer(op, angle) for op, angle in pairs]
+        return np.where(np.abs(logs.clip(-1e300) - clean) <= 1e-14, clean, logs)
+    moves = [step_transfer(op, angle) for op, angle in zip(block.ops, angles, strict=True)]
     low = min(p, 1.0)
-    vector = PathVector(width, low, unital=False, compiled=charge(moves, width, low, budget))
+    vector = PathVector(moves, width, low, budget)
     affordable = width <= SUPPORT_WIDTH and budget.affords(16**width // 4 * len(moves))
     supports = Supports(width) if affordable else None
-    for (op, angle), move in zip(pairs, moves, strict=True):
-        if supports:
-            supports.apply(op, angle, budget)
+    limits: Floats | float = 0.0 if supports else cap(block.entries, low)
+    for op, move in zip(block.ops, moves, strict=True):
+        if supports and supports.apply(op, move, budget):
+            limits = supports.caps(low)
         if not (evolution := isinstance(op.part, Evolution)):
             vector.apply(move)
-        vector.limit(supports.caps(low) if supports else cap(block.entries, low), replace=evolution)
+        vector.limit(limits, replace=evolution)
     logs = vector.finish()
     if p > 1:  # between the 1-norm and the 2-norm, which is at most 1
         logs = np.minimum(logs, max(2 / p - 1, 0.0) * logs.clip(0))
     if supports:
-        caps = supports.caps(p)
+        caps = limits if p == low else supports.caps(p)
         logs = np.where(logs < caps - 1e-14, logs, caps)
     return logs

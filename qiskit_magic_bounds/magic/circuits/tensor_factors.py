@@ -6,12 +6,15 @@ them, and sets of steps whose strings commute and are independent go to separate
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from operator import or_
 from typing import NamedTuple
 
+import numpy as np
+
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame
 from qiskit_magic_bounds.model.representation.gate_parts import (
     CLIFFORD_KINDS,
@@ -23,7 +26,7 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
     QuarterTurn,
     Rotation,
 )
-from qiskit_magic_bounds.pauli.arrays import anticommutation
+from qiskit_magic_bounds.pauli.arrays import anticommutation, to_key
 from qiskit_magic_bounds.pauli.components import DisjointSets, components, mask_of
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.gf2 import Coordinates
@@ -88,6 +91,51 @@ class TensorFactor:
         """The factor's effective qubits."""
         return EffectiveQubits(self.basis)
 
+    @property
+    def original(self) -> TensorFactor:
+        """The first factor that differs from this one only in its channels' non-zero entries."""
+        return self
+
+    def with_parts(self, parts: Sequence[GatePart] | Mapping[int, GatePart]) -> TensorFactor:
+        """Give the factor with other ``parts``, one for each slot, on the same strings."""
+        steps = [LocalStep(slot, parts[slot], axes, signs) for slot, _, axes, signs in self.steps]
+        return _Twin(steps, self.basis, self.original)
+
+
+@dataclass(frozen=True, eq=False)
+class _Twin(TensorFactor):
+    """A factor that takes its effective qubits from an earlier one."""
+
+    earlier: TensorFactor
+
+    @property
+    def original(self) -> TensorFactor:
+        return self.earlier
+
+    @cached_property
+    def ops(self) -> list[LocalStep]:
+        pairs = zip(self.earlier.ops, self.steps, strict=True)
+        return [LocalStep(op.slot, step.part, op.axes, op.signs) for op, step in pairs]
+
+    @cached_property
+    def qubits(self) -> EffectiveQubits:
+        return self.earlier.qubits
+
+
+def stacked(blocks: Sequence[TensorFactor]) -> TensorFactor:
+    """Join factors with one ``original``, so that each channel's matrix is a stack of theirs.
+
+    On a device each qubit has its own noise, so that no two factors are equal but many are alike.
+    """
+    if all(block is blocks[0] for block in blocks):
+        return blocks[0]
+    parts: dict[int, GatePart] = {}
+    for steps in zip(*(block.steps for block in blocks), strict=True):
+        matrices = [step.part.matrix for step in steps if isinstance(step.part, Channel)]
+        slot, part, _, _ = steps[0]
+        parts[slot] = Channel(part.qubits, np.array(matrices)) if matrices else part
+    return blocks[0].with_parts(parts)
+
 
 def local_steps(parts: Sequence[GatePart], frame: CliffordFrame | None = None) -> list[LocalStep]:
     """Move the parts that are not Clifford in front of those that are, which go into ``frame``."""
@@ -105,8 +153,8 @@ def split(steps: list[LocalStep]) -> list[TensorFactor]:
     if len(components(links, links)) == 1:
         return [TensorFactor(steps, basis)]
     shift = support(basis).bit_length()
-    coordinates = Coordinates(x << shift | z for x, z in basis)
-    masks = [reduce(or_, (coordinates.reduce(x << shift | z)[1] for x, z in s.axes)) for s in steps]
+    coordinates = Coordinates(to_key(string, shift) for string in basis)
+    masks = [reduce(or_, (coordinates.reduce(to_key(a, shift))[1] for a in s.axes)) for s in steps]
     return [
         TensorFactor(
             [steps[j] for j in group if j < len(steps)],
@@ -140,7 +188,7 @@ def by_wires(parts: Sequence[GatePart]) -> Iterable[list[GatePart]]:
 
 
 def structure(parts: Sequence[GatePart]) -> Hashable:
-    """Describe parts without their angles and their place, so that equal groups are split once."""
+    """Describe parts without their numbers and their place, so that equal ones are split once."""
     low = min([part.qubits[0] for part in parts])
     key: list[Hashable] = []
     for part in parts:
@@ -155,6 +203,10 @@ def structure(parts: Sequence[GatePart]) -> Hashable:
         elif isinstance(part, Evolution):
             what = frozenset(restrict(string, qubits) for string in part.terms)
         else:
-            what = part.matrix.tobytes() if isinstance(part, Channel) else part
+            what = part.fact(_pattern) if isinstance(part, Channel) else part
         key += what, qubits[0] - low if len(qubits) == 1 else tuple([q - low for q in qubits])
     return tuple(key)
+
+
+def _pattern(matrix: Floats) -> bytes:
+    return matrix.astype(bool).tobytes()

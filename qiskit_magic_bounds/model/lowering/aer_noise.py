@@ -84,8 +84,7 @@ class AerNoise:
             self._read[error.id] = error_channels(error, (*range(error.num_qubits),), role)
         # An error that is narrower than its instruction acts on the first qubits.
         self._read[key, qubits] = tuple(
-            Channel(tuple(qubits[j] for j in channel.qubits), channel.matrix)
-            for channel in self._read[error.id]
+            channel.on(tuple(qubits[j] for j in channel.qubits)) for channel in self._read[error.id]
         )
         self._matched.add(key)
         return _fresh(self._read[key, qubits])
@@ -139,7 +138,7 @@ class AerNoise:
 
 def _fresh(channels: tuple[Channel, ...]) -> tuple[Channel, ...]:
     """Copy channels, since each use must be an object of its own. The matrices stay shared."""
-    return tuple(Channel(channel.qubits, channel.matrix) for channel in channels)
+    return tuple([channel.on(channel.qubits) for channel in channels])
 
 
 def read_noise(noise_model: Any) -> AerNoise:

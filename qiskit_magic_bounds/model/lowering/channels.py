@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -137,24 +136,25 @@ def error_channels(error: Any, qubits: tuple[int, ...], role: str) -> tuple[Chan
 def _mixture(error: Any, role: str) -> Floats:
     """Average an error's circuits. Those of a device are many, and made of the same few steps."""
     width = error.num_qubits
-    identity = np.eye(4**width)
-    total = np.zeros_like(identity)
+    total = np.zeros((4**width, 4**width))
     for circuit, probability in zip(error.circuits, error.probabilities, strict=True):
         position = {qubit: j for j, qubit in enumerate(circuit.qubits)}.__getitem__
-        matrix = identity
+        matrix = None
         for instruction in circuit.data:
-            step = _Step(_identity_of(instruction), instruction, role)
-            place = _placed if width <= 2 and step.identity else _placed.__wrapped__
-            matrix = place(step, tuple(map(position, instruction.qubits)), width) @ matrix
-        total += probability * matrix
+            qubits = tuple(map(position, instruction.qubits))
+            step = _Step((_identity_of(instruction), qubits, width))
+            step.instruction, step.role = instruction, role
+            placed = (_placed if width <= 2 and step[0] else _placed.__wrapped__)(step)
+            matrix = placed if matrix is None else placed.dot(matrix)
+        total += probability * (np.eye(len(total)) if matrix is None else matrix)
     return checked_transfer_matrix(total, role)
 
 
-@dataclass(frozen=True)
-class _Step:
-    identity: Hashable
-    instruction: CircuitInstruction = field(compare=False)
-    role: str = field(compare=False)
+class _Step(tuple[Any, ...]):
+    """An instruction's identity, its qubits and the error's width, which alone are compared."""
+
+    instruction: CircuitInstruction
+    role: str
 
 
 def _identity_of(instruction: CircuitInstruction) -> Hashable:
@@ -162,14 +162,17 @@ def _identity_of(instruction: CircuitInstruction) -> Hashable:
     if instruction.is_standard_gate():
         return instruction.name, *instruction.params
     operation = instruction.operation
-    if isinstance(operation, Reset | PauliGate | UnitaryGate) or _holds_channel(operation):
+    if isinstance(operation, Reset):
+        return "reset"
+    if _holds_channel(operation) or isinstance(operation, PauliGate | UnitaryGate):
         return type(operation).__name__, operation.name, np.array(operation.params).tobytes()
     return None
 
 
 @lru_cache(maxsize=1024)
-def _placed(step: _Step, qubits: tuple[int, ...], width: int) -> Floats:
-    """Give the transfer matrix on ``width`` qubits of a step on some of them."""
+def _placed(step: _Step) -> Floats:
+    """Give the transfer matrix on all of an error's qubits of a step on some of them."""
+    _, qubits, width = step
     matrix = _operation_matrix(step.instruction.operation, step.role)
     wires = [*qubits, *(wire for wire in range(width) if wire not in qubits)]
     strings = np.arange(4**width)

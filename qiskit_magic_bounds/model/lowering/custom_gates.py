@@ -21,6 +21,7 @@ from qiskit.circuit.library import (
 )
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford, Operator, random_statevector, random_unitary
+from qiskit.quantum_info.operators.predicates import is_unitary_matrix
 from qiskit.synthesis import MatrixExponential, SuzukiTrotter, qs_decomposition
 from qiskit.transpiler.passes import HighLevelSynthesis
 
@@ -115,7 +116,7 @@ def _synthesise(matrix: NDArray[np.complex128], name: str) -> QuantumCircuit:
             f"Gate '{name}' is a matrix on {width} qubits, and the limit is {MAX_MATRIX_QUBITS}. "
             "Write it with smaller gates."
         )
-    if not Operator(matrix).is_unitary():
+    if not is_unitary_matrix(matrix):
         raise MagicBoundsError(f"The matrix of gate '{name}' is not unitary. Pass one that is.")
     left, _, right = np.linalg.svd(matrix)
     unitary = left @ right  # Qiskit accepts matrices that are unitary to 1e-8 only

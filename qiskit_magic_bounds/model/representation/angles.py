@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
 from qiskit.circuit import ParameterExpression
@@ -58,7 +58,8 @@ class Angle:
         if factor == 1:
             return self
         slopes = tuple((weight, slope * factor) for weight, slope in self.slopes)
-        return replace(self, offset=self.offset * factor, slopes=slopes, scale=self.scale * factor)
+        offset, scale = self.offset * factor, self.scale * factor
+        return Angle(offset, slopes, self.rest, scale, self.inputs, self.nonlinear, self.separable)
 
     def with_offset(self, offset: float) -> Angle:
         """Replace the constant part."""

@@ -6,7 +6,7 @@ precedes them. So a circuit is a list of such *dressed* steps, followed by one C
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,11 +22,12 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
 )
 from qiskit_magic_bounds.pauli.arrays import count
 from qiskit_magic_bounds.pauli.strings import (
+    IDENTITY,
     PauliString,
     PauliSum,
     anticommute,
     bits,
-    single_qubit_strings,
+    multiply,
 )
 
 # (x, z, k) stands for i^k X^x Z^z, a form whose products need one bit count.
@@ -71,6 +72,24 @@ class Step:
         if isinstance(self.part, Rotation) and self.part.angle.fixed:
             return self.signs[0] * self.part.angle.offset
         return None
+
+
+def strings_by_code(
+    axes: Sequence[PauliString], signs: Sequence[int]
+) -> tuple[list[PauliString], list[int]]:
+    """List the dressed strings of a channel's wires, and their signs, in the order of their codes.
+
+    >>> strings_by_code([(0, 1), (1, 0)], [1, 1])  # a Hadamard gate negates Y
+    ([(0, 0), (0, 1), (1, 0), (1, 1)], [1, 1, 1, -1])
+    """
+    strings, phases = [IDENTITY], [0]
+    for position, (axis, sign) in enumerate(zip(axes, signs, strict=True)):
+        for earlier in range(len(strings)):
+            image, phase = multiply(strings[earlier], axis)
+            is_y = position & 1 and earlier >> position - 1 & 1
+            strings.append(image)
+            phases.append(phases[earlier] + phase + 1 - sign + is_y)
+    return strings, [1 - (phase & 2) for phase in phases]
 
 
 class CliffordFrame:
@@ -140,10 +159,13 @@ class CliffordFrame:
             axis, sign = self.pull(part.axis)
             return Step(part, gate, (axis,), (sign,))
         if isinstance(part, Evolution):
-            strings = list(part.terms)
-        else:
-            strings = single_qubit_strings(part.qubits)
-        axes, signs = zip(*map(self.pull, strings), strict=True)
+            axes, signs = zip(*map(self.pull, part.terms), strict=True)
+            return Step(part, gate, axes, signs)
+        axes = signs = ()
+        for wire in part.qubits:
+            (a, b, j), (x, z, k) = self._images[2 * wire : 2 * wire + 2]
+            axes += (a, b), (x, z)
+            signs += 1 - (j - (a & b).bit_count() & 2), 1 - (k - (x & z).bit_count() & 2)
         return Step(part, gate, axes, signs)
 
     def dress(self, gates: Iterable[LoweredGate]) -> list[Step]:

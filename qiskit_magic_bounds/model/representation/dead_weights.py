@@ -8,12 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from qiskit_magic_bounds.common.types import Indices
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import PauliString, anticommute
+from qiskit_magic_bounds.pauli.string_table import Numbers, StringTable
+from qiskit_magic_bounds.pauli.strings import PauliString
 
 #: How often the passes from the two ends of the circuit may take turns.
 _ROUNDS = 4
@@ -81,28 +85,28 @@ def _on_paths(steps: Sequence[Step], measured: Iterable[PauliString]) -> list[St
 
     If there are too many strings to follow, give ``None``.
     """
-    reached = set(measured)
-    turns: list[tuple[Step, list[PauliString], list[PauliString]]] = []
+    steps = [step for step in steps if not (isinstance(step.part, Channel) and step.part.pauli)]
+    table = StringTable(list(dict.fromkeys(measured)), (a for step in steps for a in step.axes))
+    turns: list[tuple[Step, Indices, Numbers]] = []
     moves = 0
     for index in reversed(range(len(steps))):
         step = steps[index]
-        if isinstance(step.part, Channel) and step.part.pauli:
-            continue
-        span = Span(step.axes)
-        size = 1 << len(span) - 1 if span else 1
-        # No string ever leaves the set, so each of the remaining steps costs at least as much.
-        if moves + len(reached) * (size + index) > _MOVES:
+        basis = step.axes if not isinstance(step.part, Evolution) else tuple(Span(step.axes).basis)
+        size = 1 << max(len(basis) - 1, 0)
+        # No string ever leaves the table, so each of the remaining steps costs at least as much.
+        if moves + table.size * (size + index) > _MOVES:
             return None
-        moves += len(reached) * size
-        turned = list({s for axis in span.basis for s in reached if anticommute(s, axis)})
-        factors = span.elements() if turned else []
-        reached.update((x ^ a, z ^ b) for a, b in factors[1:] for x, z in turned)
-        turns.append((step, turned, factors))
-    ending = {string for string in reached if not string[0]}
-    acting = []
-    for step, turned, factors in reversed(turns):
-        useful = {(x, z) for a, b in factors for x, z in turned if (x ^ a, z ^ b) in ending}
-        if useful:
+        moves += table.size * size
+        turned, images = table.moves(basis)
+        if len(turned):
+            turns.append((step, turned, images))
+    ending = table.diagonal()
+    acting: list[Step] = []
+    for done, (step, turned, images) in enumerate(reversed(turns)):
+        if np.count_nonzero(ending) == table.size:
+            return acting + [step for step, _, _ in turns[::-1][done:]]
+        useful = turned[ending[turned] | np.logical_or.reduce(ending[images])]
+        if len(useful):
             acting.append(step)
-            ending |= useful
+            ending[useful] = True
     return acting

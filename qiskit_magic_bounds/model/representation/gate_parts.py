@@ -6,9 +6,11 @@ wire ``j``; their matrices are on ``qubits``, with ``qubits[0]`` varying fastest
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
-from typing import get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +20,8 @@ from qiskit.quantum_info import Clifford
 
 from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
+
+_Fact = TypeVar("_Fact")
 
 
 @dataclass(slots=True, eq=False)
@@ -67,20 +71,56 @@ class Evolution:
 
 @dataclass(slots=True, eq=False)
 class Channel:
-    """A fixed channel, as its real Pauli transfer matrix in the convention of Qiskit's ``PTM``."""
+    """A fixed channel, as its real Pauli transfer matrix in the convention of Qiskit's ``PTM``.
+
+    The matrix is never changed, so what follows from it is worked out once for all its uses.
+    """
 
     qubits: tuple[int, ...]
     matrix: NDArray[np.float64]
+    _facts: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False)
+
+    def on(self, qubits: tuple[int, ...]) -> Channel:
+        """Give another use of the same channel."""
+        return Channel(qubits, self.matrix, self._facts)
+
+    def fact(self, derive: Callable[[NDArray[np.float64]], _Fact]) -> _Fact:
+        """Give ``derive(self.matrix)``."""
+        try:
+            found: _Fact = self._facts[derive]
+        except KeyError:
+            found = self._facts[derive] = derive(self.matrix)
+        return found
 
     @property
     def unital(self) -> bool:
         """Whether the channel maps the identity to itself."""
-        return bool(np.abs(self.matrix[1:, 0]).max() < 1e-13)
+        return self.fact(_is_unital)
 
     @property
     def pauli(self) -> bool:
         """Whether the channel only scales each Pauli string."""
-        return bool(np.abs(self.matrix - np.diag(self.matrix.diagonal())).max() < 1e-13)
+        return self.fact(_is_diagonal)
+
+    @property
+    def fidelity(self) -> float:
+        """The process fidelity to the identity: the probability that its twirl makes no error."""
+        return self.fact(mean_diagonal)
+
+
+def mean_diagonal(matrix: NDArray[np.float64], rows: NDArray[np.int64] | None = None) -> float:
+    """Give the mean of a channel's diagonal over the rows of a group, which is a probability."""
+    entries = (matrix.diagonal() if rows is None else matrix.diagonal()[rows]).tolist()
+    return min(1.0, max(0.0, math.fsum(entries) / len(entries)))
+
+
+def _is_unital(matrix: NDArray[np.float64]) -> bool:
+    return bool(np.abs(matrix[1:, 0]).max() < 1e-13)
+
+
+def _is_diagonal(matrix: NDArray[np.float64]) -> bool:
+    large = np.abs(matrix) >= 1e-13
+    return np.count_nonzero(large) == np.count_nonzero(large.diagonal())
 
 
 @dataclass(slots=True, eq=False)

@@ -7,7 +7,7 @@ Counting them apart would give a larger algebra.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
 from qiskit_magic_bounds.model.array_expressions import CONSTANT, Formula, Terms
@@ -71,6 +71,11 @@ class _Group:
         self.span = self.span or Span(self.axes())
         self.span.add(member[0].axes[0])
         self.members.append(member)
+
+
+def strings_of(item: Generator | FixedRotation) -> Iterable[PauliString]:
+    """Give a generator's strings, or a rotation's axis."""
+    return item.terms if isinstance(item, Generator) else (item.axis,)
 
 
 def generator_sequence(steps: list[Step], layer_of: Mapping[int, int]) -> GeneratorSequence:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, LoweredGate
@@ -23,23 +24,33 @@ def wire_cone(
     return kept[::-1], reached
 
 
-def string_cone(steps: Sequence[Step], strings: Iterable[PauliString]) -> tuple[list[Step], Span]:
+def string_cone(
+    steps: Sequence[Step], strings: Iterable[PauliString] | Span
+) -> tuple[list[Step], Span]:
     """Give the steps that can change ``strings``, and a span that holds all they can become.
 
     A step that commutes with the whole span at its point has no effect on the observable. Unlike
     the cone of wires, this one does not change under routing.
     """
-    span = Span(strings)
+    span = strings.copy() if isinstance(strings, Span) else Span(strings)
     live = []
+    # Axes recur, above all those of noise, and neither set ever loses a member.
+    turning: set[PauliString] = set()
+    held: set[PauliString] = set()
     for step in reversed(steps):
-        if all(map(span.commutes, step.axes)):
-            continue
+        if turning.isdisjoint(step.axes):
+            if (axis := next(filterfalse(span.commutes, step.axes), None)) is None:
+                continue
+            turning.add(axis)
         live.append(step)
+        if held.issuperset(step.axes):
+            continue
         if isinstance(step.part, Evolution):
             _close(span, step.axes)
         elif not (isinstance(step.part, Channel) and step.part.pauli):
-            for axis in step.axes:
+            for axis in filterfalse(held.__contains__, step.axes):
                 span.add(axis)
+            held.update(step.axes)
     return live[::-1], span
 
 

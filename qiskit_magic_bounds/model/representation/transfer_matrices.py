@@ -1,14 +1,18 @@
-"""The Pauli transfer matrices of Clifford gates and of rotations, on their own wires."""
+"""The Pauli transfer matrices of Clifford gates, rotations and channels, on their own wires.
+
+A string's *code* on a channel has the bits ``x, z`` of the first wire, then those of the second,
+and so on, so that codes multiply by exclusive or.
+"""
 
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from qiskit.quantum_info import PTM, Operator, Pauli
 
-from qiskit_magic_bounds.common.types import Complexes, Floats
+from qiskit_magic_bounds.common.types import Complexes, Floats, Indices
 from qiskit_magic_bounds.model.representation.gate_parts import CliffordAction
 from qiskit_magic_bounds.pauli.strings import PauliString, to_label
 
@@ -29,10 +33,37 @@ def rotation_matrices(axis: PauliString, width: int) -> tuple[Floats, Floats, Fl
     return still, np.eye(len(half)) - still, quarter - still
 
 
+@lru_cache(maxsize=256)
 def rotation_matrix(axis: PauliString, width: int, angle: float) -> Floats:
     """Give the transfer matrix of ``exp(−i·angle·axis/2)``."""
     still, cos, sin = rotation_matrices(axis, width)
     return still + math.cos(angle) * cos + math.sin(angle) * sin
+
+
+@cache
+def code_order(size: int) -> Indices:
+    """Give Qiskit's index, in which ``I, X, Y, Z`` count 0 to 3, of each code, and the reverse."""
+    codes = np.arange(size)
+    return codes ^ (codes >> 1 & (size - 1) // 3)
+
+
+def by_code(matrix: Floats) -> Floats:
+    """Reorder a transfer matrix by codes. Row ``P`` holds the image of the observable ``P``."""
+    order = code_order(len(matrix))
+    return matrix[order[:, None], order]
+
+
+def by_shift(matrix: Floats) -> tuple[Indices, Floats]:
+    """Give the codes ``d`` by which a channel multiplies strings, and its entries for them.
+
+    The entry ``[s, j]`` is the one in the row of the code ``s`` and the column of ``s ^ d[j]``.
+    A stack of matrices gives a stack of such tables.
+    """
+    size = matrix.shape[-1]
+    order, codes = code_order(size), np.arange(size)
+    table = matrix[..., order[:, None], order[codes[:, None] ^ codes]]
+    used = np.flatnonzero(table.reshape(-1, size).any(0))
+    return used, table[..., used]
 
 
 def _of_clifford(unitary: Complexes) -> Floats:

@@ -6,32 +6,27 @@ the number of qubits.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import CALL_WORK, PYTHON_STEP
+from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, strings_by_code
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, Rotation
-from qiskit_magic_bounds.pauli.arrays import product_powers
-from qiskit_magic_bounds.pauli.effective_qubits import signed_product
-from qiskit_magic_bounds.pauli.strings import PauliString, support
+from qiskit_magic_bounds.model.representation.transfer_matrices import by_code
+from qiskit_magic_bounds.pauli.arrays import ragged
+from qiskit_magic_bounds.pauli.string_table import StringTable, powers
+from qiskit_magic_bounds.pauli.strings import PauliString
 from qiskit_magic_bounds.simulate.backends.program import (
     LinearMap,
     PlaneRotations,
     Program,
-    RowIndices,
     SparseExponential,
     SparseMap,
 )
-
-# Strings as arrays: the last two axes are X or Z, and the 64-bit words.
-Words = NDArray[np.uint64]
-
-_MAX_STRINGS = 2**20 + 2**16
 
 
 def propagate(
@@ -43,8 +38,9 @@ def propagate(
         The program, and the string for each of its components. ``strings``, which must be
         distinct, come first.
     """
-    wires = support([*strings, *(axis for step in steps for axis in step.axes)])
-    table = _Table(strings, wires.bit_length() // 64 + 1, budget)
+    if not budget.affords(10 * CALL_WORK * sum(isinstance(s.part, Channel) for s in steps)):
+        raise OverBudgetError
+    table = StringTable(strings, (axis for step in steps for axis in step.axes), budget)
     operations: list[LinearMap] = []
     for step in reversed(steps):
         if isinstance(step.part, Rotation):
@@ -67,76 +63,7 @@ def propagate(
     return Program(operations, table.size), table.strings()
 
 
-class _Table:
-    """Strings, numbered in the order in which they were found."""
-
-    def __init__(self, strings: Sequence[PauliString], words: int, budget: Budget) -> None:
-        self.budget = budget
-        self._words = words
-        self._numbers: dict[bytes, int] = {}
-        self._stored = 0
-        self.rows = self.pack(())
-        self.number(self.pack(strings))
-
-    @property
-    def size(self) -> int:
-        return len(self.rows)
-
-    def pack(self, strings: Iterable[PauliString]) -> Words:
-        raw = b"".join(mask.to_bytes(8 * self._words, "little") for s in strings for mask in s)
-        return np.frombuffer(raw, "<u8").reshape(-1, 2, self._words)
-
-    def strings(self) -> list[PauliString]:
-        half = 8 * self._words
-        return [
-            (int.from_bytes(key[:half], "little"), int.from_bytes(key[half:], "little"))
-            for key in self._numbers
-        ]
-
-    def number(self, rows: Words) -> RowIndices:
-        """Give the number of each string, and add those that are new."""
-        self.budget.spend(CALL_WORK * 4 + 2 * PYTHON_STEP * len(rows))
-        self._stored += len(rows)
-        require_memory(self._stored)
-        known = self._numbers
-        keys = rows.reshape(len(rows), 2 * self._words).view(f"V{16 * self._words}")[:, 0].tolist()
-        numbers = np.array([known.setdefault(key, len(known)) for key in keys], np.int32)
-        if len(known) > self.size:
-            require_memory(len(known) * 8 * self._words)
-            if len(known) > _MAX_STRINGS:
-                raise OverBudgetError
-            grown = np.empty((len(known), 2, self._words), "<u8")
-            grown[: self.size] = self.rows
-            grown[numbers] = rows
-            self.rows = grown
-        return numbers
-
-    def anticommuting(self, string: PauliString) -> NDArray[np.uint8]:
-        """Give 1 for each string that anticommutes with ``string``, and 0 for the others."""
-        packed = self.pack([string])[0, ::-1]
-        sides, words = np.nonzero(packed)
-        self.budget.spend(CALL_WORK + 4 * self.size * len(words))
-        overlap = np.zeros(self.size, np.uint64)
-        for side, word in zip(sides, words, strict=True):
-            overlap ^= self.rows[:, side, word] & packed[side, word]
-        return np.bitwise_count(overlap) & np.uint8(1)
-
-    def planes(self, axis: PauliString) -> tuple[RowIndices, RowIndices]:
-        """Give the strings ``P`` that ``i·axis·P`` maps to others with a plus sign, and those."""
-        turning = np.flatnonzero(self.anticommuting(axis)).astype(np.int32)
-        products, powers = _multiply(self.pack([axis]), self.rows[turning])
-        size = self.size
-        partners = self.number(products)
-        plus = powers == 3
-        once = plus | (partners >= size)
-        return np.where(plus, turning, partners)[once], np.where(plus, partners, turning)[once]
-
-
-def _multiply(left: Words, right: Words) -> tuple[Words, NDArray[np.int64]]:
-    return left ^ right, product_powers(left[:, 0], left[:, 1], right[:, 0], right[:, 1], axis=-1)
-
-
-def _evolution(step: Step, part: Evolution, table: _Table) -> LinearMap:
+def _evolution(step: Step, part: Evolution, table: StringTable) -> LinearMap:
     """The exponential applies every term again and again, so sweep until no string is new."""
     while True:
         size = table.size
@@ -146,39 +73,35 @@ def _evolution(step: Step, part: Evolution, table: _Table) -> LinearMap:
             return SparseExponential(planes, size, part.angle)
 
 
-def _channel(step: Step, part: Channel, table: _Table) -> SparseMap:
-    from scipy.sparse import csr_array
+def _channel(step: Step, part: Channel, table: StringTable) -> SparseMap:
+    from scipy.sparse import csc_array, csr_array
 
-    size, width = table.size, len(part.qubits)
-    # What each string is on the channel's wires, as an index into I, X, Y, Z on each.
-    local = np.zeros(size, np.int64)
-    for j in range(width):
-        z, x = (table.anticommuting(step.axes[2 * j + side]) for side in (0, 1))
-        local += (2 * z + (x ^ z)).astype(np.int64) << 2 * j
-    transfer = csr_array(np.where(np.abs(part.matrix) > 1e-15, part.matrix, 0))
-    table.budget.spend(10 * CALL_WORK + 20 * int(np.diff(transfer.indptr)[local].sum()))
-    if np.array_equal(transfer.tocoo().row, transfer.indices):
-        diagonal = np.arange(size, dtype=np.int32)
-        return SparseMap(csr_array((part.matrix.diagonal()[local], (diagonal, diagonal))))
-    table.budget.spend(10 * PYTHON_STEP * 4**width)
-    require_memory(8 * int(np.diff(transfer.indptr)[local].sum()))
-    generators = list(zip(step.axes, step.signs, strict=True))
-    images = [signed_product(generators, _local_string(index, width)) for index in range(4**width)]
-    packed = table.pack(string for string, _ in images)
-    signs = np.array([sign for _, sign in images])
-    entries = transfer[local].tocoo()
-    sources, outputs = entries.row, entries.col
-    rests, removed = _multiply(packed[local], table.rows)
-    products, added = _multiply(packed[outputs], rests[sources])
-    phases = 1 - ((removed[sources] + added) & 2)
-    values = entries.data * phases * signs[local[sources]] * signs[outputs]
-    targets = table.number(products)
-    return SparseMap(csr_array((values, (targets, sources)), shape=(table.size, size)))
+    size = table.size
+    codes = table.codes(step.axes)
+    counts, columns, entries = part.fact(_entries)
+    total = int(counts[codes].sum())
+    table.budget.spend(10 * CALL_WORK + 20 * total)
+    if part.pauli:
+        diagonal = np.arange(size + 1, dtype=np.int32)
+        values = part.fact(by_code).diagonal()[codes]
+        return SparseMap(csr_array((values, diagonal[:-1], diagonal), shape=(size, size)))
+    table.budget.spend(10 * PYTHON_STEP * len(counts))
+    require_memory(8 * total)
+    images, flips = strings_by_code(step.axes, step.signs)
+    packed, signs = table.pack(images), np.array(flips)
+    sources, places = ragged(counts, codes)
+    outputs = columns[places]
+    removed = powers(packed[codes], table.rows)
+    rests = (packed[codes] ^ table.rows)[sources]
+    phases = 1 - ((removed[sources] + powers(packed[outputs], rests)) & 2)
+    values = entries[places] * phases * signs[codes[sources]] * signs[outputs]
+    targets = table.number(packed[outputs] ^ rests)
+    starts = np.append(0, counts[codes].cumsum()).astype(np.int32)
+    return SparseMap(csc_array((values, targets, starts), shape=(table.size, size)).tocsr())
 
 
-def _local_string(index: int, width: int) -> PauliString:
-    letters = [index >> 2 * j & 3 for j in range(width)]
-    return (
-        sum((letter in (1, 2)) << j for j, letter in enumerate(letters)),
-        sum((letter >> 1) << j for j, letter in enumerate(letters)),
-    )
+def _entries(matrix: Floats) -> tuple[Indices, Indices, Floats]:
+    """Give, by codes, the number of entries in each row, and the entries' columns and values."""
+    ordered = by_code(matrix)
+    kept = np.abs(ordered) > 1e-15
+    return kept.sum(axis=1), kept.nonzero()[1], ordered[kept]
