@@ -44,7 +44,7 @@ class CircuitModel:
     @cached_property
     def form(self) -> NormalForm:
         """The normal form, with fixed rotations merged as far as they go."""
-        return self._normal_form(self._merged.gates)
+        return self._normal_form(self._merged)
 
     @cached_property
     def layered_form(self) -> NormalForm:
@@ -53,12 +53,11 @@ class CircuitModel:
         It keeps the gates as written, except that ``"auto"`` layers see through each run of fixed
         gates whose product is Clifford.
         """
-        gates = self.gates
+        merged = Merged(self.gates, frozenset())
         if self.layer_mode == "auto":
             blended = self._merged.blended
-            merged = merge_fixed(gates, self.num_qubits, blended) if blended else self._merged
-            gates = merged.gates
-        return self.form if gates is self._merged.gates else self._normal_form(gates)
+            merged = merge_fixed(self.gates, self.num_qubits, blended) if blended else self._merged
+        return self.form if merged.gates is self._merged.gates else self._normal_form(merged)
 
     @cached_property
     def layers(self) -> list[Layer]:
@@ -87,8 +86,9 @@ class CircuitModel:
     def _merged(self) -> Merged:
         return merge_fixed(self.gates, self.num_qubits)
 
-    def _normal_form(self, gates: list[LoweredGate]) -> NormalForm:
-        return normal_form(gates, self.num_qubits, bool(self.parameters.inputs))
+    def _normal_form(self, merged: Merged) -> NormalForm:
+        has_inputs = bool(self.parameters.inputs)
+        return normal_form(merged.gates, self.num_qubits, has_inputs, merged.dressed)
 
 
 def refuse_qnode(thing: Any) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
-from itertools import islice
 
 from qiskit_magic_bounds.pauli.gf2 import Echelon
 from qiskit_magic_bounds.pauli.strings import (
@@ -88,13 +87,14 @@ class Span:
             return True
         if self._is_full():
             return False
-        odd = (((x & bz) ^ (z & bx)).bit_count() & 1 for bx, bz in reversed(self.basis))
-        if len(self.basis) > _LONG:
-            if any(islice(odd, _GLANCE)):
+        long = len(self.basis) > _LONG
+        for a, b in reversed(self.basis[-_GLANCE:] if long else self.basis):
+            if (x & b ^ z & a).bit_count() & 1:
                 return False
+        if long:
             self._columns = self._columns or _Columns()
             return not self._columns.syndrome(self.basis, string)
-        return not any(odd)
+        return True
 
     def symplectic_basis(self) -> tuple[list[tuple[PauliString, PauliString]], list[PauliString]]:
         """Give anticommuting pairs that commute with each other, and a basis of the radical."""

@@ -18,6 +18,7 @@ from qiskit_magic_bounds.bounds.fourier.input_angles import InputAngle, InputRot
 from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import CALL_WORK
 from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution
 from qiskit_magic_bounds.pauli.strings import PauliString
@@ -51,6 +52,8 @@ def pruned_basis(
     Each string of the propagated observable carries the set that its coefficient can hold.
     """
     shape = box(coordinates)
+    if not budget.affords(CALL_WORK * (2 * len(steps) + 4 * len({step.axes for step in steps}))):
+        raise OverBudgetError
     program, reached = propagate(list(map(_with_all_terms, steps)), strings, budget)
     require_memory(program.size * math.prod(shape))
     budget.spend(program.work * math.prod(shape) / 8 + 2 * CALL_WORK * len(program.operations))

@@ -196,32 +196,43 @@ class NormCache:
         return loose()
 
     def _loose_norm(self, block: TensorFactor, parts: list[GatePart], orders: Orders) -> Norm:
-        log2 = self._loose(parts, orders.p, orders.q)
+        most = cap(block.entries, orders.p)
+        log2 = self._loose(parts, orders.p, orders.q, most)
         if orders.unital:
             log2 = without_identity(log2, block.rank, orders.q)
-        return Norm(min(log2, cap(block.entries, orders.p)), block.rank, False)
+        return Norm(min(log2, most), block.rank, False)
 
-    def _loose(self, parts: list[GatePart], p: float, q: float) -> float:
-        """Bound the norm of parts of any width by the norms of a few gates at a time."""
+    def _loose(self, parts: list[GatePart], p: float, q: float, most: float) -> float:
+        """Bound the norm of parts of any width by the norms of a few gates at a time.
+
+        The result is infinite as soon as its logarithm is sure to exceed ``most``.
+        """
         if len(inner := strip(parts, pauli_noise=True)) < len(strip(parts)):
             return self.norm(inner, Orders(p, q), 0).log2
         if p >= 2:
             return 0.0
         if p > 1:
-            return (2 / p - 1) * self._loose(inner, 1.0, q * (2 / p - 1))
+            return (2 / p - 1) * self._loose(inner, 1.0, q * (2 / p - 1), most / (2 / p - 1))
         if len(inner) == 1:
             return math.inf
         units = [list(unit) for _, unit in groupby(inner, self._owners.__getitem__)]
         clusters = _clusters(units if len(units) > 1 else [[part] for part in inner])
         if len(clusters) == 1:
             return math.inf
-        last: list[list[PlacedFactor]] = []
-        earlier: list[list[PlacedFactor]] = []
+        last: list[list[GatePart]] = []
+        earlier: list[list[GatePart]] = []
         covered: set[int] = set()
         for wires, cluster in reversed(clusters):
-            (last if covered.isdisjoint(wires) else earlier).append(self.cut(cluster))
+            (last if covered.isdisjoint(wires) else earlier).append(cluster)
             covered |= wires
-        norms = self.norms(last, Orders(p, q), 0) + self.norms(earlier, Orders(p, math.inf), 0)
+        norms = self.norms(list(map(self.cut, last)), Orders(p, q), 0)
+        while earlier:  # none of these is below 1, the norm of its row I
+            total = math.fsum(norm.log2 for norm in norms)
+            if total >= most:
+                return math.inf
+            count = 1 + int(len(norms) * (most - total) / max(total, 0.1))
+            norms += self.norms(list(map(self.cut, earlier[:count])), Orders(p, math.inf), 0)
+            del earlier[:count]
         return math.fsum(norm.log2 for norm in norms)
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from qiskit.circuit import CircuitInstruction, Reset
+from qiskit.circuit import CircuitInstruction
 from qiskit.circuit.library import PauliGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Kraus, Pauli, SuperOp
@@ -141,10 +141,11 @@ def _mixture(error: Any, role: str) -> Floats:
         position = {qubit: j for j, qubit in enumerate(circuit.qubits)}.__getitem__
         matrix = None
         for instruction in circuit.data:
-            qubits = tuple(map(position, instruction.qubits))
-            step = _Step((_identity_of(instruction), qubits, width))
+            if (key := _identity_of(instruction)) == ("id",):
+                continue
+            step = _Step((key, tuple(map(position, instruction.qubits)), width))
             step.instruction, step.role = instruction, role
-            placed = (_placed if width <= 2 and step[0] else _placed.__wrapped__)(step)
+            placed = (_placed if width <= 2 and key else _placed.__wrapped__)(step)
             matrix = placed if matrix is None else placed.dot(matrix)
         total += probability * (np.eye(len(total)) if matrix is None else matrix)
     return checked_transfer_matrix(total, role)
@@ -161,9 +162,9 @@ def _identity_of(instruction: CircuitInstruction) -> Hashable:
     """Give a key that only equal operations share, or ``None``."""
     if instruction.is_standard_gate():
         return instruction.name, *instruction.params
-    operation = instruction.operation
-    if isinstance(operation, Reset):
+    if instruction.name == "reset":  # SuperOp goes by this name too
         return "reset"
+    operation = instruction.operation
     if _holds_channel(operation) or isinstance(operation, PauliGate | UnitaryGate):
         return type(operation).__name__, operation.name, np.array(operation.params).tobytes()
     return None

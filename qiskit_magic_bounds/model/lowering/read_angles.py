@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import math
 from typing import Any
 
 from qiskit.circuit import Parameter, ParameterExpression
@@ -22,6 +23,8 @@ class AngleReader:
 
     def __call__(self, value: Any, gate: str) -> Angle:
         """Read ``value``, which is a parameter of the gate called ``gate``."""
+        if type(value) is float and math.isfinite(value):
+            return Angle(value)
         if isinstance(value, Parameter):
             name = value.name
             if name in self._weights:

@@ -36,8 +36,9 @@ from qiskit_magic_bounds.pauli.strings import (
 # The search counts the terms that it rotates. A run that it misses only makes the measures larger.
 _SEARCH_TERMS = 60_000
 _MAX_TERMS = 256
-# Synthesis leaves runs on two qubits. Wider ones are rare and slow, so they get a small share.
-_NARROW_TERMS, _WIDE_SEARCH = 16, 2000
+# Synthesis leaves runs on two qubits, which end where the fixed gates do. Wider runs, and long ones
+# that end elsewhere, are rare and slow to rule out, so they get a small share.
+_NARROW_TERMS, _SHORT_RUN, _RARE_SEARCH = 16, 12, 2000
 _FEW_STEPS = 64
 _NOISE = 1e-14
 
@@ -81,13 +82,13 @@ def _find_runs(steps: list[Step]) -> list[_Run]:
     """Find runs that do not overlap in time."""
     fixed = [step.fixed_angle is not None for step in steps] + [False]
     anywhere = sum(fixed) <= _FEW_STEPS
-    budget, wide = Budget(_SEARCH_TERMS), Budget(_WIDE_SEARCH + 10 * len(steps))
+    budget, rare = Budget(_SEARCH_TERMS), Budget(_RARE_SEARCH + 10 * len(steps))
     runs: list[_Run] = []
     end = len(steps) - 1
     try:
         while end > 0:
             may_end = fixed[end] and (anywhere or not fixed[end + 1])
-            if may_end and (run := _run_ending_at(steps, end, budget, wide)):
+            if may_end and (run := _run_ending_at(steps, end, budget, rare, inner=fixed[end + 1])):
                 runs.append(run)
                 end = run.start
                 fixed[end] = False
@@ -97,7 +98,9 @@ def _find_runs(steps: list[Step]) -> list[_Run]:
     return runs
 
 
-def _run_ending_at(steps: list[Step], end: int, budget: Budget, wide: Budget) -> _Run | None:
+def _run_ending_at(
+    steps: list[Step], end: int, budget: Budget, rare: Budget, *, inner: bool
+) -> _Run | None:
     x, z = steps[end].axes[0]
     # The last step rotates this string. A Clifford run has to map it to a string again.
     probe: PauliSum = {(0, x & -x) if x else (z & -z, 0): 1.0}
@@ -114,10 +117,10 @@ def _run_ending_at(steps: list[Step], end: int, budget: Budget, wide: Budget) ->
             continue
         if not passed.commutes(step.axes[0]) or len(probe) > _MAX_TERMS:
             break
-        if len(probe) > _NARROW_TERMS:
-            if not wide.affords(len(probe)):
+        if len(probe) > _NARROW_TERMS or (inner and len(run) >= _SHORT_RUN):
+            if not rare.affords(len(probe)):
                 break
-            wide.spend(len(probe))
+            rare.spend(len(probe))
         run.append(step)
         own.add(step.axes[0])
         probe = conjugate(probe, step.axes[0], angle, _NOISE)

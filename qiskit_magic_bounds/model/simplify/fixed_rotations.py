@@ -34,10 +34,12 @@ class Merged:
     Attributes:
         gates: The circuit; the list that was passed, if nothing merged.
         blended: The indices of the gates that were merged into something that is not Clifford.
+        dressed: Its steps and its Clifford frame, if the search has left them behind.
     """
 
     gates: list[LoweredGate]
     blended: frozenset[int]
+    dressed: tuple[list[Step], CliffordFrame] | None = None
 
 
 def merge_fixed(gates: list[LoweredGate], num_qubits: int, frozen: Collection[int] = ()) -> Merged:
@@ -55,7 +57,9 @@ def merge_fixed(gates: list[LoweredGate], num_qubits: int, frozen: Collection[in
     blended = frozenset(j for j in merger.merged.parent if merger.merged.find(j) in roots)
     if merger.replaced:
         gates = [merger.rewrite(gate) for gate in gates]
-    return Merged(collapse_clifford_runs(gates, survivors, num_qubits), blended)
+    collapsed = collapse_clifford_runs(gates, survivors, num_qubits)
+    unchanged = collapsed is gates and not merger.replaced
+    return Merged(collapsed, blended, (survivors, merger.frame) if unchanged else None)
 
 
 def _followed(parts: Sequence[GatePart]) -> set[GatePart]:
