@@ -155,6 +155,7 @@ def test_losses_and_labels(setting):
         ("one", {"optimizer": lambda fun, x0: None}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": opt.SciPyOptimizer("dogleg")}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": partial(scipy.optimize.minimize, method="COBYLA")}, SIGNS, None),
+        ("one", {"optimizer": scipy.optimize.root}, SIGNS, "optimizer_fails"),
     ],
 )
 def test_each_failure_has_its_cause(kind, options, y, code):

@@ -94,11 +94,12 @@ def try_optimizer(optimizer: Any, start: Any, gradient_shape: tuple[int, ...]) -
 
 def _harmless(optimizer: Any) -> Callable[..., Any] | None:
     """Give the ``minimize`` of a copy that calls no user's function, and writes no file."""
-    if is_scipy_minimize(optimizer):
+    function = optimizer.func if isinstance(optimizer, partial) else optimizer
+    if inspect.isfunction(function) and function.__module__.startswith("scipy.optimize."):
         keywords = _without_callback(getattr(optimizer, "keywords", {}))
         if keywords is None or (isinstance(optimizer, partial) and optimizer.args):
             return None
-        return partial(scipy.optimize.minimize, **keywords)
+        return partial(function, **keywords)
     if not type(optimizer).__module__.startswith("qiskit_machine_learning."):
         return None
     twin = copy.copy(optimizer)
