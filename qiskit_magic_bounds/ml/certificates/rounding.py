@@ -21,7 +21,8 @@ from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.certificates.weight_search import CHAINS, anneal
 from qiskit_magic_bounds.ml.reading.live_weights import weight_code
 from qiskit_magic_bounds.ml.reading.qnn import Network
-from qiskit_magic_bounds.ml.training_set.labelled_model import MANY_OUTPUTS, LabelledModel
+from qiskit_magic_bounds.ml.reading.simulation import MANY_OUTPUTS
+from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
 from qiskit_magic_bounds.model.array_expressions import affine_in, evaluate
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone

@@ -27,10 +27,15 @@ from qiskit_magic_bounds.ml.fitting.training import (
     Trainer,
 )
 from qiskit_magic_bounds.ml.reading.own_work import require_time
-from qiskit_magic_bounds.ml.reading.simulation import VALUES_AT_ONCE, Simulation, try_simulation
+from qiskit_magic_bounds.ml.reading.simulation import (
+    MANY_OUTPUTS,
+    VALUES_AT_ONCE,
+    Simulation,
+    try_simulation,
+)
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_rows, to_numpy
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
-from qiskit_magic_bounds.ml.training_set.labelled_model import MANY_OUTPUTS, read_labelled
+from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
 from qiskit_magic_bounds.ml.training_set.labels import read_labels
 from qiskit_magic_bounds.ml.training_set.losses import require_within_range
 from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced

@@ -17,6 +17,10 @@ from qiskit_magic_bounds.simulate.simulator import Simulator
 
 #: The most outputs or derivatives, over all rows and weight vectors, to work on at once.
 VALUES_AT_ONCE = 2**19
+#: A network with more outputs is a sampler of many outcomes.
+MANY_OUTPUTS = 64
+# The work of a loss for one output, and for one of many.
+_LOSS_WORK, _UNCACHED_LOSS_WORK = 20.0, 100.0
 
 
 class Simulation:
@@ -76,7 +80,8 @@ class Simulation:
 
     def work(self, count: int) -> float:
         """Give the cost of the outputs for ``count`` weight vectors, with that of their losses."""
-        return self._simulator.work(count) + 20.0 * count * self._shape[0] * self._shape[1]
+        each = _UNCACHED_LOSS_WORK if self._shape[1] > MANY_OUTPUTS else _LOSS_WORK
+        return self._simulator.work(count) + each * count * math.prod(self._shape)
 
     def jacobian_work(self, count: int) -> float:
         """Give the cost of :meth:`jacobian` for ``count`` weight vectors."""

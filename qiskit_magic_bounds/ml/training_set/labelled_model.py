@@ -14,9 +14,9 @@ from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.live_weights import weight_code
-from qiskit_magic_bounds.ml.reading.own_work import require_time, row_work
+from qiskit_magic_bounds.ml.reading.own_work import MOST_WORK, require_time, row_work
 from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
-from qiskit_magic_bounds.ml.reading.simulation import Simulation, try_simulation
+from qiskit_magic_bounds.ml.reading.simulation import MANY_OUTPUTS, Simulation, try_simulation
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_rows
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, label_free_task, read_task
 from qiskit_magic_bounds.ml.training_set.holdout import read_holdout
@@ -31,9 +31,7 @@ from qiskit_magic_bounds.ml.training_set.verification import (
     run_model,
 )
 
-#: A network with more outputs is a sampler of many outcomes.
-MANY_OUTPUTS = 64
-# The most outputs that it may have on all rows together. A loss makes several copies of them.
+# The most values that a network of many outputs may have on all rows. A loss copies them often.
 _MOST_VALUES = 2**22
 # The work of comparing a simulation with the model's own outputs, unless two rows take more.
 _COMPARISON = 2e9
@@ -139,11 +137,14 @@ class LabelledModel:
         else:
             again = (readout and readout.pooled) or (noise.repeats and not noise.exact)
             runs = len(self.rows) * (2 if again else 1)
+        fix = "Pass accelerate(model), fewer rows,"
+        if runs * self.row_work > MOST_WORK and self.simulation is None:
+            fix = "Our simulator cannot stand in for it. Pass fewer rows"
         require_time(
             runs * self.row_work,
             self.budget,
             f"Running the model's own primitive on {runs:,} rows",
-            "Pass accelerate(model), fewer rows, or a model with fewer qubits or gates",
+            f"{fix} or a model with fewer qubits or gates",
         )
 
     def representable(self, weights: Floats) -> Floats:

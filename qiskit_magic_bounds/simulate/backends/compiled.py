@@ -26,6 +26,8 @@ _NO_TABLE, _NO_STARTS = np.zeros((0, 0, 0, 0)), np.zeros(0)
 _WORTH_THREADS, _LONGEST_CALL = 1.5e5, 2e8
 # The most components of a state: each thread holds three states of eight runs.
 _LARGEST_STATE = 2**20
+#: An observable is dense if its form has more entries than this for each component of the state.
+FEW_ENTRIES = 16
 
 
 class CompiledEngine:
@@ -172,6 +174,9 @@ class RotationEngine(CompiledEngine):
         lengths = steps[:, 2] - steps[:, 1]
         pair_work = costs.rotation_work(int(live.sum()))
         self.run_work = pair_work * (lengths.sum() + size + len(entries)) + 2 * len(self._terms[1])
+        # The forms of a dense observable are far larger than the state, and overflow the caches.
+        if len(entries) > FEW_ENTRIES * size:
+            self.run_work += len(entries) * (costs.rotation_work(len(entries)) - pair_work)
         self._reverse = pair_work * (2 * lengths[first:].sum() + 2 * size) / self.run_work
         tails = np.cumsum(lengths[first:][::-1]) + size + len(entries)
         self._forward = pair_work * float(tails.sum()) / self.run_work

@@ -26,7 +26,7 @@ from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
-from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
+from qiskit_magic_bounds.simulate.backends.compiled import FEW_ENTRIES, RotationEngine
 from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
 from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Program, flat
 from qiskit_magic_bounds.simulate.backends.readout import VectorReadout
@@ -190,7 +190,10 @@ class VectorEngine(StepwiseEngine):
         return 3.0 * outputs
 
     def _work(self, samples: int, by_sample: bool) -> float:
-        return samples * (self.program.work + self._readout.forms.nnz + self.program.size)
+        entries, size = self._readout.forms.nnz, self.program.size
+        if entries > FEW_ENTRIES * size:  # they then take most of the time, and are never compiled
+            entries *= 2 * COMPILED_SPEEDUP
+        return samples * (self.program.work + entries + size)
 
     @cached_property
     def _encoder(self) -> Encoder:
