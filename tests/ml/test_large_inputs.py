@@ -9,6 +9,7 @@ from qiskit.primitives import StatevectorSampler
 from qiskit_machine_learning.algorithms import QSVC, QSVR
 from qiskit_machine_learning.kernels import FidelityQuantumKernel, FidelityStatevectorKernel
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
+from scipy.spatial import KDTree
 
 from qiskit_magic_bounds import MagicBoundsError, estimate_rademacher
 from qiskit_magic_bounds.common import costs
@@ -16,6 +17,7 @@ from qiskit_magic_bounds.ml import accelerate, certify, fit_certified, restore
 from qiskit_magic_bounds.ml.certificates import rounding
 from qiskit_magic_bounds.ml.fitting import networks
 from qiskit_magic_bounds.ml.reading import own_work, simulation
+from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
 from qiskit_magic_bounds.simulate import pictures
 from qiskit_magic_bounds.simulate.simulator import Simulator
 from tests.ml.test_certify import line_data, line_sampler
@@ -167,3 +169,16 @@ def test_a_process_without_memory_gets_a_refusal(monkeypatch):
         fast.forward(rows, [0.3])
     with pytest.raises(MagicBoundsError, match="too large"):
         estimate_rademacher(qnn.circuit, rows)
+
+
+def test_equal_rows_are_looked_up_once(monkeypatch):
+    asked, query = [], KDTree.query_ball_point
+
+    def recording(tree, rows, *arguments, **options):
+        asked.append(len(rows))
+        return query(tree, rows, *arguments, **options)
+
+    monkeypatch.setattr(KDTree, "query_ball_point", recording)
+    held, seen = np.random.default_rng(0).integers(2, size=(2, 2000, 3)).astype(float)
+    require_unseen(held, seen)
+    assert set(asked) == {8}

@@ -49,14 +49,12 @@ def require_unseen(
     spread = np.where(np.ptp(old, axis=0) > 0, np.ptp(old, axis=0), 1.0)
     new_tree, old_tree = KDTree(new / spread), KDTree(old / spread)
     for radius in (1e-6, 3e-4):
-        twins = old_tree.query_ball_point(new_tree.data, radius, np.inf, return_length=True)
+        twins = _neighbours(old_tree, new_tree.data, radius)
         leaked = np.count_nonzero(twins)
-        repeated = (
-            old_tree.query_ball_point(old_tree.data, radius, np.inf, return_length=True) > 1
-        ).sum()
+        repeated = (_neighbours(old_tree, old_tree.data, radius) > 1).sum()
         chance = hypergeom.sf(leaked - 1, len(new) + len(old), leaked + repeated, len(new))
         excess = leaked / len(new) - repeated / len(old)
-        own = new_tree.query_ball_point(new_tree.data, radius, np.inf, return_length=True)
+        own = _neighbours(new_tree, new_tree.data, radius)
         pairs = (own - 1).sum() / 2
         shuffled = np.array_equal(own, twins) and (1 / own).sum() >= 8  # 8 distinct rows
         copied = whole and len(new) == len(old) and (shuffled or np.array_equal(new, old))
@@ -68,6 +66,12 @@ def require_unseen(
                 "on which its bound would be false. Pass rows that played no part in choosing the "
                 "model."
             )
+
+
+def _neighbours(tree: Any, rows: Floats, radius: float) -> NDArray[np.intp]:
+    """Count the tree's rows near each row. Equal rows ask once, or the work would be quadratic."""
+    distinct, places = np.unique(rows, axis=0, return_inverse=True)
+    return tree.query_ball_point(distinct, radius, np.inf, return_length=True)[places.ravel()]
 
 
 def row_keys(*tables: NDArray[Any]) -> Sequence[Hashable]:
