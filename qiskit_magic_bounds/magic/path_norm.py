@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from qiskit_magic_bounds.common.budget import Budget
-from qiskit_magic_bounds.common.costs import PYTHON_STEP
+from qiskit_magic_bounds.common.costs import COMPILER_WORK, PYTHON_STEP
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
@@ -20,6 +20,7 @@ from qiskit_magic_bounds.magic.circuits.path_vector import (
     MAX_WIDTH,
     AbsoluteTransfer,
     PathVector,
+    charge,
     single_paths,
     step_transfer,
 )
@@ -98,10 +99,13 @@ def layered_path_norm(
         return chain(norms, orders)
     level = {part: j for j, layer in enumerate(layers) for part in layer}
     factors = []
-    for block in sorted(split(local_steps(parts)), key=lambda block: block.rank):
+    blocks = sorted(split(local_steps(parts)), key=lambda block: block.rank)
+    for block in blocks:
         try:
             factors.append(_block_path(norm_cache, block, level, orders))
         except OverBudgetError:
+            if len(blocks) == 1:
+                return chain(norms, orders)._replace(exact=False)
             own = {step.part for step in block.steps}
             used = sorted({level[part] for part in own})
             kept = [[p for p in layers[j] if p in own or type(p) in CLIFFORD_KINDS] for j in used]
@@ -124,10 +128,13 @@ def _block_path(
     if block.rank > 2 * MAX_WIDTH or block.width > MAX_WIDTH:
         raise OverBudgetError
     stages: list[tuple[AbsoluteTransfer, list[AbsoluteTransfer]]] = []
+    forecast = Budget(norm_cache.budget.left)  # so as to give up before building all stages
     for _, ops in groupby(block.ops, key=lambda op: level[op.part]):
         for factor in split(list(ops)):
             own = [angles[step.slot] for step in factor.steps]
             stages += _stages(factor, own, orders.p, norm_cache.budget)
+            if not norm_cache.budget.affords(COMPILER_WORK):
+                charge([stages[-1][0]], block.width, orders.p, forecast)
     moves = [move for first, others in stages for move in (first, *others)]
     vector = PathVector(moves, block.width, orders.p, norm_cache.budget, unital=orders.unital)
     with progress("Path norm", len(stages)) as advance:
