@@ -97,9 +97,9 @@ def fourier(problem: Problem) -> Bound:
         return Bound(curves)
     methods = []
     if basis is not None and coordinates:
-        with suppress(OverBudgetError):
+        with suppress(OverBudgetError, MemoryError):
             methods.append(by_masses(problem, coordinates, basis, work))
-    with suppress(OverBudgetError):
+    with suppress(OverBudgetError, MemoryError):
         methods.append(by_weights(problem, steps, work))
     return replace(_with_data(problem, methods), curves=curves)
 
@@ -110,7 +110,7 @@ def _with_scales(problem: Problem, steps: Sequence[Step]) -> Bound:
     centred = (high - low) / 2 * (band_parseval(band.points) + band.slack)
     certain = Bound(value=Quantity.upper(centred + abs(low + high) / 2 / len(band.points) ** 0.5))
     methods = []
-    with suppress(OverBudgetError):
+    with suppress(OverBudgetError, MemoryError):
         methods.append(by_band(problem, band, problem.work["spectral"]))
     drawn = _with_data(problem, methods)
     best = min(certain, drawn, key=lambda bound: float(bound.value or math.inf))
@@ -124,7 +124,7 @@ def _basis(
     """Give the pruned basis if that is affordable, else the full one if it is small, else none."""
     if len(coordinates) > 10 or math.prod(box(coordinates)) > min(_MAX_BOX, 1e3 + budget.left / 50):
         return None
-    with suppress(OverBudgetError):
+    with suppress(OverBudgetError, MemoryError):
         if problem.measured and len(steps) <= _MAX_PRUNED_STEPS:
             return pruned_basis(steps, list(problem.measured), coordinates, budget)
     return whole_basis(coordinates)
