@@ -160,11 +160,7 @@ def _by_ellipsoids(problem: Problem, cones: list[Cone], work: float) -> Bound:
 
 def _largest_sum(cone: Cone, axes: dict[PauliString, float], work: float) -> float:
     """Bound ``Σ u_P·⟨P⟩²`` in any state: each square is at most 1, and their sum is limited."""
-    span = Span()
-    for string in axes:
-        if span.add(string) and len(span) == len(cone.span):
-            break
-    count = (1 << sum(span.signature())) - 1
+    count = (1 << sum(Span(axes).signature())) - 1
     if all(step.part.unital for step in cone.steps if isinstance(step.part, Channel)):
         limit = work / (4 * PYTHON_STEP * (len(cone.steps) + 1))
         count = min(count, capacity(cone.steps, cone.terms, cone.span, limit))
