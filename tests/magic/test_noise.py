@@ -336,3 +336,16 @@ def test_qubits_with_different_noise_each_get_their_own_norm(p, free):
         bound = circuit.assign_parameters(angles[: circuit.num_parameters])
         truth = np.log2(group_norm(simulated(bound, model), p, 2))
         assert truth <= log2(rates) + 1e-9 if free else truth == pytest.approx(log2(rates))
+
+
+def test_groups_with_different_noise_may_hold_equal_factors_without_any():
+    def build(rates):
+        circuit = QuantumCircuit(2 * len(rates))
+        for j, rate in enumerate(rates):
+            circuit.rz(Parameter(f"a{j}"), 2 * j)
+            circuit.append(noise.amplitude_damping_error(rate).to_instruction(), [2 * j + 1])
+            circuit.cx(2 * j, 2 * j + 1)
+            circuit.rz(Parameter(f"b{j}"), 2 * j)
+        return circuit
+
+    assert magic_norm(build([0.1, 0.2])).value == pytest.approx(2)  # √2 for each RZ axis

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
+from itertools import islice
 from operator import or_
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ from qiskit_magic_bounds.pauli.components import DisjointSets, components, mask_
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.gf2 import Coordinates
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import PauliString, restrict, support
+from qiskit_magic_bounds.pauli.strings import LOOK_BACK, PauliString, restrict, shortened, support
 
 
 class LocalStep(NamedTuple):
@@ -97,7 +98,9 @@ class TensorFactor:
         return self
 
     def with_parts(self, parts: Sequence[GatePart] | Mapping[int, GatePart]) -> TensorFactor:
-        """Give the factor with other ``parts``, one for each slot, on the same strings."""
+        """Give the factor with the channels among ``parts``, which has one for each slot."""
+        if self.unitary:
+            return self
         steps = [LocalStep(slot, parts[slot], axes, signs) for slot, _, axes, signs in self.steps]
         return _Twin(steps, self.basis, self.original)
 
@@ -148,13 +151,19 @@ def split(steps: list[LocalStep]) -> list[TensorFactor]:
     """Split steps into tensor factors, which one Clifford gate moves to separate qubits."""
     if len(steps) < 2:
         return [TensorFactor(steps, Span(step.axes).basis) for step in steps]
-    basis = Span(axis for step in steps for axis in step.axes).basis
+    axes = [axis for step in steps for axis in step.axes]
+    basis = Span(axes).basis
     links = [mask | 1 << j for j, mask in enumerate(anticommutation(basis, basis))]
     if len(components(links, links)) == 1:
         return [TensorFactor(steps, basis)]
     shift = support(basis).bit_length()
     coordinates = Coordinates(to_key(string, shift) for string in basis)
-    masks = [reduce(or_, (coordinates.reduce(to_key(a, shift))[1] for a in s.axes)) for s in steps]
+    found: list[int] = []
+    for index, axis in enumerate(axes):
+        change, back = shortened(axis, axes[max(0, index - LOOK_BACK) : index])
+        found.append(coordinates.reduce(to_key(change, shift), found[-back] if back else 0)[1])
+    each = iter(found)
+    masks = [reduce(or_, islice(each, len(step.axes))) for step in steps]
     return [
         TensorFactor(
             [steps[j] for j in group if j < len(steps)],
