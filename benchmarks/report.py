@@ -9,10 +9,11 @@ from qiskit.circuit.library import (
     z_feature_map,
     zz_feature_map,
 )
+from qiskit.circuit.random import random_circuit
 from qiskit.transpiler import CouplingMap, PassManager
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 from timing import best_time, print_table, require_default_threads
-from workloads import WORKLOADS, device
+from workloads import WORKLOADS, device, encoded, qaoa, qcnn, qft, trotter
 
 from qiskit_magic_bounds import DLAAnalysis, MagicNormAnalysis, RademacherReport, analyze
 
@@ -76,8 +77,30 @@ def noisy_cases():
         yield f"a device of {width} qubits", build(width), options
 
 
+def untuned_cases():
+    """Circuits that played no part in the work on speed."""
+    yield "QAOA on 7 qubits, depth 5", qaoa(7, 5), {}
+    yield "6 Trotter steps on 5 qubits", trotter(5, 6), {}
+    yield "QFT on 7 qubits", qft(7), {}
+    yield "QCNN on 6 qubits", qcnn(6), {}
+    for width, seed in (3, 11), (5, 12), (7, 13):
+        first, last = (efficient_su2(width, reps=0, parameter_prefix=p) for p in "θφ")
+        middle = random_circuit(width, 5, max_operands=2, seed=seed)
+        yield f"random gates on {width} qubits", encoded(first & middle & last), {}
+    for width in (3, 7, 30, 80):
+        backend, ansatz = device(width), real_amplitudes(width, reps=2, entanglement="pairwise")
+        circuit = transpile(encoded(ansatz), backend, seed_transpiler=1)
+        options = {"noise_model": NoiseModel.from_backend(backend), "observable_qubits": "virtual"}
+        yield (
+            f"one `Z` on a device of {width} qubits",
+            circuit,
+            {"observable": "Z".rjust(width, "I"), **options},
+        )
+
+
 if __name__ == "__main__":
     require_default_threads()
     header = "Circuit", "`transpile`", "`analyze`"
     print_table((*header, "The three passes"), (wide_row(*case) for case in wide_cases().items()))
     print_table(header, (other_row(*case) for case in (*small_cases(), *noisy_cases())))
+    print_table(header, (other_row(*case) for case in untuned_cases()))

@@ -78,6 +78,11 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are th
         ("ml, qnn = sampler(14); ml.check_qnn(qnn, labelled(20, 14)[0])", "finished"),
         ("analyze(model(4096), num_samples=100, budget=0)", "finished"),
         ("analyze(nested(100, 1))", "finished"),
+        (
+            "from qiskit.quantum_info import random_hermitian as dense; "
+            "analyze(model(8), observable=dense(256, seed=1), data=labelled(100, 8)[0])",
+            "finished",
+        ),
         ("analyze(model(1000, reps=5), num_samples=10**6)", "finished"),
         ("analyze(model(40, reps=3), data=np.ones((1000, 40)))", "finished"),
         ("analyze(model(3), data=np.random.default_rng(0).random((10**6, 3)))", "finished"),

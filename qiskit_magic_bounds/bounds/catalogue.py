@@ -60,7 +60,10 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
             "the observable's largest terms vanish on idle qubits, and the rest is lost in their "
             "rounding; leave those terms out"
         )
-    bound = theorem(problem.normalised)
+    try:
+        bound = theorem(problem.normalised)
+    except MemoryError:
+        raise NotApplicableError("the process has too little memory for it") from None
     curves = tuple(curve.scaled(scale) for curve in bound.curves)
     if any(isinstance(c, Covering) and math.inf in (s for _, s in c.terms) for c in curves):
         raise NotApplicableError("its covering numbers overflow; scale the observable down")

@@ -86,3 +86,15 @@ def require_memory(numbers: float) -> None:
     """Give up on an array of more than :data:`MAX_NUMBERS` floats."""
     if numbers > MAX_NUMBERS:
         raise OverBudgetError
+
+
+@contextmanager
+def refusing_without_memory() -> Iterator[None]:
+    """Refuse a call that is within the limits, in a process that may use less than they assume."""
+    try:
+        yield
+    except MemoryError:
+        raise MagicBoundsError(
+            "The process has too little memory for this call. Pass fewer rows, or a model with "
+            "fewer qubits, gates or outputs, or allow the process more memory."
+        ) from None

@@ -101,7 +101,7 @@ def dimension_range(
         sequence: The generators and fixed rotations.
         budget: The work allowed beyond classifying the strings.
         enough: A dimension at which the search may stop. If it is given, rounded numbers are not
-            checked for relations, and leave a lower bound of 1.
+            checked for relations, and leave as the lower bound that of the unitary blocks, or 1.
     """
     sequence = trim_front(trim_back(sequence))
     envelope = range_of_strings(classify(s for item in sequence for s in strings_of(item)))

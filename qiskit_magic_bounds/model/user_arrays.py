@@ -41,7 +41,9 @@ def read_data(data: Any, parameters: Parameters, *, any_width: bool = False) -> 
             f"data has shape {array.shape}, but the circuit has {len(parameters.inputs)} inputs "
             f"({names}). {fix}"
         )
-    return np.ascontiguousarray(array[:, list(parameters.columns[array.shape[1]])])
+    columns = list(parameters.columns[array.shape[1]])
+    in_order = columns == list(range(array.shape[1]))
+    return np.ascontiguousarray(array) if in_order else array.take(columns, axis=1)
 
 
 def read_weights(weights: Any, parameters: Parameters) -> Floats:

@@ -13,6 +13,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_magic_bounds.bounds.catalogue import THEOREMS, apply_theorem, budget_notes, trivial
 from qiskit_magic_bounds.bounds.magic.for_circuits import magic_search
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
+from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.types import (
     InputsLike,
     LayerMode,
@@ -187,6 +188,7 @@ def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int]
     )
 
 
+@refusing_without_memory()
 @collector_paused()
 def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Report:
     """Make a report. Reports for several observables of one circuit can share their ``facts``."""

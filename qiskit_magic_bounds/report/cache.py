@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.lie.algebra import LieAlgebra
 from qiskit_magic_bounds.lie.per_layer import LayerDimension, layer_dimensions
 from qiskit_magic_bounds.magic.per_layer import layer_norms
@@ -73,7 +74,7 @@ class CircuitFacts:
         for known, known_key, value in self._known:
             if known == fact and all(map(_same, key, known_key)):
                 return value
-        with collector_paused():
+        with refusing_without_memory(), collector_paused():
             value = compute()
         self._known.append((fact, key, value))
         return value

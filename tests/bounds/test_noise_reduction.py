@@ -8,6 +8,7 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import (
     RXGate,
+    RYGate,
     efficient_su2,
     real_amplitudes,
     z_feature_map,
@@ -27,7 +28,8 @@ from qiskit.quantum_info import (
 from qiskit.transpiler import CouplingMap
 from qiskit_aer import noise
 
-from qiskit_magic_bounds import analyze
+from qiskit_magic_bounds import MagicBoundsError, analyze
+from qiskit_magic_bounds.bounds import catalogue
 from qiskit_magic_bounds.bounds.shared import noise_reduction
 from qiskit_magic_bounds.bounds.shared.attenuation import ellipsoid
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
@@ -35,6 +37,7 @@ from qiskit_magic_bounds.bounds.shared.pauli_twirl import harmless_probability, 
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import too_wide_for_noise
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.pauli.strings import from_label
+from qiskit_magic_bounds.report import cache
 from qiskit_magic_bounds.report.analyze import pose_problem
 from qiskit_magic_bounds.report.cache import CircuitFacts
 from qiskit_magic_bounds.report.options import Options
@@ -338,3 +341,34 @@ def test_noise_is_followed_on_a_wide_device_only_where_a_bound_can_be_useful(loc
         assert report.bounds["orbit"].value < 1.1 * quiet.bounds["orbit"].value < 0.1
     else:
         assert quiet.bounds["orbit"].value > 1e4
+
+
+def test_a_trace_of_coherent_error_does_not_lower_the_bound():
+    """Entries this small leave a channel Pauli for the light cone, but not for the ellipsoid."""
+
+    def bound(angle):
+        x, weights = ParameterVector("x", 7), iter(ParameterVector("θ", 6))
+        circuit, turn = QuantumCircuit(7), RXGate(angle).to_matrix() @ RYGate(angle).to_matrix()
+        error = Kraus([k @ turn for k in Kraus(noise.depolarizing_error(0.002, 1)).data])
+        for qubit in range(7):
+            circuit.ry(x[qubit], qubit)
+        for qubit in range(1, 5):
+            circuit.rzx(next(weights), qubit, 0)
+        for qubit in (5, 6):
+            circuit.rz(next(weights), qubit)
+            circuit.append(error.to_instruction(), [qubit])
+        return analyze(circuit, observable="ZZIIIIZ", num_samples=10_000).bounds["orbit"].value
+
+    assert bound(5e-14) >= bound(0) * (1 - 1e-9)
+
+
+def test_a_report_without_memory_skips_a_bound_or_is_refused(monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    circuit = noisy_model(0, 0.1)
+    monkeypatch.setitem(catalogue.THEOREMS, "orbit", fail)
+    assert "memory" in analyze(circuit, num_samples=10).skipped["orbit"]
+    monkeypatch.setattr(cache, "layer_norms", lambda *_, **__: fail())
+    with pytest.raises(MagicBoundsError, match="too little memory"):
+        analyze(circuit, num_samples=10)

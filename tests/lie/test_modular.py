@@ -8,8 +8,10 @@ import pytest
 
 from qiskit_magic_bounds import lie_algebra
 from qiskit_magic_bounds.lie import dimension
-from qiskit_magic_bounds.lie.closure import jit  # noqa: F401  (it registers the loops)
-from qiskit_magic_bounds.lie.closure import unitary_blocks
+from qiskit_magic_bounds.lie.closure import (
+    jit,  # noqa: F401  (it registers the loops)
+    unitary_blocks,
+)
 from qiskit_magic_bounds.lie.closure.prime_field import (
     PRIME,
     SECOND_PRIME,

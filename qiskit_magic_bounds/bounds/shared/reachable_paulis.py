@@ -22,7 +22,7 @@ from qiskit_magic_bounds.bounds.shared.term_cones import (
     traceless,
     whole_cone,
 )
-from qiskit_magic_bounds.common.costs import PYTHON_STEP
+from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
 from qiskit_magic_bounds.lie.classify.components import Component, classify
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
@@ -86,7 +86,8 @@ def capacity(
     least = (1 << sum(span.signature())) - 1
     if least <= 1:
         return least
-    if components := fermion_components(steps, strings):
+    most = max(limit * 4 * PYTHON_STEP * (len(steps) + 1), _CLOSER_LOOK) / STRING_COST
+    if components := fermion_components(steps, strings, most):
         least = min(least, sum(part.copies * max(1, part.size // 2) for part in components))
     if found := reachable(steps, strings, min(limit, _MOST_STRINGS, 4 * least + 4)):
         listed = list(found)
@@ -96,15 +97,20 @@ def capacity(
 
 
 def fermion_components(
-    steps: Sequence[Step], strings: Collection[PauliString]
+    steps: Sequence[Step], strings: Collection[PauliString], most: float = math.inf
 ) -> list[Component] | None:
-    """Give the algebras that hold the strings, if each is of free fermions or of one string."""
+    """Give the algebras that hold the strings, if each is of free fermions or of one string.
+
+    It gives up where more than ``most`` distinct axes would have to be classified.
+    """
     if any(isinstance(step.part, Channel) and not step.part.pauli for step in steps):
         return None
     own = set(strings)
     count = _FIRST_LOOK
     while True:  # part of a line graph is a line graph, so a few steps can rule one out
         axes = [axis for step in steps[-count:] for axis in turning_axes(step)]
+        if len(set(axes)) > most:
+            return None
         some = islice(strings, 4 * count)
         held = [part for part in classify([*some, *axes]) if not own.isdisjoint(part.strings)]
         if not all(part.free_fermion or part.dimension == 1 for part in held):

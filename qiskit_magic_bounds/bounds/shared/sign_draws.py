@@ -27,7 +27,7 @@ FAILURE = 1e-6
 
 # People make their data with ``default_rng(seed)``, and the signs must not depend on the data.
 _SALT = 0x5167_6E73
-_SIGNS_AT_ONCE = 2**21
+_SIGNS_AT_ONCE, _SUMS_AT_ONCE = 2**21, 2**20
 # The rounding in each supremum is far below this fraction of the Cauchy-Schwarz bound.
 _ROUNDING = 1e-9
 _SLOPES = (0.25, 0.5, 0.8)
@@ -93,7 +93,9 @@ class Draws:
         scale = radius * math.sqrt(self.squares.sum())
         if not scale:
             return Bound(value=Quantity.upper(0.0))
-        lengths = np.linalg.norm(self.sums, axis=1) * (radius / scale)
+        parts = chunks(len(self.sums), _SUMS_AT_ONCE // self.sums.shape[1])
+        lengths = np.concatenate([np.linalg.norm(self.sums[part], axis=1) for part in parts])
+        lengths *= radius / scale
         suprema = np.fmin(suprema / scale, lengths)
         gains = np.zeros(0)
         if refined is not None:
@@ -144,7 +146,11 @@ def draw_sums(blocks: Iterable[NDArray[Any]], num_samples: int, *, count: int, s
             else:  # whole words for each sample, so that the blocks' sizes do not matter
                 words = generator.bit_generator.random_raw((len(rows), (count + 63) // 64))
                 flips = np.unpackbits(words.view(np.uint8), axis=1, count=count)
-            sums += (1 - 2 * flips.astype(np.int8)).astype(float).T @ rows
+            signs = (1 - 2 * flips.astype(np.int8)).astype(float).T
+            if not done:
+                sums = np.zeros((count, rows.shape[1]), np.result_type(float, rows))
+            for part in chunks(count, max(32, _SUMS_AT_ONCE // max(1, rows.shape[1]))):
+                sums[part] += signs[part] @ rows
             done += len(rows)
     return Draws(sums, num_samples, squares, exhaustive)
 

@@ -68,7 +68,8 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
             columns.setdefault(string, len(columns))
     ways = evolution_semantics(problem.model.form.encoding)
     each_draw = len(ways) * len(data) * (2 + len(columns) / 15)
-    count = int(min(MOST_DRAWS, MOST_NUMBERS / len(columns), budget.left / 8 / each_draw))
+    numbers = MOST_NUMBERS / (2 if len(problem.measured) > 2**12 else 1)  # its terms take room too
+    count = int(min(MOST_DRAWS, numbers / len(columns), budget.left / 8 / each_draw))
     count = max(count, FEWEST_DRAWS)
     try:
         budget.spend(count * each_draw)
@@ -78,7 +79,7 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
             tables = [np.concatenate(list(rows)) for rows in blocks]
             blocks = [[table] for table in tables]
         draws = [draw_sums(rows, len(data), count=count, seed=problem.seed) for rows in blocks]
-    except OverBudgetError:
+    except (OverBudgetError, MemoryError):
         return None
     return SignedSamples(columns, reach, draws, tables)
 

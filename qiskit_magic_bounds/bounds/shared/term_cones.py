@@ -34,6 +34,8 @@ _MOST_ROTATIONS = 400
 _LOCAL = 0.6
 # A span of up to this dimension is cheap enough to treat whole.
 _NARROW = 16
+# A sum with more terms than this for each dimension of its span is best bounded whole.
+_DENSE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,8 @@ def term_cones(problem: Problem) -> list[Cone] | None:
     whole = whole_cone(problem)
     if len(whole.terms) < 2:
         return [whole] * len(whole.terms)
+    if len(whole.terms) > _DENSE * len(whole.span):
+        return None
     middle = problem.fact(middle_cone)
     each = PYTHON_STEP * (2 * len(whole.steps) + len(middle.steps) * (20 + len(middle.span)))
     if not problem.budget("term_cones").affords(len(whole.terms) * each):

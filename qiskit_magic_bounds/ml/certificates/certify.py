@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from qiskit_machine_learning.algorithms import QSVR
 from sklearn.pipeline import Pipeline
 
+from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.types import WeightRange
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
@@ -18,7 +19,6 @@ from qiskit_magic_bounds.ml.certificates.qnn import network_evidence
 from qiskit_magic_bounds.ml.certificates.records import Certificate
 from qiskit_magic_bounds.ml.certificates.torch_hybrid import hybrid_evidence
 from qiskit_magic_bounds.ml.monitoring.fit_hook import rows_stopped_on
-from qiskit_magic_bounds.ml.reading.memory import refusing_without_memory
 from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_user_model
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import share_out
+from qiskit_magic_bounds.common.budget import refusing_without_memory, share_out
 from qiskit_magic_bounds.common.validation import as_list, check_choice, check_number
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.checks.barren_plateaus import plateau_findings
@@ -122,6 +122,7 @@ def _shares(budget: float | None, num_outputs: int, reported: int) -> dict[str, 
     return share_out(budget, defaults)
 
 
+@refusing_without_memory()
 def _check_network(
     model: Any, x: Any, y: Any, weights: Any, gap: float | None, options: Options
 ) -> Check:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse
+from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
@@ -26,7 +27,6 @@ from qiskit_magic_bounds.ml.fitting.estimators import EstimatorLearner, Pipeline
 from qiskit_magic_bounds.ml.fitting.networks import NetworkLearner
 from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split, splits
 from qiskit_magic_bounds.ml.fitting.torch_modules import ModuleLearner
-from qiskit_magic_bounds.ml.reading.memory import refusing_without_memory
 from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_user_model
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from qiskit_magic_bounds.errors import MagicBoundsError
 
 #: The most entries of a kernel matrix that is handed to the user or to scikit-learn.
@@ -17,15 +14,3 @@ def require_numbers(numbers: int, most: int, what: str, fix: str) -> None:
         raise MagicBoundsError(
             f"{what} would hold {numbers:,} numbers, and the limit is {most:,}. {fix}."
         )
-
-
-@contextmanager
-def refusing_without_memory() -> Iterator[None]:
-    """Refuse a call that is within the limits, in a process that may use less than they assume."""
-    try:
-        yield
-    except MemoryError:
-        raise MagicBoundsError(
-            "The process has too little memory for this model on these rows. Pass fewer rows, or a "
-            "model with fewer qubits or outputs, or allow the process more memory."
-        ) from None
