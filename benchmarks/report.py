@@ -82,7 +82,7 @@ def untuned_cases():
     yield "QAOA on 7 qubits, depth 5", qaoa(7, 5), {}
     yield "6 Trotter steps on 5 qubits", trotter(5, 6), {}
     yield "QFT on 7 qubits", qft(7), {}
-    yield "QCNN on 6 qubits", qcnn(6), {}
+    yield "QCNN on 16 qubits", qcnn(16), {}
     for width, seed in (3, 11), (5, 12), (7, 13):
         first, last = (efficient_su2(width, reps=0, parameter_prefix=p) for p in "θφ")
         middle = random_circuit(width, 5, max_operands=2, seed=seed)

@@ -95,6 +95,11 @@ class StringTable:
         return len(self.rows)
 
     @property
+    def full(self) -> bool:
+        """Whether it holds every string on its wires, other perhaps than the identity."""
+        return len(self._listed) > 0 and self.size + int(self._listed[0] < 0) == len(self._listed)
+
+    @property
     def look_up_work(self) -> int:
         """About the work, for each string in the table, of multiplying half of them."""
         return 20 if len(self._listed) else PYTHON_STEP + 10 * self._words

@@ -17,7 +17,7 @@ from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.string_table import Numbers, StringTable
-from qiskit_magic_bounds.pauli.strings import PauliString
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
 
 #: How often the passes from the two ends of the circuit may take turns.
 _ROUNDS = 4
@@ -87,7 +87,7 @@ def _on_paths(steps: Sequence[Step], measured: Iterable[PauliString]) -> list[St
     """
     steps = [step for step in steps if not (isinstance(step.part, Channel) and step.part.pauli)]
     table = StringTable(list(dict.fromkeys(measured)), (a for step in steps for a in step.axes))
-    turns: list[tuple[Step, Indices, Numbers]] = []
+    turns: list[tuple[Step, tuple[PauliString, ...], tuple[Indices, Numbers] | None]] = []
     moves = 0
     for index in reversed(range(len(steps))):
         step = steps[index]
@@ -97,16 +97,18 @@ def _on_paths(steps: Sequence[Step], measured: Iterable[PauliString]) -> list[St
         if moves + table.size * (size + index) > _MOVES:
             return None
         moves += table.size * size
-        turned, images = table.moves(basis)
-        if len(turned):
-            turns.append((step, turned, images))
+        # A full table turns under every step, and its moves can wait until they are needed.
+        found = None if table.full else table.moves(basis)
+        if found is None or len(found[0]):
+            turns.append((step, basis, found))
+    table.number(table.pack([IDENTITY]))  # which damping can still add
     ending = table.diagonal()
     acting: list[Step] = []
-    for done, (step, turned, images) in enumerate(reversed(turns)):
-        if np.count_nonzero(ending) == table.size:
-            return acting + [step for step, _, _ in turns[::-1][done:]]
+    while turns and np.count_nonzero(ending) < len(ending):
+        step, basis, found = turns.pop()
+        turned, images = found or table.moves(basis)
         useful = turned[ending[turned] | np.logical_or.reduce(ending[images])]
         if len(useful):
             acting.append(step)
             ending[useful] = True
-    return acting
+    return acting + [step for step, _, _ in reversed(turns)]

@@ -38,7 +38,7 @@ _SEARCH_TERMS = 60_000
 _MAX_TERMS = 256
 # Synthesis leaves runs on two qubits, which end where the fixed gates do. Wider runs, and long ones
 # that end elsewhere, are rare and slow to rule out, so they get a small share.
-_NARROW_TERMS, _SHORT_RUN, _RARE_SEARCH = 16, 12, 2000
+_NARROW_TERMS, _SHORT_RUN, _RARE_SEARCH = 16, 12, 1000
 _FEW_STEPS = 64
 _NOISE = 1e-14
 
@@ -82,7 +82,7 @@ def _find_runs(steps: list[Step]) -> list[_Run]:
     """Find runs that do not overlap in time."""
     fixed = [step.fixed_angle is not None for step in steps] + [False]
     anywhere = sum(fixed) <= _FEW_STEPS
-    budget, rare = Budget(_SEARCH_TERMS), Budget(_RARE_SEARCH + 10 * len(steps))
+    budget, rare = Budget(_SEARCH_TERMS), Budget(_RARE_SEARCH + 4 * len(steps))
     runs: list[_Run] = []
     end = len(steps) - 1
     try:
