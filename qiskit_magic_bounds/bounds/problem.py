@@ -16,7 +16,6 @@ from qiskit_magic_bounds.lie.algebra import LieAlgebra
 from qiskit_magic_bounds.model.observable import Observable, fix_idle
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliSum, support
@@ -127,7 +126,7 @@ class Problem:
     @cached_property
     def cone(self) -> tuple[list[Step], Span]:
         """The light cone of ``measured``: its steps, and a span of the strings it can reach."""
-        return string_cone(self.model.form.ansatz, self.measured)
+        return self.model.form.cone(self.measured)
 
     def require_weights(self) -> None:
         """Raise ``NotApplicableError`` if the circuit has no weights."""

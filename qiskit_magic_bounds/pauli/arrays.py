@@ -138,7 +138,8 @@ def anticommutation(rows: Sequence[PauliString], columns: Sequence[PauliString])
         del by_bit
         found: list[int] = []
         for change, back in changes:
-            found.append(reduce(xor, (masks[bit] for bit in change), found[-back] if back else 0))
+            rest = found[-back] if back else 0
+            found.append(reduce(xor, (masks[bit] for bit in bits(change)), rest))
         return found
     pieces = (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
     return [row for some in pieces for row in _product([to_key(s, width) for s in some], by_bit)]
@@ -146,15 +147,15 @@ def anticommutation(rows: Sequence[PauliString], columns: Sequence[PauliString])
 
 def _few_changes(
     rows: Sequence[PauliString], width: int, each: int
-) -> list[tuple[list[int], int]] | None:
-    """List the bits of each ``shortened`` key, unless there are more than ``each`` on average."""
+) -> list[tuple[int, int]] | None:
+    """List the ``shortened`` keys, unless they have more than ``each`` bits on average."""
     changes, left = [], each * len(rows)
     for index, row in enumerate(rows):
         change, back = shortened(row, rows[max(0, index - LOOK_BACK) : index])
         key = to_key(change, width)
         if (left := left - key.bit_count()) < 0:
             return None
-        changes.append((list(bits(key)), back))
+        changes.append((key, back))
     return changes
 
 

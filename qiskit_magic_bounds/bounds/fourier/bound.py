@@ -74,7 +74,7 @@ def fourier(problem: Problem) -> Bound:
     if not form.has_inputs:
         raise NotApplicableError("the circuit has no inputs, so ρ(x) can be any function of x")
     ansatz, span = problem.cone
-    steps = [*string_cone(form.encoding, span.basis)[0], *ansatz]
+    steps = [*string_cone(form.encoding, span)[0], *ansatz]
     if any(map(has_scales, steps)):
         return _with_scales(problem, steps)
     coordinates = find_coordinates(steps, problem.model.parameters)

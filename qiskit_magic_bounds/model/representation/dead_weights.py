@@ -50,7 +50,8 @@ def dead_weights(
 def acting_steps(form: NormalForm, strings: Iterable[PauliString]) -> list[Step]:
     """Give some steps, such that the expectations of ``strings`` depend on no other's angle."""
     measured = [form.frame.pull(string)[0] for string in strings]
-    steps = string_cone([*form.encoding, *form.ansatz], measured)[0]
+    ansatz, span = form.cone(measured)
+    steps = string_cone(form.encoding, span)[0] + ansatz
     if not form.has_inputs:
         return steps
     for _ in range(_ROUNDS):

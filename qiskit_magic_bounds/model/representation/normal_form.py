@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -9,7 +10,9 @@ from itertools import groupby
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame, Step
 from qiskit_magic_bounds.model.representation.gate_parts import LoweredGate, Preparation
+from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.strings import PauliString
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,17 @@ class NormalForm:
     frame: CliffordFrame
     has_inputs: bool
     reupload: Step | None
+
+    def cone(self, strings: Iterable[PauliString]) -> tuple[list[Step], Span]:
+        """Give the ``string_cone`` of the ansatz, which all callers share and none may change."""
+        key = tuple(strings)
+        if key not in self._cones:
+            self._cones[key] = string_cone(self.ansatz, key)
+        return self._cones[key]
+
+    @cached_property
+    def _cones(self) -> dict[tuple[PauliString, ...], tuple[list[Step], Span]]:
+        return {}
 
     @property
     def prefix(self) -> list[LoweredGate]:
