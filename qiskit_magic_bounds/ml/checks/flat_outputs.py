@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.checks.records import Finding
+from qiskit_magic_bounds.ml.reading.live_weights import steps_that_act
 from qiskit_magic_bounds.ml.reading.qnn import Network, is_ambiguous
 from qiskit_magic_bounds.ml.reading.simulation import Simulation, try_simulation
 from qiskit_magic_bounds.model.parameters import describe
-from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Preparation, Rotation
 
 _DRAWS, _FIRST_ROWS, _ROUNDING = 2, 8, 1e-12
-# The most parities of a sampler whose products are listed.
-_MOST_PARITIES = 10
 _FIX = (
     "Encode each input in a gate that changes the state (rz does nothing to |0⟩, nor rx to |+⟩), "
     "and entangle its qubit with one that is measured."
@@ -114,11 +112,10 @@ class FlatOutputs:
 
     def _idle_inputs(self) -> list[int]:
         """Give the inputs that the circuit's structure shows to be dead, at any width."""
-        network, readout = self._network, self._network.readout
-        if network.rewritten or (readout and len(readout.masks) > _MOST_PARITIES):
+        network = self._network
+        if network.rewritten:
             return []
-        strings = [(0, z) for z in readout.products] if readout else network.strings
-        parts = [step.part for step in acting_steps(network.ideal.form, strings)]
+        parts = [step.part for step in steps_that_act(network, network.ideal)]
         if any(isinstance(part, Preparation) for part in parts):
             return []
         read = network.ideal.parameters.inputs

@@ -16,13 +16,25 @@ from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.ml.reading.simulation import try_simulation
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import common_period
+from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.strings import PauliSum
 from qiskit_magic_bounds.simulate.trotter import evolution_semantics
 
-_DRAWS = 6
+_DRAWS, _MOST_PARITIES = 6, 10
+
+
+def steps_that_act(network: Network, model: CircuitModel) -> list[Step]:
+    """Give some steps, such that no output depends on the angle of any other."""
+    form, readout = model.form, network.readout
+    if not readout:
+        return acting_steps(form, network.strings)
+    if len(readout.masks) <= _MOST_PARITIES:  # a sampler measures every product of its parities
+        return acting_steps(form, [(0, z) for z in readout.products])
+    measured = [form.frame.pull(string)[0] for string in network.strings]
+    return string_cone([*form.encoding, *form.ansatz], measured)[0]
 
 
 def live_weights(network: Network, model: CircuitModel) -> NDArray[np.bool_]:
@@ -34,15 +46,7 @@ def live_weights(network: Network, model: CircuitModel) -> NDArray[np.bool_]:
     """
     live = np.zeros(len(network.weights), bool)
     unsure = np.zeros(len(network.weights), bool)
-    if not network.readout:
-        steps = acting_steps(model.form, network.strings)
-    elif len(network.readout.masks) <= 10:  # a sampler measures every product of its parities
-        steps = acting_steps(model.form, [(0, z) for z in network.readout.products])
-    else:
-        steps = string_cone(
-            model.form.ansatz, [model.form.frame.pull(s)[0] for s in network.strings]
-        )[0]
-    for step in steps:
+    for step in steps_that_act(network, model):
         if isinstance(step.part, Rotation | Evolution):
             live[network.order[list(step.part.angle.weights)]] = True
             unsure[network.order[list(step.part.angle.nonlinear)]] = True
