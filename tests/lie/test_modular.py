@@ -7,18 +7,23 @@ import numpy as np
 import pytest
 
 from qiskit_magic_bounds import lie_algebra
+from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.lie import dimension
 from qiskit_magic_bounds.lie.closure import (
     jit,  # noqa: F401  (it registers the loops)
     unitary_blocks,
 )
+from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable
+from qiskit_magic_bounds.lie.closure.exact import SparseClosure
 from qiskit_magic_bounds.lie.closure.prime_field import (
     PRIME,
     SECOND_PRIME,
     Residues,
     subtract_product,
 )
+from qiskit_magic_bounds.pauli.strings import from_label
 from tests.lie.families import bonds, chain, label, qaoa
+from tests.lie.oracle import closure_dimension
 
 GRAPH = [(0, 1), (0, 4), (0, 5), (1, 2), (1, 3), (2, 4)]
 
@@ -81,3 +86,16 @@ assert algebra.kind == "exact" and algebra.dimension > 128, algebra
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+def test_a_closure_in_stages_takes_in_the_generators_that_join_late(breaks):
+    """The first ones conserve the number of ones. The last and longest may not."""
+    pairs = [(0, 1), (1, 2), (0, 2)]
+    sums = [{label(3, p, *pair): k for p in ("XX", "YY")} for pair in pairs for k in (1, 2)]
+    sums += [{label(3, "Z", a): 1, label(3, "Z", b): k} for a, b in pairs for k in (2, 3)]
+    sums.append({label(3, "ZZ", *pair): 1 for pair in pairs[:2]} | {"IIX" if breaks else "IIZ": 1})
+    exact = [{from_label(string): value for string, value in own.items()} for own in sums]
+    closure = SparseClosure(CommutatorTable(exact, exact, None, Budget(1e10)))
+    *_, rank = closure.run(in_stages=True)
+    assert rank == closure_dimension(sums) > closure_dimension(sums[:-1])

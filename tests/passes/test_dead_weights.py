@@ -9,7 +9,9 @@ from qiskit.transpiler import CouplingMap, PassManager, generate_preset_pass_man
 from qiskit_aer.noise import NoiseModel, amplitude_damping_error, coherent_unitary_error
 
 from qiskit_magic_bounds import MagicBoundsError, RemoveDeadWeights, analyze
+from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.representation import dead_weights as module
+from qiskit_magic_bounds.pauli import string_table
 from tests.model.dense import on_a_line, random_model
 
 X, W = ParameterVector("x", 2), ParameterVector("w", 4)
@@ -144,3 +146,13 @@ def test_refusals():
         RemoveDeadWeights(observable="X")(measured)
     with pytest.raises(MagicBoundsError, match="empty"):
         RemoveDeadWeights(observable=[])
+
+
+def test_strings_that_overflow_the_table_leave_the_other_tests_standing(monkeypatch):
+    monkeypatch.setattr(string_table, "_MAX_STRINGS", 1)
+    x, (first, last) = Parameter("x"), ParameterVector("θ", 2)
+    circuit = QuantumCircuit(1)
+    circuit.rx(x, 0)
+    circuit.ry(first, 0)
+    circuit.rz(last, 0)
+    assert module.dead_weights(read_circuit(circuit).form, [(0, 1)], 2) == (1,)

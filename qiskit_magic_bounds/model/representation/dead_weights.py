@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from qiskit_magic_bounds.common.types import Indices
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
@@ -60,8 +61,10 @@ def acting_steps(form: NormalForm, strings: Iterable[PauliString]) -> list[Step]
         if len(moving) == len(steps) and len(seen) == len(measured):
             break
         steps, measured = string_cone(moving, seen)[0], seen
-    on_paths = _on_paths(steps, measured)
-    return steps if on_paths is None else on_paths
+    try:
+        return _on_paths(steps, measured)
+    except OverBudgetError:
+        return steps
 
 
 def _without_phases(steps: Sequence[Step]) -> tuple[list[Step], Span]:
@@ -81,10 +84,11 @@ def _without_phases(steps: Sequence[Step]) -> tuple[list[Step], Span]:
     return kept, flips
 
 
-def _on_paths(steps: Sequence[Step], measured: Iterable[PauliString]) -> list[Step] | None:
+def _on_paths(steps: Sequence[Step], measured: Iterable[PauliString]) -> list[Step]:
     """Give the steps that turn a string on a path from ``measured`` to a diagonal string.
 
-    If there are too many strings to follow, give ``None``.
+    Raises:
+        OverBudgetError: If there are too many strings to follow.
     """
     steps = [step for step in steps if not (isinstance(step.part, Channel) and step.part.pauli)]
     table = StringTable(list(dict.fromkeys(measured)), (a for step in steps for a in step.axes))
@@ -96,7 +100,7 @@ def _on_paths(steps: Sequence[Step], measured: Iterable[PauliString]) -> list[St
         size = 1 << max(len(basis) - 1, 0)
         # No string ever leaves the table, so each of the remaining steps costs at least as much.
         if moves + table.size * (size + index) > _MOVES:
-            return None
+            raise OverBudgetError
         moves += table.size * size
         # A full table turns under every step, and its moves can wait until they are needed.
         found = None if table.full else table.moves(basis)
