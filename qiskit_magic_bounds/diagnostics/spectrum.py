@@ -39,7 +39,6 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
     Rotation,
     rotation_parts,
 )
-from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.user_arrays import read_weights
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
 from qiskit_magic_bounds.simulate.simulator import Simulator
@@ -175,7 +174,7 @@ def circuit_spectrum(
 def _input_rotations(model: CircuitModel, terms: PauliSum) -> list[Rotation]:
     """Give the rotations by inputs that can affect the observable."""
     rotations = []
-    for step in string_cone(model.form.ansatz, model.form.frame.pull_sum(terms))[0]:
+    for step in model.form.cone(model.form.frame.pull_sum(terms))[0]:
         if not step.trainable:
             continue
         if not isinstance(step.part, Rotation) or step.part.angle.nonlinear:

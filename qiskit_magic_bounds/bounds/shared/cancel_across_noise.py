@@ -65,7 +65,7 @@ def without_fixed_rotations(problem: Problem) -> Problem:
     noisy = any(isinstance(step.part, Channel) for step in steps)
     if not noisy or all(step.fixed_angle is None for step in steps):
         return problem
-    if not form.reupload and problem.fact(too_wide_for_noise):
+    if problem.fact(too_wide_for_noise):
         return problem
     measured = list(bits(support(problem.observable.terms)))
     cone = wire_cone(problem.model.gates, measured)[0]

@@ -121,7 +121,7 @@ def reductions(problem: Problem) -> list[Reduction]:
         NotApplicableError: If the circuit re-uploads, and not merely through its noise.
     """
     form = problem.model.form
-    if not form.reupload and problem.fact(too_wide_for_noise):
+    if problem.fact(too_wide_for_noise):
         return [Reduction(problem)]
     wide = _has_noise(form.encoding) and _is_wide(problem)
     if not (wide or _has_noise(form.ansatz)):

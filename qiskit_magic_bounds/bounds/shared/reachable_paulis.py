@@ -26,7 +26,6 @@ from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
 from qiskit_magic_bounds.lie.classify.components import Component, classify
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
-from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.arrays import anticommutation, close_strings
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
@@ -132,7 +131,7 @@ def too_wide_for_noise(problem: Problem) -> bool:
     That holds if one term alone needs over 10¹² samples, and no error is likely enough to help.
     """
     steps, span = problem.cone
-    if problem.data is not None or len(span) <= 2 * _USELESS:
+    if problem.data is not None or problem.model.form.reupload or len(span) <= 2 * _USELESS:
         return False
     noise = [step for step in steps if isinstance(step.part, Channel)]
     if not noise or not all(s.gate.noise and cast(Channel, s.part).fidelity > 0.9 for s in noise):
@@ -142,7 +141,7 @@ def too_wide_for_noise(problem: Problem) -> bool:
     if form.reupload or not terms:
         return False
     string = max(terms, key=lambda s: abs(terms[s]))
-    return _log2_root(Cone({string: 1.0}, *string_cone(form.ansatz, [string])), 0) > _USELESS
+    return _log2_root(Cone({string: 1.0}, *form.cone([string])), 0) > _USELESS
 
 
 def orbit_curve(problem: Problem) -> PowerLaw:

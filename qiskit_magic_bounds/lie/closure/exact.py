@@ -106,12 +106,11 @@ class SparseClosure:
         the algebra of the earlier ones. That pays where most are redundant.
         """
         space = self._space
-        seeds = sorted(enumerate(space.seeds), key=lambda seed: len(seed[1]))
         if not in_stages or space.generators is not space.seed_sums:
             yield from self._close(map(dict, space.seeds), range(len(space.generators)))
             return
         active: set[int] = set()
-        waiting = iter(seeds)
+        waiting = iter(sorted(enumerate(space.seeds), key=lambda seed: len(seed[1])))
         while True:
             earlier, joining, wave = list(self.rows.values()), set(), []
             for number, seed in waiting:

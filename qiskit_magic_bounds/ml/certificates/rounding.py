@@ -25,7 +25,6 @@ from qiskit_magic_bounds.ml.reading.simulation import MANY_OUTPUTS
 from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
 from qiskit_magic_bounds.model.array_expressions import affine_in, evaluate
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
-from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.simulate.evolved_observables import EvolvedObservables
 
 # The distance between the weights and a code word is rounded up to one of these. Each has a share
@@ -195,7 +194,7 @@ def _angle_rates(network: Network, rows: Floats) -> Floats:
     model = network.noisy
     form, parameters = model.form, model.parameters
     rates = np.zeros((len(rows), len(network.weights)))
-    for step in string_cone(form.ansatz, [form.frame.pull(s)[0] for s in network.strings])[0]:
+    for step in form.cone(form.frame.pull(s)[0] for s in network.strings)[0]:
         if not (isinstance(step.part, Rotation | Evolution) and step.trainable):
             continue
         angle, size = step.part.angle, step.part.size if isinstance(step.part, Evolution) else 1.0

@@ -110,7 +110,7 @@ def weight_code(network: Network, *, proved: bool = False) -> WeightCode:
     except MagicBoundsError:
         model, opaque = network.ideal, True
     measured = [model.form.frame.pull(string)[0] for string in network.strings]
-    steps = model.form.ansatz if opaque else string_cone(model.form.ansatz, measured)[0]
+    steps = model.form.ansatz if opaque else model.form.cone(measured)[0]
     in_cone = np.zeros(len(network.weights), bool)
     for step in steps:
         if isinstance(step.part, Rotation | Evolution):

@@ -136,18 +136,19 @@ def error_channels(error: Any, qubits: tuple[int, ...], role: str) -> tuple[Chan
 def _mixture(error: Any, role: str) -> Floats:
     """Average an error's circuits. Those of a device are many, and made of the same few steps."""
     width = error.num_qubits
-    total = np.zeros((4**width, 4**width))
+    identity = np.eye(4**width)
+    total = np.zeros_like(identity)
     for circuit, probability in zip(error.circuits, error.probabilities, strict=True):
         position = {qubit: j for j, qubit in enumerate(circuit.qubits)}.__getitem__
-        matrix = None
+        matrix = identity
         for instruction in circuit.data:
             if (key := _identity_of(instruction)) == ("id",):
                 continue
             step = _Step((key, tuple(map(position, instruction.qubits)), width))
             step.instruction, step.role = instruction, role
             placed = (_placed if width <= 2 and key else _placed.__wrapped__)(step)
-            matrix = placed if matrix is None else placed.dot(matrix)
-        total += probability * (np.eye(len(total)) if matrix is None else matrix)
+            matrix = placed.dot(matrix)
+        total += probability * matrix
     return checked_transfer_matrix(total, role)
 
 
