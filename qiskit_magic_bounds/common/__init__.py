@@ -7,5 +7,5 @@ Entry points:
 - ``validation``: checks of users' options, such as ``check_count`` and ``real_array``.
 - ``types``: aliases for arrays and for what users pass in.
 - ``progress``: ``progress``, a bar for long computations.
-- ``jit``: ``jit`` and ``on_all_cores``, for loops that Numba compiles.
+- ``jit``: ``jit``, ``even_shares`` and ``on_all_cores``, for loops that Numba compiles.
 """

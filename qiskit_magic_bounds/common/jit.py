@@ -6,22 +6,22 @@ Numba's own parallel mode is avoided: once it has run, forked workers that call 
 
 from __future__ import annotations
 
+import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.errors import MagicBoundsError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Chunk = TypeVar("_Chunk")
 _Result = TypeVar("_Result")
-_NONE: Any = object()
-
-#: The number of threads that share the work.
-CORES = os.cpu_count() or 1
 
 
 def jit(function: _Function) -> _Function:
@@ -58,25 +58,67 @@ def _load_or_rebuild(loop: Any, load: Callable[[Any], Any], signature: Any) -> A
         ) from None
 
 
-def on_all_cores(work: Callable[[_Chunk], _Result], chunks: Iterable[_Chunk]) -> Iterator[_Result]:
-    """Yield ``work(chunk)`` for each chunk, in order. Keep chunks short: Ctrl-C waits for one."""
-    first, *rest = list(chunks) or [_NONE]
-    futures = [_pool().submit(work, chunk) for chunk in rest]
+@cache
+def cores() -> int:
+    """Count the cores that this process may use, within the limits that its environment sets."""
+    import joblib  # it knows of affinity masks and of containers' quotas, but is slow to import
+
+    count = joblib.cpu_count()
+    for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        limit = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP's may be a list
+        if limit.isdecimal() and int(limit) > 0:
+            count = min(count, int(limit))
+    return count
+
+
+def even_shares(count: int, work: float, most: float) -> Iterable[slice]:
+    """Cut ``count`` items into as many slices for each core, of about ``most`` work at most."""
+    calls = cores() * math.ceil(work / (cores() * most))
+    return chunks(count, math.ceil(count / calls))
+
+
+def on_all_cores(work: Callable[[_Chunk], _Result], parts: Iterable[_Chunk]) -> Iterator[_Result]:
+    """Yield ``work(part)`` for each part, in order. Keep parts short: Ctrl-C waits for one.
+
+    The calling thread takes parts too, so it never depends on a pool that is busy or shut down.
+    """
+    waiting: deque[tuple[Future[_Result], _Chunk]] = deque((Future(), part) for part in parts)
+    results = deque(result for result, _ in waiting)
+
+    def run_next() -> bool:
+        try:
+            result, part = waiting.popleft()
+        except IndexError:
+            return False
+        try:
+            result.set_result(work(part))
+        except Exception as error:
+            result.set_exception(error)
+        return True
+
+    def run_all() -> None:
+        while run_next():
+            pass
+
     try:
-        if first is not _NONE:
-            yield work(first)
-        while futures:
-            yield futures.pop(0).result()
+        if len(results) > 1:
+            # Python refuses once the main thread has ended, or if it can start no more threads.
+            with suppress(RuntimeError):
+                for _ in range(min(cores(), len(results)) - 1):
+                    _pool().submit(run_all)
+        while results:
+            if results[0].done() or not run_next():
+                yield results.popleft().result()
     finally:
-        for future in futures:
-            future.cancel()
+        waiting.clear()
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
     """Keep the threads, since starting them takes longer than a small circuit does."""
-    return ThreadPoolExecutor(CORES)
+    return ThreadPoolExecutor(cores() - 1)
 
 
-if hasattr(os, "register_at_fork"):
+if hasattr(os, "register_at_fork"):  # a child has none of the threads, and may get other cores
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=cores.cache_clear)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +11,8 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import StabilizerState, Statevector
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import Budget, chunks
-from qiskit_magic_bounds.common.jit import CORES, on_all_cores
+from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.jit import even_shares, on_all_cores
 from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.common.validation import check_number, checks_keywords
 from qiskit_magic_bounds.diagnostics.ensemble import refusing
@@ -113,11 +114,11 @@ def _entropy(vector: Complexes, order: float) -> float:
 
     size, vector = len(vector), vector / np.linalg.norm(vector)
     real, imag = vector.real.copy(), vector.imag.copy()
-    calls = 1 if size**2 < _WORTH_THREADS else CORES * math.ceil(size**2 / (CORES * _LONGEST_CALL))
-    sums = on_all_cores(
-        lambda some: power_sum(real, imag, some.start, some.stop, order),
-        chunks(size, math.ceil(size / calls)),
-    )
+    if size**2 < _WORTH_THREADS:
+        parts: Iterable[slice] = [slice(0, size)]
+    else:
+        parts = even_shares(size, size**2, _LONGEST_CALL)
+    sums = on_all_cores(lambda some: power_sum(real, imag, some.start, some.stop, order), parts)
     mean = math.fsum(sums) / size
     if order == 1:
         nats = -mean

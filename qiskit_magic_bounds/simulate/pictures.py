@@ -109,7 +109,8 @@ class Pictures:
     def cheapest(self, vectors: int, samples: int, outputs: int | None = None) -> Engine:
         """Choose the engine for some values, or for the derivatives of ``outputs`` by sample."""
         key = vectors, samples, outputs
-        if key not in self._chosen:
+        chosen = self._chosen.get(key)  # another thread may clear the table at any time
+        if chosen is None:
             if len(self._chosen) > 64:
                 self._chosen.clear()
 
@@ -117,8 +118,8 @@ class Pictures:
                 passes = 1 if outputs is None else engine.jacobian_passes(outputs)
                 return passes * engine.work(vectors, samples, outputs is not None)
 
-            self._chosen[key] = min(self._engines.values(), key=work)
-        return self._chosen[key]
+            chosen = self._chosen[key] = min(self._engines.values(), key=work)
+        return chosen
 
     def _run_work(self, samples: int) -> float:
         """Give the least cost of one run so far."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.costs import LANES, MAX_NUMBERS
-from qiskit_magic_bounds.common.jit import CORES, on_all_cores
+from qiskit_magic_bounds.common.jit import even_shares, on_all_cores
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.parameters import Parameters
@@ -120,8 +118,7 @@ class CompiledEngine:
             loop(mode, some.start, some.stop, *given, own, *circuit)
             return own
 
-        calls = CORES * math.ceil(work / (CORES * _LONGEST_CALL))
-        parts = list(on_all_cores(run, chunks(blocks, math.ceil(blocks / calls))))
+        parts = list(on_all_cores(run, even_shares(blocks, work, _LONGEST_CALL)))
         return values[:, :, 0], np.sum(parts, axis=0) if summed else slopes
 
 
