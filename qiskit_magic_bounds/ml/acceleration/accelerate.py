@@ -15,7 +15,8 @@ def accelerate(model: Model) -> Model:
 
     The results are the exact means of the original's. An Aer noise model on its primitive is
     simulated exactly; shots, and an estimator's Gaussian noise, are not drawn. The copy is an
-    instance of the model's class, and shares nothing with the model but its callbacks.
+    instance of the model's class, and shares nothing with the model but its callbacks and the
+    callables within its optimizer.
 
     Args:
         model: An ``EstimatorQNN``, a ``SamplerQNN`` or a fidelity kernel, or anything that holds
