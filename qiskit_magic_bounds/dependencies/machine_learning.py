@@ -35,6 +35,7 @@ NETWORK_SETTINGS = frozenset(
     {
         "estimator",
         "sampler",
+        "gradient",
         "num_virtual_qubits",
         "_circuit",
         "_observables",

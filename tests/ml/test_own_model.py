@@ -115,12 +115,19 @@ def test_a_regressor_that_rescales_its_predictions_is_refused():
         certify(fitted(Scaled), ROWS, np.sin(ROWS))
 
 
+def patch_library(monkeypatch, sampler, change):
+    """Only the outputs can show that the library's own class was changed."""
+    run = type(sampler).run
+    monkeypatch.setattr(
+        type(sampler), "run", lambda self, pubs: run(self, [(c, change(v)) for c, v in pubs])
+    )
+
+
 @pytest.mark.parametrize("noise", [{}, {"default_shots": 200}])
-def test_a_primitive_that_was_patched_is_caught_by_its_outputs(noise):
+def test_a_primitive_that_was_patched_is_caught_by_its_outputs(noise, monkeypatch):
     qnn = line_sampler(sampler=StatevectorSampler(**noise) if noise else None)
     assert certify(qnn, ROWS, BITS, weights=[-1.5]).error_bound < 0.4
-    run = qnn.sampler.run
-    qnn.sampler.run = lambda pubs: run([(circuit, values + 0.1) for circuit, values in pubs])
+    patch_library(monkeypatch, qnn.sampler, lambda values: values + 0.1)
     with pytest.raises(MagicBoundsError, match="differ from those of the model as we read it"):
         certify(qnn, ROWS, BITS, weights=[-1.5])
 
@@ -281,7 +288,7 @@ def test_the_monitor_notices_other_rows_or_labels(rows, labels):
 
 
 @pytest.mark.parametrize("fault", ["own predict", "pooled", "patched"])
-def test_the_monitor_shares_the_checks(fault):
+def test_the_monitor_shares_the_checks(fault, monkeypatch):
     qnn, kind = line_sampler(), NeuralNetworkClassifier
     if fault == "own predict":
         kind = type("Own", (kind,), {"predict": lambda self, rows: np.zeros(len(rows))})
@@ -292,8 +299,7 @@ def test_the_monitor_shares_the_checks(fault):
         names = {"input_params": qnn.input_params, "weight_params": qnn.weight_params}
         qnn = SamplerQNN(circuit=circuit, **names)
     else:
-        run = qnn.sampler.run
-        qnn.sampler.run = lambda pubs: run([(circuit, -values[::-1]) for circuit, values in pubs])
+        patch_library(monkeypatch, qnn.sampler, lambda values: -values[::-1])
     model = kind(qnn, optimizer=COBYLA(maxiter=3), initial_point=np.array([-1.5]))
     monitor = TrainingMonitor(model, ROWS, BITS)
     model.fit(ROWS, BITS)

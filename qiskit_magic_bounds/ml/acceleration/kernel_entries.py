@@ -12,7 +12,6 @@ from qiskit.primitives import StatevectorSampler
 from qiskit.quantum_info import Statevector
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from qiskit_machine_learning.primitives import QMLSampler
-from qiskit_machine_learning.state_fidelities import ComputeUncompute
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
@@ -37,6 +36,7 @@ from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import has_channels, is_ambiguous, read_encoding
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
     fidelity_matrix,
+    is_plain_fidelity,
     kernel_base,
     kernel_sampler,
     measures_fidelities,
@@ -153,9 +153,9 @@ def _require_readable(kernel: Any) -> None:
     for step in machine_learning.sampler_steps:
         step(base)
     fidelity = kernel.fidelity
-    if type(fidelity) is not ComputeUncompute:
-        reason = f"its fidelity is a {type(fidelity).__name__}, which may compute anything"
-        raise refusal(kernel, f"{reason}. Use a ComputeUncompute")
+    if not is_plain_fidelity(fidelity):
+        reason = f"its fidelity, a {type(fidelity).__name__} with code of its own, may compute"
+        raise refusal(kernel, f"{reason} anything. Use a plain ComputeUncompute")
     if options := set(vars(machine_learning.fidelity_options(fidelity))) - {"shots"}:
         raise refusal(kernel, f"its fidelity has the options {sorted(options)}. Leave them out")
     passes = machine_learning.fidelity_passes(fidelity)

@@ -7,10 +7,12 @@ from typing import Any
 
 from qiskit.primitives import StatevectorEstimator
 from qiskit_machine_learning.algorithms import VQC
+from qiskit_machine_learning.gradients import DerivativeType
 
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise
+from qiskit_magic_bounds.ml.reading.departures import own_code
+from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.ml.reading.sampler_readout import OUTSIDE, TABULATED_QUBITS, Readout
 from qiskit_magic_bounds.ml.reading.user_model import original_class, overridden
@@ -53,8 +55,14 @@ def require_readable(thing: Any, noise: PrimitiveNoise) -> None:
 
 
 def require_sound(qnn: Any, network: Network) -> None:
-    """Refuse a network whose own ``forward`` is faulty, or is not known on every outcome."""
+    """Refuse a network whose own ``forward`` or ``backward`` is faulty, or is not wholly known."""
     require_readable(qnn, network.noise)
+    if reason := _gradient_fault(qnn.gradient):
+        raise refusal(
+            qnn,
+            f"{reason} We would replace it with the exact derivatives of the outputs. If you want "
+            "those, build the network without gradient=, on the primitive that you mean to use",
+        )
     if network.readout:
         if reason := _readout_fault(qnn, network.readout):
             raise refusal(qnn, reason)
@@ -62,6 +70,21 @@ def require_sound(qnn: Any, network: Network) -> None:
         raise refusal(
             qnn, "its circuit holds measurements, which its estimator rejects. Remove them"
         )
+
+
+def _gradient_fault(gradient: Any) -> str | None:
+    """Say why a gradient may be something other than an estimate of the derivatives."""
+    if gradient is None:
+        return None
+    if method := own_code(gradient):
+        return f"its gradient has its own {method}(), which may compute anything."
+    if getattr(gradient, "derivative_type", DerivativeType.REAL) != DerivativeType.REAL:
+        return f"its gradient has the derivative_type {gradient.derivative_type.name}."
+    for attribute in (machine_learning.gradient_estimator, machine_learning.gradient_sampler):
+        primitive = attribute.find(gradient)
+        if primitive is not None and (noise := read_primitive(primitive)).unread:
+            return f"we cannot read the noise of its gradient's primitive. {noise.caveat}"
+    return None
 
 
 def _readout_fault(qnn: Any, readout: Readout) -> str | None:

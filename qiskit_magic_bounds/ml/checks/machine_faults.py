@@ -13,12 +13,11 @@ from qiskit_machine_learning.kernels import (
     FidelityStatevectorKernel,
     TrainableKernel,
 )
-from qiskit_machine_learning.state_fidelities import ComputeUncompute
 
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.checks.stand_ins import quoted, without_trace
-from qiskit_magic_bounds.ml.reading.quantum_kernel import kernel_base
+from qiskit_magic_bounds.ml.reading.quantum_kernel import is_plain_fidelity, kernel_base
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden
 from qiskit_magic_bounds.ml.training_set.labels import distinct, read_labels
 from qiskit_magic_bounds.model.parameters import describe
@@ -62,7 +61,7 @@ def _circuit_fault(kernel: Any) -> str | None:
 
 
 def _uncomputes(kernel: Any) -> bool:
-    return isinstance(kernel, FidelityQuantumKernel) and type(kernel.fidelity) is ComputeUncompute
+    return isinstance(kernel, FidelityQuantumKernel) and is_plain_fidelity(kernel.fidelity)
 
 
 def machine_faults(model: Any, x: Any, y: Any, count: int) -> Iterator[Finding]:

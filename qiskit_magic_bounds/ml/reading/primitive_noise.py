@@ -23,11 +23,14 @@ from qiskit_machine_learning.primitives import QMLEstimator, QMLSampler
 
 from qiskit_magic_bounds.dependencies import machine_learning, qiskit_core
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.reading.departures import approximation, own_code
 from qiskit_magic_bounds.model.lowering.custom_gates import aer_rewriting, open_controls
 
 _ON_A_BACKEND = BackendEstimatorV2, BackendSamplerV2, EstimatorV2, SamplerV2
 # The modules whose backends hand their circuits to Aer, with a device's noise model.
 _FAKE_BACKENDS = ("qiskit.providers.fake_provider.", "qiskit_ibm_runtime.fake_provider.")
+# Runtime's local mode rounds angles to so many decimals of π/2, unless it is told otherwise.
+_ANGLE_DECIMALS = 5
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ def read_primitive(
     circuit: QuantumCircuit | None = None,
     size: float = 1.0,
 ) -> PrimitiveNoise:
-    """Read a sampler or an estimator. Subclasses count as unknown: they may compute anything.
+    """Read a sampler or an estimator. One that may compute something else is unread.
 
     Args:
         primitive: The sampler or estimator.
@@ -114,8 +117,8 @@ def read_primitive(
     Raises:
         MagicBoundsError: If the primitive runs other gates than those of ``circuit``.
     """
-    kind = type(primitive)
-    name = kind.__name__
+    name = type(primitive).__name__
+    kind = None if own_code(primitive) else type(primitive)
     if kind in (QMLEstimator, QMLSampler) and machine_learning.exact_mode(primitive):
         return PrimitiveNoise(name, known=True)
     if kind in (QMLEstimator, QMLSampler, StatevectorEstimator, StatevectorSampler):
@@ -146,7 +149,11 @@ def read_primitive(
             noise = replace(noise, caveat=f"{noise.caveat} {caveat}".strip())
     if kind in (EstimatorV2, SamplerV2) and circuit is not None and not noise.unread:
         measures = kind is EstimatorV2 and "measure" in circuit.count_ops()
-        noise = replace(noise, known=not measures and _simulates_exactly(backend, run_options))
+        method = run_options.get("method", backend.options.get("method"))
+        dense = method in ("automatic", "statevector", "density_matrix")
+        noise = replace(noise, known=dense and not measures)
+    if machine_learning.exact_mode.find(primitive):  # it ignores its shots and its precision
+        return noise
     if precision is None and not isinstance(primitive, BaseEstimatorV2):
         counts = [getattr(holder, "default_shots", None) for holder in (primitive, options)]
         counts.append(1024 if _runtime(primitive) else 0)  # what its local mode falls back on
@@ -167,14 +174,6 @@ def read_primitive(
             deviation = math.hypot(deviation, size / math.sqrt(shots))
             noise = replace(noise, known=False)
     return replace(noise, deviation=deviation)
-
-
-def _simulates_exactly(backend: Any, run_options: dict[str, Any]) -> bool:
-    """Tell whether Aer is set to a method that truncates nothing, in double precision."""
-    method, precision = (
-        run_options.get(k, backend.options.get(k)) for k in ("method", "precision")
-    )
-    return method in ("automatic", "statevector", "density_matrix") and precision == "double"
 
 
 def basis_change(estimator: Any, letter: str, width: int) -> QuantumCircuit | None:
@@ -212,13 +211,35 @@ def _runs_on_aer(backend: Any) -> bool:
     return isinstance(backend, BackendV2) and type(backend).run.__module__.startswith(modules)
 
 
+def _departure(primitive: Any, run_options: dict[str, Any]) -> str | None:
+    """Say why a primitive's means may not be those of its circuit under an Aer noise model."""
+    backend = _backend_of(primitive)
+    if method := own_code(primitive):
+        return f"It has its own {method}(), which may compute anything."
+    if not (isinstance(primitive, _ON_A_BACKEND) or _runtime(primitive)):
+        return "It is not one of the classes of Qiskit, Aer or Runtime that we know."
+    if not _runs_on_aer(backend):
+        return "It does not run on Aer or on a fake backend."
+    if method := own_code(backend):
+        return f"Its backend has its own {method}(), which may compute anything."
+    if option := approximation({**backend.options, **run_options}):
+        return f"Aer's option {option} may change its results; leave it out."
+    options = getattr(primitive, "options", None)
+    simulator, resilience = (getattr(options, k, None) for k in ("simulator", "resilience"))
+    if any(getattr(holder, "layer_noise_model", None) for holder in (simulator, resilience)):
+        return "It has a layer_noise_model, which acts on twirled layers."
+    if getattr(simulator, "angle_decimals", _ANGLE_DECIMALS) < _ANGLE_DECIMALS:
+        return "Its option angle_decimals rounds the circuit's angles; leave it out."
+    return None
+
+
 def _with_model(
     noise: PrimitiveNoise, primitive: Any, run_options: dict[str, Any]
 ) -> PrimitiveNoise:
     """Find the noise model with which Aer runs the primitive's circuits."""
+    if reason := _departure(primitive, run_options):
+        return noise.as_unread(reason)
     backend = _backend_of(primitive)
-    if not _runs_on_aer(backend):
-        return noise.as_unread("It does not run on Aer or on a fake backend.")
     if type(backend).run.__module__.startswith(_FAKE_BACKENDS):
         if _executor(primitive):
             backend = AerSimulator.from_backend(backend)
@@ -229,8 +250,6 @@ def _with_model(
     model = run_options.get("noise_model", backend.options.get("noise_model"))
     simulator = getattr(getattr(primitive, "options", None), "simulator", None)
     estimates = isinstance(primitive, BaseEstimatorV2)
-    if getattr(simulator, "layer_noise_model", None):
-        return noise.as_unread("It has a layer_noise_model, which acts on twirled layers.")
     if _runtime(primitive) and (given := getattr(simulator, "noise_model", None)):
         if estimates:
             caveat = (
@@ -247,8 +266,6 @@ def _with_model(
         twirls = chosen.twirling.enable_gates or chosen.twirling.enable_measure
         if estimates or twirls or chosen.dynamical_decoupling.enable:
             return noise.as_unread("It rewrites the circuit to twirl, decouple or mitigate errors.")
-    if not (isinstance(primitive, _ON_A_BACKEND) or _runtime(primitive)):
-        return noise.as_unread("What it runs on its noisy backend is unknown.")
     return replace(noise, model=model)
 
 

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from qiskit.quantum_info import Statevector
 from qiskit_machine_learning.kernels import (
     BaseKernel,
     FidelityQuantumKernel,
@@ -22,6 +23,7 @@ from qiskit_magic_bounds.common.budget import Budget, chunks, require_memory
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
+from qiskit_magic_bounds.ml.reading.departures import own_code
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import has_one_result, read_encoding
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden
@@ -59,6 +61,11 @@ def kernel_base(kernel: Any) -> type:
     return next(kind for kind in _FIDELITY_KERNELS if isinstance(kernel, kind))
 
 
+def is_plain_fidelity(fidelity: Any) -> bool:
+    """Tell whether a fidelity is a ``ComputeUncompute`` with none of the user's code in it."""
+    return type(fidelity) is ComputeUncompute and not own_code(fidelity)
+
+
 def measures_fidelities(kernel: Any) -> bool:
     """Tell whether a fidelity kernel's entries, apart from shots, are fidelities of its states."""
     if overridden(kernel, kernel_base(kernel), machine_learning.KERNEL_METHODS):
@@ -66,7 +73,7 @@ def measures_fidelities(kernel: Any) -> bool:
     if isinstance(kernel, FidelityStatevectorKernel):
         return True
     fidelity, noise = kernel.fidelity, read_primitive(kernel_sampler(kernel))
-    return type(fidelity) is ComputeUncompute and not (
+    return is_plain_fidelity(fidelity) and not (
         machine_learning.fidelity_is_local(fidelity)
         or machine_learning.fidelity_passes(fidelity) is not None
         or noise.model
@@ -88,15 +95,13 @@ def kernel_noise(kernel: Any) -> PrimitiveNoise:
             return noise
         return replace(noise, primitive=f"This {kernel_base(kernel).__name__}", known=False)
     kind = type(kernel)
-    if kind in (FidelityStatevectorKernel, TrainableFidelityStatevectorKernel):
+    standard = kind in _FIDELITY_KERNELS and not own_code(kernel)
+    if standard and machine_learning.statevector_type.find(kernel) is Statevector:
         return PrimitiveNoise(
             kind.__name__, known=True, shots=machine_learning.kernel_shots(kernel) or 0
         )
     fidelity: Any = getattr(kernel, "fidelity", None)
-    if (
-        kind in (FidelityQuantumKernel, TrainableFidelityQuantumKernel)
-        and type(fidelity) is ComputeUncompute
-    ):
+    if standard and is_plain_fidelity(fidelity):
         plain = not (
             machine_learning.fidelity_is_local(fidelity)
             or machine_learning.fidelity_passes(fidelity)
