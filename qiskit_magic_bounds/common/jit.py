@@ -82,8 +82,9 @@ def on_all_cores(work: Callable[[_Chunk], _Result], parts: Iterable[_Chunk]) -> 
 
     The calling thread takes parts too, so it never depends on a pool that is busy or shut down.
     """
-    waiting: deque[tuple[Future[_Result], _Chunk]] = deque((Future(), part) for part in parts)
-    results = deque(result for result, _ in waiting)
+    parts = list(parts)
+    waiting: deque[tuple[Future[_Result], _Chunk]] = deque([(Future(), p) for p in parts[1:]])
+    results = deque([result for result, _ in waiting])
 
     def run_next() -> bool:
         try:
@@ -101,11 +102,12 @@ def on_all_cores(work: Callable[[_Chunk], _Result], parts: Iterable[_Chunk]) -> 
             pass
 
     try:
-        if len(results) > 1:
+        if results:
             # Python refuses once the main thread has ended, or if it can start no more threads.
             with suppress(RuntimeError):
-                for _ in range(min(cores(), len(results)) - 1):
+                for _ in range(min(cores() - 1, len(results))):
                     _pool().submit(run_all)
+        yield from map(work, parts[:1])
         while results:
             if results[0].done() or not run_next():
                 yield results.popleft().result()
