@@ -6,7 +6,7 @@ width (``classify``). Sums of strings are closed under commutators, exactly, mod
 
 Entry points:
 
-- ``algebra``: ``lie_algebra`` and ``LieAlgebra``.
+- ``algebra``: ``lie_algebra`` and ``LieAlgebra``; ``at_output``, for a report.
 - ``per_layer``: ``layer_dimensions`` and ``LayerDimension``, for a report.
 - ``growth``: ``dla_growth`` and ``Growth``, over a family of widths.
 - ``dimension``: ``dimension_range``, on which those three rest.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from qiskit.circuit import QuantumCircuit
@@ -23,8 +23,10 @@ from qiskit_magic_bounds.common.validation import as_list
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.dimension import DimensionRange, dimension_range
 from qiskit_magic_bounds.lie.structure.ideals import Ideal
+from qiskit_magic_bounds.lie.structure.output import Output, blocking_channel
 from qiskit_magic_bounds.lie.structure.queries import Structure
-from qiskit_magic_bounds.model.reader import read_circuit, refuse_qnode
+from qiskit_magic_bounds.model.observable import final_positions
+from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit, refuse_qnode
 from qiskit_magic_bounds.model.representation.generators import Generator, GeneratorSequence
 from qiskit_magic_bounds.pauli.from_pennylane import is_pennylane_operator, wire_count
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
@@ -53,7 +55,8 @@ class LieAlgebra:
     :func:`lie_algebra` gives one, and ``Report.dla`` holds one.
 
     Elements are written as Hermitian operators ``B``, which stand for ``iB``. For a circuit they
-    act in front of the ansatz. The methods need an exact algebra that was not read from JSON.
+    act at its output, on its wires: the observable is as written, and the state is the circuit's at
+    zero weights. The methods need an exact algebra that was not read from JSON.
 
     Attributes:
         dimension: The dimension, or the upper end of its range unless ``kind`` is ``"exact"``.
@@ -119,6 +122,7 @@ class LieAlgebra:
         """Give the squared Hilbert-Schmidt norm of an operator's projection on each ideal.
 
         These purities of the state and the observable set the variance of a deep circuit's value.
+        For the algebra of a circuit, pass the state that the entire circuit gives at zero weights.
 
         Args:
             thing: An observable, or a ``Statevector``, ``DensityMatrix`` or ``StabilizerState``.
@@ -166,6 +170,21 @@ def record(
     return LieAlgebra(found.upper, found.upper, "exact", found.name, structure)
 
 
+def at_output(
+    algebra: LieAlgebra, model: CircuitModel, positions: Sequence[int] | None
+) -> LieAlgebra:
+    """Move the algebra of ``model.generators`` from the front of the ansatz to the output.
+
+    ``positions`` holds the wire on which each qubit as written ends, if the circuit has a layout.
+    """
+    fields = vars(algebra)  # reading the name as an attribute would work it out
+    if fields["_structure"] is None:
+        return algebra
+    form = model.noiseless.form
+    output = Output(form.frame, blocking_channel(form.ansatz), positions or range(form.num_qubits))
+    return replace(algebra, name=fields["name"], _structure=fields["_structure"].at(output))
+
+
 _LABEL = re.compile("[IXYZ]+")
 
 
@@ -175,7 +194,7 @@ def lie_algebra(
     """Give the dynamical Lie algebra of a circuit or of some generators.
 
     This is the span of the generators and all their nested commutators. A circuit's generators are
-    those of its trainable gates, each conjugated by the fixed gates before it.
+    those of its trainable gates, each moved to its output through the fixed gates after it.
 
     Pauli strings are classified, at any size. Sums are closed exactly, modulo a prime. Where
     rounding may have broken a relation among the coefficients, as for √3 in a spin matrix, the
@@ -203,11 +222,12 @@ def lie_algebra(
     if isinstance(thing, QuantumCircuit):
         model = read_circuit(thing, inputs=inputs)
         model.parameters.require_all_inputs()
-        sequence, num_qubits = model.generators, model.num_qubits
-    elif inputs is not None:
+        sequence = model.generators
+        algebra = record(dimension_range(sequence, allowed), sequence, model.num_qubits, work)
+        return at_output(algebra, model, final_positions(thing.layout))
+    if inputs is not None:
         raise MagicBoundsError("inputs= names parameters of a circuit. Leave it out for a list.")
-    else:
-        sequence, num_qubits = _read_generators(thing)
+    sequence, num_qubits = _read_generators(thing)
     return record(dimension_range(sequence, allowed), sequence, num_qubits, work)
 
 

@@ -57,7 +57,7 @@ def layer_dimensions(
     """Give the dimensions of each layer, and the algebra of all layers together.
 
     Single strings cost no budget. For sums it goes to that algebra first, and then to the layers
-    in order.
+    in order. The algebra acts at the front of the sequence; ``at_output`` moves it for the user.
 
     >>> x, z = Generator({(1, 0): 1.0}, (0,)), Generator({(0, 1): 1.0}, (1,))
     >>> layers, algebra = layer_dimensions([x, z], 1, 2)

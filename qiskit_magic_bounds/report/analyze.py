@@ -23,6 +23,7 @@ from qiskit_magic_bounds.common.types import (
     WeightsLike,
 )
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
+from qiskit_magic_bounds.lie.algebra import at_output
 from qiskit_magic_bounds.magic.group_norm import product
 from qiskit_magic_bounds.model.observable import final_positions, read_observable
 from qiskit_magic_bounds.model.parameters import describe
@@ -210,6 +211,7 @@ def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int]
     notes += [note for answer in answers.values() for note in answer.notes]
     notes += budget_notes(problem, answers)
     parameters = problem.model.parameters
+    physical = options.observable_qubits == "physical"
     return Report(
         name=str(facts.circuit.name),
         num_qubits=problem.model.num_qubits,
@@ -225,7 +227,7 @@ def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int]
             for norm, size in zip(norms, dimensions, strict=True)
         ),
         magic=product(norms),
-        dla=algebra,
+        dla=at_output(algebra, problem.model, None if physical else positions),
         bounds={"trivial": trivial(problem)}
         | {name: answer.value for name, answer in answers.items() if answer.value is not None},
         skipped=skipped,

@@ -69,7 +69,7 @@ class Report(Printable):
         delta: The probability with which the gap may fail.
         layers: A record for each layer of the ansatz.
         magic: The product of the layers' norms, exact or an upper bound.
-        dla: The dynamical Lie algebra of the ansatz.
+        dla: The dynamical Lie algebra of the ansatz, at the circuit's output.
         bounds: Upper bounds on the Rademacher complexity, by name.
         skipped: The reason for each bound that is not in ``bounds``.
         curves: For each bound that does not need the data, its forms for any number of samples.

@@ -24,6 +24,7 @@ from qiskit_magic_bounds.lie.conjugate_generators import dress
 from qiskit_magic_bounds.lie.dimension import dimension_range, range_of_strings
 from qiskit_magic_bounds.lie.structure.ideals import Ideal, algebra_name, ideals, span_of, summands
 from qiskit_magic_bounds.lie.structure.invariant_subspace import UnstableError
+from qiskit_magic_bounds.lie.structure.output import Output
 from qiskit_magic_bounds.lie.structure.root_system import AdjointRepresentation
 from qiskit_magic_bounds.model.representation.generators import (
     Generator,
@@ -45,12 +46,26 @@ class Structure:
     def __init__(
         self, sequence: GeneratorSequence, num_qubits: int, dimension: int, work: float
     ) -> None:
-        self._sequence, self._num_qubits = sequence, num_qubits
+        self._given, self._num_qubits = sequence, num_qubits
         self._dimension, self._work = dimension, work
+        self._output: Output | None = None
+        self._at_front: Structure | None = None
+
+    def at(self, output: Output) -> Structure:
+        """Give the same algebra at the output of the circuit whose generators these are."""
+        moved = Structure(self._given, self._num_qubits, self._dimension, self._work)
+        moved._output, moved._at_front = output, self
+        return moved
+
+    @cached_property
+    def _sequence(self) -> GeneratorSequence:
+        return self._output.seen_from_here(self._given) if self._output else self._given
 
     @cached_property
     def name(self) -> str | None:
         """The name, or ``None`` if finding it is over the budget."""
+        if self._at_front:  # the name is the same there, and several reports share it
+            return self._at_front.name
         with suppress(OverBudgetError):
             return algebra_name(self._sequence, Budget(self._work))
         return None
@@ -70,6 +85,8 @@ class Structure:
         """Give an orthonormal basis of the algebra or of one ideal."""
         if not isinstance(ideal, Ideal | None):
             raise MagicBoundsError(f"{ideal!r} is not an ideal. Pass one of ideals(), or nothing.")
+        if self._output:
+            self._output.require_unitary()
         spans = self._spans if ideal is None else [ideal]
         return [to_sparse(terms, self._num_qubits) for span in spans for terms in span.sums()]
 
@@ -127,7 +144,7 @@ class Structure:
         if not isinstance(thing, Statevector | DensityMatrix | StabilizerState):
             terms = self._read(thing, "The observable")
             return tuple(float(np.ldexp(ideal.weight(terms), n)) for ideal in self.ideals)
-        self._check_width(thing.num_qubits, "The state")
+        self._check_qubits(thing.num_qubits, "The state")
         if not thing.is_valid():
             raise MagicBoundsError("The state is not normalised or not positive. Pass a valid one.")
         known: dict[PauliString, float] = {}
@@ -146,15 +163,20 @@ class Structure:
         return residues.rounded
 
     def _read(self, operator: Any, role: str, generator: bool = False) -> PauliSum:
-        terms, width = read_operator(operator, role, generator=generator, width=self._num_qubits)
-        self._check_width(width, role)
+        # PennyLane's operators have no width, and are written for the original circuit.
+        least = len(self._output.positions) if self._output else self._num_qubits
+        terms, width = read_operator(operator, role, generator=generator, width=least)
+        self._check_qubits(width, role)
         return terms
 
-    def _check_width(self, width: int | None, role: str) -> None:
-        if self._sequence and width != self._num_qubits:
+    def _check_qubits(self, width: int | None, role: str) -> None:
+        if self._output:
+            self._output.require_unitary()
+            self._output.require_one_reading(self._num_qubits)
+        if self._given and width != self._num_qubits:
             raise MagicBoundsError(
-                f"{role} is on {width} qubits and the algebra on {self._num_qubits}. "
-                "Pass one of the algebra's width."
+                f"{role} is on {width} qubits and the algebra on {self._num_qubits}. Pass one of "
+                "the algebra's width; for a transpiled circuit, apply_layout() maps an operator."
             )
 
     @contextmanager
