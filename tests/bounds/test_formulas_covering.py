@@ -60,7 +60,12 @@ def assert_just_above(found, infimum, excess=0.005):
 
 @pytest.mark.parametrize(
     ("gates", "dimension", "norm", "m", "kappa"),
-    [(1, 1, 1.0, 10**4, 1), (20, 16, 2.5, 10**7, 1), (3, 3, 0.3, 10**5, 16)],
+    [
+        (1, 1, 1.0, 10**4, 1),
+        (20, 16, 2.5, 10**7, 1),
+        (3, 3, 0.3, 10**5, 16),
+        (20, 16, 1.0, 20_000, 1),  # few enough samples for the integral to start well above 0
+    ],
 )
 def test_ohno_is_dudleys_integral(gates, dimension, norm, m, kappa):
     found = ohno_covering(gates, dimension, norm, kappa).at(m)

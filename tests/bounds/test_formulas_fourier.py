@@ -11,7 +11,9 @@ from qiskit.quantum_info import Statevector
 from scipy.optimize import linprog, minimize
 
 from qiskit_magic_bounds import analyze
+from qiskit_magic_bounds.bounds.fourier.band_masses import BandGrid
 from qiskit_magic_bounds.bounds.fourier.l1_dual import Points
+from qiskit_magic_bounds.bounds.shared.sign_draws import Draws
 from tests.bounds.formulas import pauli_sum
 from tests.bounds.suprema import all_signs
 
@@ -180,3 +182,55 @@ def test_masses_in_a_band_come_close_to_the_best_bounded_function():
     # Waves with a long common period are some of the functions with the band, and nearly the best.
     expected = from_suprema(largest_sums(POINTS, np.arange(1, 7) / 6, 12 * pi), 6)
     assert 0.999 * expected <= band_masses(POINTS) <= 1.05 * expected
+
+
+# Any narrow window gives a bound. This is the package's for samples that span a few waves.
+BETA = 0.06
+CENTRED = POINTS - (POINTS.max() + POINTS.min()) / 2
+
+
+def left_out(points, features):
+    """Give ``η`` from the length of the features that are kept, with 1e-11 for rounding."""
+    norms = window_norms(points, BETA)
+    return norms * np.sqrt(1 - (features**2).sum(axis=1) / norms**2 + 1e-11)
+
+
+def test_the_features_of_a_band_have_the_kernel_of_its_window():
+    # Σ (2n + 1)·jₙ(a)·jₙ(b) = sinc(a − b)
+    norms = window_norms(CENTRED, BETA)
+    kernel = np.outer(norms, norms) * np.sinc((1 + BETA) * (CENTRED[:, None] - CENTRED) / pi)
+    features = BandGrid(CENTRED[:, None], density=3).features(slice(None))
+    assert features @ features.T == pytest.approx(kernel, abs=1e-6)
+
+
+def test_any_masses_in_a_band_give_their_1_norm_and_the_length_of_their_residual(monkeypatch):
+    band = BandGrid(CENTRED[:, None], density=3)
+    on_grid = band._axes[0].grid
+    nodes = np.linspace(-1, 1, len(on_grid)) * (CENTRED.max() + 2)
+    masses = np.random.default_rng(0).normal(size=(32, len(nodes)))
+    monkeypatch.setattr(band, "_least_squares", lambda moments: masses)
+    sums = all_signs(6) @ band.features(slice(None))
+    # The largest η on the grid is bounded by taking each of its two factors at its largest.
+    norms = window_norms(nodes, BETA)
+    height = 1 + norms.max() * (left_out(nodes, on_grid) / norms).max()
+    expected = height * np.abs(masses).sum(axis=1)
+    expected += np.linalg.norm(sums - masses @ on_grid, axis=1)
+    assert band.suprema(sums, rounds=0) == pytest.approx(expected, rel=1e-8)
+
+
+def test_what_the_features_of_a_band_leave_out_is_added(monkeypatch):
+    results = {}
+
+    def record(owner, name):
+        original = getattr(owner, name)
+
+        def method(*args, **options):
+            results[name] = original(*args, **options)
+            return results[name]
+
+        monkeypatch.setattr(owner, name, method)
+
+    record(BandGrid, "features")
+    record(Draws, "bound")
+    added = band_masses(POINTS) - results["bound"].value.value
+    assert added == pytest.approx(HALF * left_out(CENTRED, results["features"]).max(), rel=1e-3)

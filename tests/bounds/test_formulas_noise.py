@@ -84,6 +84,12 @@ def test_damping_before_the_readout_adds_a_constant_and_no_second_order():
     assert excess_in_report(steps) == pytest.approx(expected, rel=1e-6)
 
 
+def test_a_small_budget_twirls_all_at_once():
+    steps = [*UNIVERSAL, damping(3e-4), "IY", damping(5e-4), "IZ", "IY", damping(7e-4)]
+    expected = (3e-4 + 5e-4 + 7e-4) * sqrt(4)
+    assert excess_in_report(steps, budget=1e4) == pytest.approx(expected, rel=1e-6)
+
+
 def test_with_few_samples_an_excess_is_at_most_its_size():
     ansatz = ansatz_of([*UNIVERSAL, damping(3e-4), "IZ", "IY"])
     report = analyze(ansatz, observable="IZ", num_samples=3)
