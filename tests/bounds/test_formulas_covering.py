@@ -144,6 +144,14 @@ def test_a_product_of_weights_turns_fastest_at_a_corner_and_the_largest_input():
     assert_just_above(found, grid(sweeps, len(DATA)), 0.001)
 
 
+def test_a_bias_without_a_range_is_one_more_angle_of_the_grid():
+    circuit, (t, w, b) = QuantumCircuit(1), ParameterVector("w", 3)
+    circuit.append(evolution(t), [0])
+    circuit.ry(w * X + b, 0)
+    found = parameter_covering(circuit, weight_range={t: (-1, 2), w: (-4, 1)}, data=DATA)
+    assert_just_above(found, grid([3 * 1.5, 5 * DATA.max(), 2 * pi], len(DATA)), 0.001)
+
+
 def moment_constants(peaks, sweeps=()):
     """Give ``K`` for each even ``p``, from each angle's ``2k`` and each scale's ``2ρτ``."""
     constants = []

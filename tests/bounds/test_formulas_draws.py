@@ -98,6 +98,21 @@ def test_listed_signs_are_certain_until_only_some_are_refined():
     assert bound.failure == FAILURE / 2
 
 
+def test_pilot_draws_do_not_count_towards_the_limit():
+    draws = random_draws(np.random.default_rng(0).uniform(-1, 1, (30, 4)), 50)
+    pilot, rest = draws.set_aside(12)
+    assert sorted(map(tuple, [*pilot, *rest.sums])) == sorted(map(tuple, draws.sums))
+
+
+def test_some_of_the_listed_signs_need_a_confidence_limit():
+    features = np.random.default_rng(0).uniform(-1, 1, (11, 4))
+    some = draw_sums([features], 11, count=1024, seed=0).rows(slice(300))
+    exact = np.abs(some.sums).max(axis=1)
+    expected = min(limits(some, exact, np.zeros(0), 1, 1, FAILURE).values())
+    bound = some.bound(exact, radius=1, norm=1)
+    assert (bound.value.value, bound.failure) == (pytest.approx(expected / 11), FAILURE)
+
+
 def test_a_mixture_picks_its_tables_and_weights_their_squares_alike():
     tables = [np.array([[2.0, 0.0]]), np.array([[0.0, 3.0]])]
     draws = draw_mixture(tables, np.array([0.8, 0.2]), 10_000, [0])

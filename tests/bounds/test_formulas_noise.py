@@ -9,7 +9,6 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.quantum_info import PTM, Choi, Kraus, Pauli, SuperOp, random_quantum_channel
-from scipy.linalg import sqrtm
 
 from qiskit_magic_bounds import analyze
 from tests.bounds.formulas import (
@@ -41,18 +40,25 @@ def ansatz_of(steps):
     return circuit
 
 
-def faint(seed, strength):
+def faint(seed, strength, width=1):
     """Give a channel that is not unital, and too faint for attenuation to gain anything."""
-    other = SuperOp(random_quantum_channel(2, rank=2, seed=seed))
-    return Kraus((1 - strength) * SuperOp(np.eye(4)) + strength * other)
+    other = SuperOp(random_quantum_channel(2**width, rank=2, seed=seed))
+    return Kraus((1 - strength) * SuperOp(np.eye(4**width)) + strength * other)
 
 
-def remainder(channel):
-    """Give ``η`` and ``s`` for the off-diagonal part of a one-qubit channel's transfer matrix."""
-    rest = PTM(channel).data.real * (1 - np.eye(4))
-    choi = Choi(PTM(rest)).data
-    traced = np.trace(sqrtm(choi @ choi).reshape(2, 2, 2, 2), axis1=1, axis2=3)
-    return min(2, np.abs(rest).sum(), np.linalg.norm(traced, 2)), np.linalg.norm(rest, 2)
+def remainder(channel, rows=slice(None)):
+    """Give ``η`` and ``s`` for some rows of the off-diagonal part of a transfer matrix."""
+    side = 2**channel.num_qubits
+    whole = PTM(channel).data.real * (1 - np.eye(side**2))
+    seen = np.zeros_like(whole)
+    seen[rows] = whole[rows]
+    norms = [2]
+    for part in (whole, seen):
+        values, vectors = np.linalg.eigh(Choi(PTM(part)).data)
+        absolute = (vectors * np.abs(values)) @ vectors.conj().T
+        traced = np.trace(absolute.reshape([side] * 4), axis1=1, axis2=3)
+        norms += [np.abs(part).sum(), np.linalg.norm(traced, 2)]
+    return min(norms), np.linalg.norm(seen, 2)
 
 
 def excess_in_report(steps, **options):
@@ -82,6 +88,14 @@ def test_damping_before_the_readout_adds_a_constant_and_no_second_order():
     steps = [*UNIVERSAL, damping(3e-4), "IY", damping(5e-4), "IZ", "IY", damping(7e-4)]
     expected = (3e-4 + 5e-4 + 3e-4 * 5e-4) * sqrt(4) + 7e-4
     assert excess_in_report(steps) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_channel_that_turns_the_measured_string_brings_earlier_ones_into_the_second_order():
+    first, last = faint(0, 3e-4), faint(1, 3e-4)
+    (eta0, s0), (eta1, s1) = remainder(first), remainder(last, rows=[3])  # it sees only Z
+    assert s0 + s1 + eta1 * eta0 < eta0 + eta1
+    found = excess_in_report([*UNIVERSAL, first, "IZ", "IY", last])
+    assert found == pytest.approx((s0 + s1 + eta1 * eta0) * sqrt(4), rel=1e-6)
 
 
 def test_a_small_budget_twirls_all_at_once():
@@ -128,20 +142,32 @@ def test_errors_that_commute_with_a_late_input_are_harmless():
     assert report.bounds["orbit"].value == pytest.approx(expected)
 
 
+def test_the_remainder_of_a_channel_that_an_input_crosses_does_not_fall_with_the_samples():
+    circuit, channel = QuantumCircuit(2), faint(0, 0.01, width=2)
+    circuit.ry(Parameter("theta"), 1)
+    circuit.append(channel, [0, 1])
+    circuit.ry(Parameter("x"), 0)
+    circuit.compose(rotations(UNIVERSAL), inplace=True)
+    report = analyze(circuit, observable=OBSERVABLE, num_samples=10**4)
+    expected = (1.5 * sqrt(3) + 0.4) / 100 + 1.5 * remainder(channel)[0]
+    assert report.bounds["orbit"].value == pytest.approx(expected)
+
+
 def test_a_wide_encoding_is_twirled_too():
-    n, m, rate = 7, 5, 0.1
+    n, m, rate = 7, 5, 0.04
     data = uniform(m, n)
     clean = angles(n)
     for qubit in range(n - 1, 0, -1):
-        clean.crx(1.0, qubit, qubit - 1)
+        clean.crx(2.5, qubit, qubit - 1)
     noisy, twirled = clean.copy(), clean.copy()
     noisy.append(damping(rate), [0])
     twirled.append(Kraus(PTM(np.diag(PTM(damping(rate)).data.diagonal()))), [0])
-    x, y, z = ("I" * (n - 1) + letter for letter in "XYZ")
-    report = analyze(noisy.compose(rotations([y])), observable=pauli_sum({z: 1.5}), data=data)
-    # X and Z have the count 1, and damping has η = rate.
-    inner = np.linalg.norm(pauli_table(encoded(twirled, data), [x, z])) / m
-    assert report.bounds["orbit"].value == pytest.approx(1.5 * (inner + rate / sqrt(m)))
+    idle = "I" * (n - 2)
+    circuit = noisy.compose(rotations([idle + axis for axis in UNIVERSAL]))
+    report = analyze(circuit, observable=pauli_sum({idle + "IZ": 1.5}), data=data)
+    table = pauli_table(encoded(twirled, data), [idle + label for label in LABELS[1:]])
+    expected = np.linalg.norm(table) / m + rate * sqrt(3 / m)  # damping has η = rate
+    assert report.bounds["orbit"].value == pytest.approx(1.5 * expected)
 
 
 def squared_axes(steps, strings):

@@ -77,7 +77,9 @@ def test_on_data_the_count_is_the_sum_of_squared_expectations(axes, winner):
 
 
 def test_terms_of_one_shape_share_the_weighted_mean_of_their_squares():
-    n, data, sizes = 9, uniform(5, 9), np.linspace(-1, 2, 9)
+    # The heavy terms have the large expectations, so an unweighted mean would be too small.
+    n, sizes = 9, np.linspace(-1, 2, 9)
+    data = uniform(5, n) * (1 - np.abs(sizes) / 2)
     ansatz = QuantumCircuit(n)
     for qubit, weight in enumerate(ParameterVector("w", n)):
         ansatz.rx(weight, qubit)

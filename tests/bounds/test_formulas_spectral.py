@@ -13,7 +13,7 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate
-from qiskit.quantum_info import Pauli, SparsePauliOp
+from qiskit.quantum_info import Pauli, SparsePauliOp, partial_trace
 from scipy.linalg import expm
 
 from qiskit_magic_bounds import analyze
@@ -206,6 +206,20 @@ def test_the_trace_bound_without_data():
     observable = pauli_sum({"IZ": 1.5, "II": -0.4})
     report = analyze(damped(rotations(UNIVERSAL)), observable=observable, inputs=())
     assert report.bounds_at(10**4)["spectral"].value == pytest.approx((1.5 * sqrt(4) + 0.4) / 100)
+
+
+def test_the_trace_bound_of_reduced_states_where_draws_cost_too_much():
+    data = uniform(M, 14)
+    states = [partial_trace(state, [6]).data for state in encoded(feature_map(7), data)]
+    squares = np.linalg.eigvalsh(sum(state @ state for state in states))
+    circuit = feature_map(7).compose(damped(alternating(6, 6, shared=False)), range(6))
+    for qubit, weight in enumerate(ParameterVector("phi", 6)):
+        circuit.ry(weight, qubit)
+    observable = pauli_sum({"IZZZZZZ": 1.5, "I" * 7: -0.4})
+    report = analyze(circuit, observable=observable, data=data, budget=1e8)
+    expected = 1.5 * np.sqrt(squares.clip(0)).sum() / M + 0.4 / sqrt(M)
+    # Each vanishing eigenvalue is raised by its rounding before its root is taken.
+    assert report.bounds["spectral"].value == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_trace_bound_where_the_strings_are_too_many_for_draws():
