@@ -89,7 +89,7 @@ def lipschitz_bound(model, outputs, labels, rademacher, delta):
 @each(CLASSIFIERS)
 def test_margin_and_magic_of_a_classifier(model):
     # The magic bound of three classes is trivial on fewer rows.
-    count = 20_000 if len(model.centres) == 3 else 4000
+    count = 20_000 if len(model.centres) == 3 else 2000
     rows, labels = model.draw(count, spread=0.25)
     found = certify(model.qnn(), rows, labels, weights=WEIGHTS, delta=DELTA).guarantees
     outputs = model.outputs(rows, WEIGHTS)

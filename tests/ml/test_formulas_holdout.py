@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler
 from qiskit_magic_bounds.ml import certify
 from tests.ml.formulas import (
     COIN,
+    COUNTER,
     CURVE,
     DELTA,
     DIAL,
@@ -35,7 +36,8 @@ def shares(certificate):
     return {name: found.delta / DELTA for name, found in certificate.guarantees.items()}
 
 
-@each(MODELS)
+# Only strong noise gives both rivals of a class a chance on the same row.
+@each(MODELS | {"strong noise": replace(DIAL, sigma=0.6), "few shots": replace(COUNTER, shots=12)})
 def test_holdout_limits_the_mean_loss_with_half_of_delta(model):
     (rows, labels), held = model.draw(30), model.draw(80, seed=1)
     certificate = certify(model.qnn(), rows, labels, weights=WEIGHTS, holdout=held, **model.options)

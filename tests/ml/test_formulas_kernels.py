@@ -15,6 +15,7 @@ from qiskit_machine_learning.kernels import (
 from qiskit_machine_learning.utils import algorithm_globals
 from scipy.special import ndtr
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.svm import SVC
 
 from qiskit_magic_bounds.ml import certify
 from tests.ml.formulas import (
@@ -125,6 +126,19 @@ def test_rows_that_the_machine_gets_wrong_count_in_both_bounds():
     expected = pac_bayes(pairs, ry_states(rows), labels, DELTA / 2)
     assert_bound(found["kernel_margin"].error_bound, expected)
     assert_bound(found["compression"].error_bound, compression(machine, 120, DELTA / 2, 10, 5))
+
+
+def test_compression_counts_the_rebuilt_machines_margins_up_to_a_half():
+    # A fit that stops early leaves rows inside the margin that are not support vectors.
+    rows, labels = blobs(120, seed=7, spread=0.6)
+    machine = QSVC(quantum_kernel=kernel(), tol=1.2).fit(rows, labels)
+    vectors, support = features(ry_states(rows)), np.sort(machine.support_)
+    rebuilt = SVC(kernel="linear", tol=1e-5).fit(vectors[support], labels[support])
+    margins = np.delete((2 * labels - 1) * rebuilt.decision_function(vectors), support)
+    errors = np.count_nonzero(margins <= 0.5)
+    assert margins.min() > 0 and errors > 0
+    found = certify(machine, rows, labels, delta=DELTA).guarantees["compression"]
+    assert_bound(found.error_bound, compression(machine, 120, DELTA / 2, 10, errors))
 
 
 def test_no_compression_where_the_support_vectors_give_another_machine():

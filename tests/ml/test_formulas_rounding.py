@@ -10,6 +10,8 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.synthesis import MatrixExponential
+from qiskit_aer.noise import NoiseModel, depolarizing_error
+from qiskit_aer.primitives import EstimatorV2
 from qiskit_machine_learning.algorithms import NeuralNetworkClassifier
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.optimizers import OptimizerResult
@@ -26,9 +28,10 @@ from tests.ml.formulas import (
     each,
     limit,
     pauli_sum,
+    ry_on_first_of_two,
     word_nats,
 )
-from tests.ml.tutorials import rotation
+from tests.ml.tutorials import line_regressor, rotation
 
 # The fixed distances, and their probabilities.
 STEPS = np.arange(-63, 1)
@@ -119,11 +122,37 @@ def test_unseen_strings_add_no_distance():
     assert_bound(rounding_bound(model, rows, labels, [0.3]), expected, model.cap)
 
 
+def test_the_output_that_moves_most_sets_the_distance():
+    # The weight turns the first qubit, of which the second output sees little.
+    observables = pauli_sum(IZ=1), pauli_sum(IZ=0.1, ZI=0.9)
+    model = Model(ry_on_first_of_two(), observables, power=1)
+    rows, labels = model.draw(120)
+    expected = between_observables(model, rows, labels, [0.86])
+    assert_bound(rounding_bound(model, rows, labels, [0.86]), expected, model.cap)
+
+
+def test_a_noise_model_shrinks_both_the_outputs_and_the_distance():
+    noise, model = NoiseModel(), replace(CURVE, observables=(pauli_sum(Z=1),), power=1)
+    noise.add_all_qubit_quantum_error(depolarizing_error(0.2, 1), "ry")
+    estimator = EstimatorV2(options={"backend_options": {"noise_model": noise}})
+    qnn = line_regressor(estimator=estimator, default_precision=0.0)
+    rows, labels = model.draw(120)
+    # Both gates shrink the output, and that of the ansatz shrinks the observable.
+    expected = least_bound(
+        model,
+        labels,
+        roundings([0.86 / math.tau]),
+        lambda word: 0.8 * 2 * abs(math.sin((math.tau * word[0] - 0.86) / 2)),
+        lambda word, distance: (0.8**2 * np.cos(rows + math.tau * word), distance),
+    )
+    assert_bound(rounding_bound(model, rows, labels, [0.86], qnn), expected, model.cap)
+
+
 def test_the_search_finds_the_best_word_and_pays_its_operator_norm():
     ansatz = QuantumCircuit(2)
     for qubit, weight in enumerate(ParameterVector("w", 2)):
         ansatz.ry(weight, qubit)
-    model = Model(ansatz, (pauli_sum(IZ=1, ZI=0.2),), power=1)
+    model = Model(ansatz, (pauli_sum(IZ=1, ZI=0.2), pauli_sum(IZ=1, ZI=0.5)), power=1)
     (rows, labels), weights = model.draw(120), [0.69, 0.72]
     nearby = np.array(list(product(np.arange(12) / 64, repeat=2)))
     expected = between_observables(model, rows, labels, weights, nearby)
