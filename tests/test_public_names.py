@@ -42,7 +42,7 @@ CALLS = [
         {"observable": None, "inputs": None, "draws": None, "seed": 0},
     ),
     (package.RemoveDeadWeights, {}, {"observable": None, "inputs": None}),
-    (package.from_pennylane, {"qnode": NEEDED, "x": NEEDED}, {}),
+    (package.from_pennylane, {"qnode": NEEDED}, {}),
     (package.sweep, {"circuits": NEEDED}, {"executor": None}),
     (package.Report.gap, {"num_samples": None}, {"lipschitz": 1, "loss_range": 1}),
     (package.Report.samples_needed, {"gap": NEEDED}, {}),

@@ -86,6 +86,13 @@ def is_feature_name(name: str) -> bool:
     return bool(_FEATURE.match(" ".join(_words(name))))
 
 
+def is_weight_name(name: str) -> bool:
+    """Tell whether a name is a usual one for a weight, such as ``w1`` or ``input_weights``."""
+    words = _words(name)
+    # A single letter after the first word is an index, as in x_b.
+    return any(map(_WEIGHT.fullmatch, words[:1] + [word for word in words if len(word) > 1]))
+
+
 def in_numeric_order(names: Sequence[str]) -> bool:
     """Tell whether names are sorted with their numbers read as numbers, and vectors by index.
 

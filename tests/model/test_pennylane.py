@@ -1,6 +1,7 @@
 """Converted QNodes give PennyLane's own outputs, and what cannot be converted is refused."""
 
 import contextlib
+import functools
 import subprocess
 import sys
 
@@ -271,6 +272,177 @@ def by_type(x, w):
 def test_refusals(qnode, cause):
     with pytest.raises(MagicBoundsError, match=cause):
         from_pennylane(qnode, [0.6, 0.8], [0.3])
+
+
+def layers(x, w):
+    qml.AngleEmbedding(x, range(2), rotation="Y")
+    qml.BasicEntanglerLayers(w, range(2))
+    return qml.expval(qml.Z(0) + qml.X(1))
+
+
+def weights_first(params, data):
+    return layers(data, params)
+
+
+def handing_on(function):
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
+X, W = np.array([0.4, 1.1]), np.array([[0.2, 0.9], [1.7, -0.6]])
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "keywords"),
+    [
+        (weights_first, (W, X), {}),
+        (weights_first, (), {"data": X, "params": W}),
+        (handing_on(weights_first), (W, X), {}),
+        (functools.wraps(weights_first)(lambda x, w: weights_first(w, x)), (X, W), {}),
+        (functools.partial(lambda _, w, inputs: layers(inputs, w), 7), (W, X), {}),
+        (lambda w, *, features=None: layers(features, w), (W,), {"features": X}),
+        (lambda w, **more: layers(more["x"], w), (W,), {"x": X}),
+        (lambda a, x, b: layers(x, np.stack([a, b])), (W[0],), {"b": W[1], "x": X}),
+        (lambda input_weights, x_train: layers(x_train, input_weights), (W, X), {}),
+        (lambda image, angles: layers(image, angles), (X, W), {}),
+        (lambda *given: layers(*given), (X, W), {}),
+        (lambda x, *weights: layers(x, np.stack(weights)), (X, *W), {}),
+    ],
+)
+def test_the_input_is_found_by_its_name(function, arguments, keywords):
+    circuit, (observable,) = from_pennylane(node(function), *arguments, **keywords)
+    names = [p.name for p in circuit.parameters]
+    assert names == ["w[0]", "w[1]", "w[2]", "w[3]", "x[0]", "x[1]"]
+    state = DensityMatrix(circuit.assign_parameters([*W.flat, *X]))
+    assert state.expectation_value(observable) == pytest.approx(node(layers)(X, W))
+
+
+@pytest.mark.parametrize(
+    ("function", "vector"),
+    [
+        (lambda weights: layers(X, weights), "w"),
+        (lambda q_params: layers(X, q_params), "w"),
+        (functools.partial(weights_first, data=X), "w"),
+        (lambda image: layers(X, image), "x"),
+    ],
+)
+def test_a_single_argument(function, vector):
+    circuit, _ = from_pennylane(node(function), W)
+    assert [p.vector.name for p in circuit.parameters] == [vector] * 4
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda weights, image: None, "Name it x"),
+        (lambda theta, phi: None, "Name it x"),
+        (lambda *params: None, "Name it x"),
+        (lambda image, input_scale: None, "Name it x"),
+        (lambda x1, x2: None, "Join the inputs"),
+        (lambda x, data: None, "Join the inputs"),
+        (lambda x: None, "do not fit"),
+        (lambda n, x, w: None, "do not fit"),
+    ],
+)
+def test_names_that_do_not_tell_the_input(function, cause):
+    with pytest.raises(MagicBoundsError, match=cause):
+        from_pennylane(node(function), X, W)
+
+
+def in_a_class(tensor):
+    class Layer(qml.operation.Operation):
+        @staticmethod
+        def compute_decomposition(wires):
+            return [qml.RY(tensor[0], wires)]
+
+    return Layer(wires=0)
+
+
+READINGS = {
+    "gate": lambda x, t: qml.RY(t[0], 0),
+    "template": lambda x, t: qml.AngleEmbedding(t, range(2)),
+    "class": lambda x, t: in_a_class(t),
+    "exponent": lambda x, t: qml.pow(qml.RY(0.3, 0), t[0]),
+    "control": lambda x, t: qml.ctrl(qml.adjoint(qml.RY(2 * t[0], 0)), 1),
+    "evolution": lambda x, t: qml.evolve(qml.dot(t, [qml.X(0), qml.Y(1)]), x[0]),
+    "entry": lambda x, t: qml.RY(x[0] * t[0], 0),
+    "product": lambda x, t: qml.AngleEmbedding(x * t, range(2)),
+    "dot": lambda x, t: qml.RY(np.dot(x, t), 0),
+    "stack": lambda x, t: qml.RY(qml.math.stack([t, t])[0, 1], 0),
+}
+
+
+def tensor_of(library, trainable):
+    make = qml.numpy.array if library == "pennylane" else pytest.importorskip("torch").tensor
+    return make(np.array([0.7, 0.2]), requires_grad=trainable)
+
+
+@pytest.mark.parametrize("library", ["pennylane", "torch"])
+@pytest.mark.parametrize("reading", READINGS)
+def test_a_trainable_tensor_from_outside_is_refused(library, reading):
+    tensor = tensor_of(library, trainable=True)
+    qnode = with_step(lambda x, w: READINGS[reading](x, tensor), width=2)
+    with pytest.raises(MagicBoundsError, match="each trainable tensor an argument"):
+        from_pennylane(qnode, X, [0.3])
+
+
+@pytest.mark.parametrize("library", ["pennylane", "torch"])
+def test_a_trainable_observable_that_was_built_outside_is_refused(library):
+    observable = qml.Hamiltonian(tensor_of(library, trainable=True), [qml.Z(0), qml.X(0)])
+    with pytest.raises(MagicBoundsError, match="requires_grad that is not"):
+        from_pennylane(with_step(embed, lambda w: qml.expval(observable)), X, [0.3])
+
+
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+def test_turning_gradients_off_does_not_hide_a_tensor(mode):
+    torch, tensor = pytest.importorskip("torch"), tensor_of("torch", trainable=True)
+    with getattr(torch, mode)(), pytest.raises(MagicBoundsError, match="requires_grad that is not"):
+        from_pennylane(with_step(lambda x, w: qml.RY(2 * tensor[0], 0)), X, [0.3])
+
+
+def test_constants_are_not_taken_for_trainable_tensors():
+    pnp, before = qml.numpy, dict(vars(qml.numpy.tensor))
+    frozen, start = tensor_of("pennylane", trainable=False), pnp.array(W)
+
+    def model(x, w):
+        qml.BasisState(pnp.array([1, 0]), range(2))
+        qml.RY(pnp.linspace(0.1, 1, start.shape[0])[1], 0)
+        return layers(pnp.sin(x) * frozen, w)
+
+    circuit, (observable,) = from_pennylane(node(model), X, start)
+    state = DensityMatrix(circuit.assign_parameters([*W.flat, *X]))
+    assert state.expectation_value(observable) == pytest.approx(float(node(model)(X, W)))
+    assert dict(vars(pnp.tensor)) == before
+
+
+@pytest.mark.parametrize(
+    "power",
+    [
+        lambda x: qml.PhaseShift(x, 0) ** 0.5,
+        lambda x: qml.pow(qml.IsingXY(x / 50, [0, 1]), 1.5),
+        lambda x: qml.pow(qml.CRY(x, [0, 1]), -0.5),
+        lambda x: qml.adjoint(qml.pow(qml.RX(x / 50, 0), 0.5)),
+        lambda x: qml.adjoint(qml.ctrl(qml.pow(qml.RZ(x / 50, 0), 0.5), 1)),
+        lambda x: qml.pow(qml.PhaseShift(4.0, 0), 0.5),
+        lambda x: qml.pow(qml.RX(7.0, 0), x),
+    ],
+)
+def test_a_power_with_two_meanings_is_refused_without_a_simulation(power):
+    with pytest.raises(MagicBoundsError, match="fractional power"):
+        from_pennylane(with_step(lambda x, w: power(x[0]), width=40), [0.1], [0.3])
+
+
+def test_powers_with_one_meaning():
+    def model(x, w):
+        mix(x)
+        qml.X(0) ** 0.5, qml.Z(1) ** 0.3, qml.SWAP([0, 2]) ** 0.5, qml.RY(1.0, 1) ** 0.5
+        qml.RX(w[0], 0) ** 2.0, qml.RY(w[1], 1) ** -1, qml.pow(qml.RX(w[2], 2), 0.5, lazy=False)
+        return outputs()
+
+    circuit, observables = from_pennylane(node(model), np.zeros(3), np.zeros(3))
+    x, w = [4.0, -5.0, 7.0], [8.0, -4.0, 9.0]
+    state = DensityMatrix(circuit.assign_parameters([*w, *x]))
+    found = [state.expectation_value(observable) for observable in observables]
+    assert np.allclose(found, np.hstack(node(model)(x, w)))
 
 
 def test_a_wrong_translation_is_caught_where_the_example_hides_it(monkeypatch):

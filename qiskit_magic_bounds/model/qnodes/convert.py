@@ -14,8 +14,10 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.qnodes.arguments import Model, input_first
 from qiskit_magic_bounds.model.qnodes.gates import append_operation
 from qiskit_magic_bounds.model.qnodes.measurements import read_measurement
+from qiskit_magic_bounds.model.qnodes.outside_tensors import PASS_TENSORS, refuse_outside_tensors
 from qiskit_magic_bounds.model.qnodes.symbols import (
     Symbol,
     ValueNeededError,
@@ -30,7 +32,7 @@ _STATES = ("AmplitudeEmbedding", "StatePrep", "MottonenStatePreparation", "Basis
 
 
 def from_pennylane(
-    qnode: Any, x: ArrayLike, *weights: ArrayLike
+    qnode: Any, *arguments: ArrayLike, **keywords: ArrayLike
 ) -> tuple[QuantumCircuit, list[SparsePauliOp]]:
     """Convert a PennyLane ``QNode`` into a Qiskit circuit and its observables.
 
@@ -39,22 +41,25 @@ def from_pennylane(
     operation at any width, and by its outputs up to about 20 qubits. It describes the exact
     expectations, without the shots or the noise of a device.
 
+    The input is the argument that is named like one (``x``, ``inputs``, ``data``, ``features``), or
+    else the first. Its entries, flattened, become ``x[i]``. Those of the others become ``w[j]``, in
+    the order of the signature. A single argument named like a weight means that there is no input.
+
     Wire ``k`` is qubit ``k``. Wires with other labels take the free qubits in the order of the
     device's wires, or else of their first use.
 
     Args:
-        qnode: A ``QNode`` that is called as ``qnode(x, *weights)``, and returns ``qml.expval`` and
-            ``qml.probs`` measurements.
-        x: One example of the input, not a batch. Its entries, flattened, become ``x[i]``.
-        weights: An example of each other argument. Their entries, flattened in order, become
-            ``w[j]``.
+        qnode: A ``QNode`` that returns ``qml.expval`` and ``qml.probs`` measurements.
+        arguments: An example of each argument, in the ``QNode``'s order: one sample, not a batch.
+        keywords: Examples of the arguments that are passed by name.
 
     Returns:
         The circuit, and a ``SparsePauliOp`` for each number that the ``QNode`` returns, in order.
 
     Raises:
-        MagicBoundsError: If the function branches on its arguments, prepares amplitudes from them,
-            or differs from the circuit in any other way.
+        MagicBoundsError: If the names do not tell which argument is the input, or if the function
+            reads a trainable tensor from outside, branches on its arguments, prepares amplitudes
+            from them, or differs from the circuit in any other way.
 
     >>> import pytest
     >>> qml = pytest.importorskip("pennylane")
@@ -78,7 +83,11 @@ def from_pennylane(
             "The QNode has transforms, which may change its circuit or its outputs. Pass it "
             "without them: qml.QNode(qnode.func, qnode.device)."
         )
-    examples = [_example(value, index) for index, value in enumerate((x, *weights))]
+    model = input_first(qnode.func, arguments, keywords)
+    given: dict[int | str | None, Any] = dict(
+        [(None, []), *enumerate(arguments), *keywords.items()]
+    )
+    examples = [_example(given[slot], slot) for slot in model.slots]
     shapes = [example.shape for example in examples]
     flat = np.concatenate([example.ravel() for example in examples])
     inputs, input_symbols = symbols_like("x", shapes[:1])
@@ -86,9 +95,11 @@ def from_pennylane(
     # PennyLane's mathematics dispatches on the type of each value.
     sys.modules["autoray"].register_backend(Symbol, "numpy")
     with qml.QueuingManager.stop_recording():
-        numeric = _example_tape(qnode, cut(flat.copy(), shapes))
+        numeric = _example_tape(model, cut(flat.copy(), shapes))
+        script = qml.tape.make_qscript(model)
         try:
-            traced = qml.tape.make_qscript(qnode.func)(*input_symbols, *weight_symbols)
+            refuse_outside_tensors(lambda: script(*cut(flat.copy(), shapes)))
+            traced = script(*input_symbols, *weight_symbols)
             converted = _convert(traced, qnode)
         except MagicBoundsError:
             raise
@@ -96,7 +107,7 @@ def from_pennylane(
             raise _untraceable(numeric, error) from error
         example = dict(zip([*inputs, *trainable], flat.tolist(), strict=True))
         try:
-            verify(qnode, traced, converted, example, lambda point: cut(point.copy(), shapes))
+            verify(model, qnode.device, traced, converted, example, lambda p: cut(p.copy(), shapes))
         except MagicBoundsError:
             raise
         except (Exception, ValueNeededError) as error:
@@ -107,20 +118,22 @@ def from_pennylane(
     return converted
 
 
-def _example(value: Any, index: int) -> Floats:
+def _example(value: Any, slot: int | str | None) -> Floats:
     plain = value.detach().cpu().numpy() if hasattr(value, "detach") else value
-    return real_array(plain, f"The example for argument {index + 1} of the QNode")
+    which = slot + 1 if isinstance(slot, int) else slot
+    return real_array(plain, f"The example for argument {which} of the QNode")
 
 
-def _example_tape(qnode: Any, arguments: list[Any]) -> Any:
+def _example_tape(model: Model, arguments: list[Any]) -> Any:
     """Run the function on the examples, so that their faults are not blamed on the tracing."""
     try:
-        tape = sys.modules["pennylane"].tape.make_qscript(qnode.func)(*arguments)
+        tape = sys.modules["pennylane"].tape.make_qscript(model)(*arguments)
         batch = tape.batch_size
     except Exception as error:
         raise MagicBoundsError(
-            f"The QNode fails on the example arguments, as arrays of floats: {error!r}. Pass one "
-            "input and then the weights, and give any other argument a default in the function."
+            f"The QNode fails on the example arguments, as arrays of floats: {error!r}. Pass the "
+            "input and the weights in the function's order, and give any other argument a default. "
+            + PASS_TENSORS
         ) from error
     if batch is not None:
         raise MagicBoundsError(
@@ -169,8 +182,8 @@ def _untraceable(numeric: Any, error: BaseException) -> MagicBoundsError:
     if name := next((op.name for op in numeric.operations if op.name in _STATES), None):
         return MagicBoundsError(
             f"{cause} If its {name} takes an argument, that has no circuit with fixed gates. Leave "
-            "it out and convert the rest, with an empty x: the bounds of a circuit without inputs "
-            "hold for any encoded states. For amplitudes, you can then put Qiskit Machine "
+            "it out and convert the rest, with the weights alone: the bounds of a circuit without "
+            "inputs hold for any encoded states. For amplitudes, you can then put Qiskit Machine "
             "Learning's raw_feature_vector in front, on the qubits in reverse order."
         )
     return MagicBoundsError(

@@ -11,7 +11,13 @@ from qiskit.circuit import QuantumCircuit, library
 from qiskit.quantum_info import Kraus
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.qnodes.symbols import as_angle, is_symbolic
+from qiskit_magic_bounds.model.qnodes.symbols import (
+    Symbol,
+    as_angle,
+    contents,
+    is_built_in,
+    is_symbolic,
+)
 from qiskit_magic_bounds.pauli.from_pennylane import MAX_MATRIX_WIRES
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.pauli.strings import restrict, to_sparse
@@ -60,10 +66,13 @@ def append_operation(circuit: QuantumCircuit, op: Any, controls: Controls) -> No
     """Append an operation under some controls. Without controls its global phase is dropped."""
     qml = sys.modules["pennylane"]
     wires = [int(wire) for wire in op.wires]
-    # A user's class may have the name of one of PennyLane's, and another meaning.
-    name = op.name if type(op).__module__.startswith("pennylane.") else None
+    name = op.name if is_built_in(op) else None
     if name in _NO_EFFECT:
         return
+    # An adjoint or a control may decompose a power inside it without ever handing it over.
+    for inner in contents(op):
+        if isinstance(inner, qml.ops.Pow):
+            _check_power(inner)
     if name == "Barrier":
         circuit.barrier(*wires)
     elif name in _GATES and not (controls and op.data):
@@ -95,6 +104,31 @@ def append_operation(circuit: QuantumCircuit, op: Any, controls: Controls) -> No
             "with standard gates; a noise channel needs a fixed strength, and postselection is "
             "not supported."
         )
+
+
+def _check_power(power: Any) -> None:
+    """Refuse a fractional power that has two meanings.
+
+    Its matrix takes the eigenphases between −π and π, and its decomposition multiplies the angle
+    as it stands. PennyLane runs the one or the other, depending on what is being trained.
+    """
+    qml = sys.modules["pennylane"]
+    # An irrational exponent stands for all: it tells any number of whole turns from none.
+    exponent = 1 / np.pi if isinstance(power.z, Symbol) else float(power.z)
+    if exponent.is_integer():
+        return
+    if not is_symbolic(power.base) and len(power.wires) <= MAX_MATRIX_WIRES:
+        fixed = qml.ops.Pow(power.base, exponent)
+        if not fixed.has_decomposition:
+            return
+        parts = qml.tape.QuantumScript(fixed.decomposition())
+        if np.allclose(qml.matrix(parts, wire_order=fixed.wires), fixed.matrix(), 0, 1e-10):
+            return
+    raise MagicBoundsError(
+        f"The QNode takes a fractional power of {power.base.name}, for which PennyLane has two "
+        "meanings once the angle passes half a turn. Multiply the angle instead, as in "
+        "qml.RX(0.5 * x, 0)."
+    )
 
 
 def _is_matrix(op: Any) -> bool:

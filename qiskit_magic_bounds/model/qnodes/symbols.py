@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -109,6 +110,29 @@ def entries(values: Any) -> list[Any]:
     if hasattr(values, "detach"):
         values = values.detach().cpu()
     return list(np.asarray(values.toarray() if hasattr(values, "toarray") else values).flat)
+
+
+def contents(thing: Any) -> Iterator[Any]:
+    """Yield an operator or a measurement, and all the operators, arrays and settings inside it."""
+    qml = sys.modules["pennylane"]
+    yield thing
+    if isinstance(thing, qml.operation.Operator):
+        inside = [*thing.data, *thing.hyperparameters.values()]
+    elif isinstance(thing, qml.measurements.MeasurementProcess):
+        inside = [thing.obs]
+    elif isinstance(thing, dict):
+        inside = list(thing.values())
+    elif isinstance(thing, list | tuple):
+        inside = list(thing)
+    else:
+        inside = []
+    for part in inside:
+        yield from contents(part)
+
+
+def is_built_in(op: Any) -> bool:
+    """Tell whether an operator's class is PennyLane's. A user's may have the name of one."""
+    return type(op).__module__.startswith("pennylane.")
 
 
 def is_symbolic(op: Any) -> bool:

@@ -24,7 +24,8 @@ _OWN_DEVICES = ("default.qubit", "default.mixed")
 
 
 def verify(
-    qnode: Any,
+    model: Callable[..., Any],
+    device: Any,
     traced: Any,
     converted: tuple[QuantumCircuit, list[SparsePauliOp]],
     example: dict[Parameter, float],
@@ -33,8 +34,9 @@ def verify(
     """Compare the operations, and the outputs if that is affordable, at two points.
 
     Args:
-        qnode: The user's ``QNode``.
-        traced: The tape that its function gave for symbols.
+        model: The quantum function.
+        device: The device of its ``QNode``.
+        traced: The tape that the function gave for symbols.
         converted: The circuit and the observables.
         example: The value of each parameter in the example arguments.
         arguments: What makes the function's arguments from values in that order.
@@ -45,13 +47,13 @@ def verify(
     # Qiskit simulates an evolution by its dense matrix.
     matrices = (4 ** len(gate.qubits) for gate in circuit.data if gate.name == "PauliEvolution")
     affordable = max([size, *matrices]) <= _MAX_ENTRIES and size * len(circuit.data) <= _MAX_WORK
-    for where, point, tape in _points(qnode, np.array([*example.values()]), arguments):
+    for where, point, tape in _points(model, np.array([*example.values()]), arguments):
         values = dict(zip(example, point.tolist(), strict=True))
         if not _same_tape(traced, tape, values):
             raise _mismatch(f"applies other operations at {where} than it did when it was traced")
         if not affordable:
             continue
-        expected = np.array(entries(_analytic(qnode, noisy)(*arguments(point))), dtype=float)
+        expected = np.array(entries(_analytic(model, device, noisy)(*arguments(point))), float)
         bound = circuit.assign_parameters(values, strict=False)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SparseEfficiencyWarning)
@@ -63,10 +65,10 @@ def verify(
 
 
 def _points(
-    qnode: Any, example: Floats, arguments: Callable[[Floats], list[Any]]
+    model: Callable[..., Any], example: Floats, arguments: Callable[[Floats], list[Any]]
 ) -> Iterator[tuple[str, Floats, Any]]:
     """Yield the example and one random point at which the function is defined, with their tapes."""
-    script = sys.modules["pennylane"].tape.make_qscript(qnode.func)
+    script = sys.modules["pennylane"].tape.make_qscript(model)
     yield "the example arguments", example, script(*arguments(example))
     rng = np.random.default_rng(0)
     near = example * rng.uniform(0.99, 1, len(example))
@@ -104,16 +106,15 @@ def _same_tape(traced: Any, tape: Any, values: dict[Parameter, float]) -> bool:
     return len(traced) == len(tape) and all(map(same, traced, tape))
 
 
-def _analytic(qnode: Any, noisy: bool) -> Any:
+def _analytic(model: Callable[..., Any], device: Any, noisy: bool) -> Any:
     """Give the ``QNode`` without shots. Any device but a default simulator is replaced by one.
 
     Another device may be remote, or charge for its time.
     """
     qml = sys.modules["pennylane"]
-    device = qnode.device
     if device.name not in _OWN_DEVICES:
         device = qml.device(_OWN_DEVICES[noisy], wires=device.wires)
-    return qml.set_shots(qml.QNode(qnode.func, device, diff_method=None), shots=None)
+    return qml.set_shots(qml.QNode(model, device, diff_method=None), shots=None)
 
 
 def _expectations(state: Statevector | DensityMatrix, observables: list[SparsePauliOp]) -> Floats:
