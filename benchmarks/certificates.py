@@ -115,7 +115,7 @@ def problems():
 
 
 def plain_split(qnn, rows, labels, fraction, seed):
-    """Train on the first rows of the order that ``fit_certified`` draws from this seed."""
+    """Train on a random part of the rows, and test on the rest."""
     rng = np.random.default_rng(seed)
     order, size = rng.permutation(len(rows)), round(fraction * len(rows))
     weights, held = train(qnn, rows[order[:size]], labels[order[:size]], rng), order[size:]

@@ -46,12 +46,17 @@ def read_data(data: Any, parameters: Parameters, *, any_width: bool = False) -> 
     return np.ascontiguousarray(array) if in_order else array.take(columns, axis=1)
 
 
+def names_its_values(weights: Any) -> bool:
+    """Tell whether ``weights`` is a mapping, or a pandas Series with names in its index."""
+    if hasattr(weights, "to_dict") and np.ndim(weights) == 1:
+        return any(not isinstance(key, int) for key in weights.to_dict())
+    return isinstance(weights, Mapping)
+
+
 def read_weights(weights: Any, parameters: Parameters) -> Floats:
     """Give the value of each of ``parameters.weights``, from a mapping or a sequence."""
     names = [parameter.name for parameter in parameters.weights]
-    if hasattr(weights, "to_dict") and any(not isinstance(key, int) for key in weights.to_dict()):
-        weights = weights.to_dict()  # a pandas Series that names its values
-    if isinstance(weights, Mapping):
+    if names_its_values(weights):
         given = _by_name(weights, parameters, "weights")
         if missing := [name for name in names if name not in given]:
             raise MagicBoundsError(
@@ -136,7 +141,7 @@ def _interval(pair: Any) -> tuple[float, float]:
     return float(array[0]), float(array[1])
 
 
-def _by_name(mapping: Mapping[Any, Any], parameters: Parameters, option: str) -> dict[str, Any]:
+def _by_name(mapping: Any, parameters: Parameters, option: str) -> dict[str, Any]:
     """Key a mapping by name. Absent parameters are allowed, as transpiling can delete a weight."""
     weights = {parameter.name for parameter in parameters.weights}
     vectors = {element_of(name)[0] for name in weights}

@@ -61,7 +61,7 @@ def test_each_row_is_about_its_trained_copy(table):
                 1 - classical.score(ROWS[held], LABELS[held])
             )
         assert 0.45 < row["shuffled_accuracy"] < 0.8
-    assert sum(c.delta for c in table.certificates.values()) == pytest.approx(0.05)
+    assert {(c.delta, c.tried) for c in table.certificates.values()} == {(0.05, 4)}
     assert [row["two_qubit_gates"] for row in rows.values()] == [0, 2, 3, 0]
     assert [row["live_weights"] for row in rows.values()] == [1, 5, 3, None]
     # The output is (1 − cos 2x · sin w)/2, whose derivative has the variance 1/16.

@@ -100,7 +100,9 @@ def test_an_unfitted_model_is_left_as_it_was_certified(name):
 
 
 @pytest.mark.parametrize("name", ["trained kernel", "scaled QSVC", "search"])
-def test_held_out_rows_and_earlier_training_leave_no_trace(name):
+def test_held_out_rows_and_earlier_training_leave_no_trace(name, monkeypatch):
+    # Other rows would give another split, so the hash is held still.
+    monkeypatch.setattr("qiskit_magic_bounds.ml.fitting.splits.digest", lambda *tables: b"")
     first, second = MODELS[name](), MODELS[name]().fit(*FRESH if name == "search" else halves(9, 5))
     if name == "trained kernel":
         second.quantum_kernel.assign_training_parameters([2.0])
@@ -363,9 +365,10 @@ def test_a_fitted_step_inside_a_function_is_seen(form):
         fit_certified(model, ROWS, LABELS)
 
 
-def test_oversampled_rows_are_pointed_out():
+def test_rows_that_repeat_in_every_class_are_pointed_out():
+    drawn = np.random.default_rng(0).integers(30, size=240)
     with pytest.warns(UserWarning, match="oversampled"):
-        fit_certified(vqc(), ROWS[:30].repeat(8, axis=0), LABELS[:30].repeat(8), budget=1e8)
+        fit_certified(vqc(), ROWS[drawn], LABELS[drawn], budget=1e8)
 
 
 def test_frozen_layers_are_kept_and_pointed_out(monkeypatch):

@@ -70,6 +70,12 @@ def mean_upper(mean: float, num_samples: int, nats: float, *, binary: bool) -> f
     return float(kl_inverse(mean, nats / num_samples))
 
 
+def is_refuted(bound: float, losses: Floats, delta: float, *, binary: bool) -> bool:
+    """Tell whether ``bound`` lies below the lower confidence limit that new ``losses`` give."""
+    gains = mean_upper(1 - float(losses.mean()), len(losses), -math.log(delta), binary=binary)
+    return bound < 1 - gains
+
+
 def gaussian_error(leads: Floats, deviation: float) -> Floats:
     """Bound the probability that noise overturns one of the ``leads`` along the last axis.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,18 +11,21 @@ from sklearn.pipeline import Pipeline
 
 from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.types import WeightRange
+from qiskit_magic_bounds.common.validation import check_count, check_flag
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
 from qiskit_magic_bounds.ml.certificates.kernel import machine_evidence
 from qiskit_magic_bounds.ml.certificates.kernel_regressor import regressor_evidence
-from qiskit_magic_bounds.ml.certificates.pipelines import is_search, wrapped_evidence
+from qiskit_magic_bounds.ml.certificates.pipelines import is_search, void_rows_of, wrapped_evidence
 from qiskit_magic_bounds.ml.certificates.qnn import network_evidence
 from qiskit_magic_bounds.ml.certificates.records import Certificate
 from qiskit_magic_bounds.ml.certificates.torch_hybrid import hybrid_evidence
 from qiskit_magic_bounds.ml.monitoring.fit_hook import rows_stopped_on
 from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_user_model
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
+from qiskit_magic_bounds.ml.training_set.holdout import read_pair
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
+from qiskit_magic_bounds.ml.training_set.tables import in_column_order
 from qiskit_magic_bounds.report.options import Options
 
 
@@ -31,6 +35,8 @@ def certify(
     y: ArrayLike | None,
     *,
     delta: float = 0.05,
+    tried: int = 1,
+    trust_rows: bool = False,
     holdout: tuple[ArrayLike, ArrayLike | None] | None = None,
     weights: ArrayLike | None = None,
     task: str | None = None,
@@ -54,9 +60,14 @@ def certify(
         y: Their labels, as ``fit`` takes them. With ``None``, the loss of a bare network or a
             ``TorchConnector`` is its last output, as in an autoencoder.
         delta: The probability with which the certificate may fail.
+        tried: The number of models from which this one was picked, all listed before any was
+            scored on these rows. ``delta`` and the statement are for the pick.
+        trust_rows: Whether to take rows that look scaled on themselves or oversampled as
+            independent draws all the same. The statement then says so.
         holdout: ``(X_test, y_test)``, unseen so far. It adds the exact binomial bound, which
             takes half of ``delta``.
-        weights: The trained weights, in the order of ``weight_params``; by default the model's.
+        weights: The trained weights, by name or in the order of ``weight_params``; by default the
+            model's.
         task: ``"classification"`` or ``"regression"``, for a model without ``predict``. By default
             the labels decide.
         loss: ``"squared_error"`` or ``"absolute_error"``; by default a regressor's own.
@@ -72,7 +83,8 @@ def certify(
 
     Raises:
         MagicBoundsError: If the model is unknown or unfitted, does not compute what we read from
-            it, does not fit the data, or would take too much time or memory.
+            it, does not fit the data, or would take too much time or memory; or if the rows
+            were prepared on themselves, so that no method holds.
 
     >>> import numpy as np
     >>> from qiskit.circuit import Parameter, QuantumCircuit
@@ -86,9 +98,19 @@ def certify(
     (array([-1.5]), 0.015, 0.09)
     """
     options = Options(delta=delta, seed=seed, budget=budget, weight_range=weight_range)
+    tried, trust_rows = check_count("tried", tried, least=1), check_flag("trust_rows", trust_rows)
+    X = in_column_order(X, getattr(model, "feature_names_in_", None), "X", "the fitted model")
     with refusing_without_memory():
         evidence = evidence_of(model, X, y, weights, TaskOptions(task, loss, label_range), options)
-        return evidence.certify(float(delta), holdout)
+        pair = read_pair(holdout, X, y)
+        held = None if pair is None else evidence.losses_on(*evidence.read_holdout(pair))
+        void = void_rows_of(model, X, y, pair)
+        certificate = evidence.certify(float(delta) / tried, held, None if trust_rows else void)
+    if void and not trust_rows and len(certificate.guarantees) == 1:  # only the trivial one
+        raise void.error()
+    return replace(
+        certificate, delta=float(delta), tried=tried, trusted=void.cause if trust_rows else ""
+    )
 
 
 def evidence_of(

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import is_refuted, mean_upper
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.ml.certificates.records import HELD_OUT, Certificate, Guarantee
+from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows
 from qiskit_magic_bounds.quantity import Quantity
 
 #: Takes a share of delta, and gives a bound on the scaled risk and what went into it. It raises
@@ -40,6 +42,7 @@ class Evidence:
         methods: Each method that uses the training rows, by name, with its share of delta.
         skipped: The reason for each method that cannot apply to this kind of model.
         quantum_complexity: As in a :class:`Certificate`.
+        unreachable: As in a :class:`Certificate`.
     """
 
     risk: str
@@ -57,16 +60,44 @@ class Evidence:
     methods: Mapping[str, tuple[float, Method]] = field(default_factory=dict)
     skipped: Mapping[str, str] = field(default_factory=dict)
     quantum_complexity: tuple[Quantity, ...] = ()
+    unreachable: str = ""
 
-    def certify(self, delta: float, holdout: Any = None) -> Certificate:
-        """Apply every method. Held-out rows take half of ``delta``, or all if nothing else can."""
-        methods, assumptions, held_error = dict(self.methods), self.assumptions, None
-        if holdout is not None:
-            losses = self.losses_on(*self.read_holdout(holdout))
-            methods = {name: (share / 2, method) for name, (share, method) in methods.items()}
-            methods = {"holdout": (0.5 if methods else 1.0, self._test(losses)), **methods}
-            assumptions, held_error = (*assumptions, HELD_OUT), self.cap * float(losses.mean())
-        return self._certificate(delta, methods, assumptions, held_error, None)
+    def certify(
+        self, delta: float, held: Floats | None = None, void: VoidRows | None = None
+    ) -> Certificate:
+        """Apply every method. Held-out rows take half of ``delta``, or all if nothing else can.
+
+        The shares are fixed before the rows are looked at, so a method that turns out ``void`` or
+        refuted leaves its own unused.
+
+        Args:
+            delta: The probability with which the guarantees may fail.
+            held: The losses on the held-out rows.
+            void: The rows that no method may use.
+        """
+        methods, skipped = dict(self.methods), dict(self.skipped)
+        if void and void.training:
+            skipped |= dict.fromkeys(methods, void.reason)
+            methods = {}
+        if held is None:
+            return self._certificate(delta, methods, skipped)
+        methods = {name: (share / 2, method) for name, (share, method) in methods.items()}
+        if void and void.held:
+            skipped["holdout"] = void.reason
+            return self._certificate(delta, methods, skipped)
+        test = {"holdout": (0.5 if self.methods else 1.0, self._test(held))}
+        certificate = self._certificate(delta, test | methods, skipped)
+        if is_refuted(certificate.error_bound / self.cap, held, delta, binary=self.binary):
+            reason = (
+                f"the held-out rows refute the {certificate.method} bound, so an assumption on the "
+                "training rows fails. Were they resampled, selected or prepared on themselves?"
+            )
+            certificate = self._certificate(delta, test, skipped | dict.fromkeys(methods, reason))
+        return replace(
+            certificate,
+            assumptions=(*self.assumptions, HELD_OUT),
+            holdout_error=self.cap * float(held.mean()),
+        )
 
     def certify_split(self, delta: float, share: float, held: Indices, how: str) -> Certificate:
         """Test the model on the rows ``held``, with a ``share`` of ``delta`` fixed without them."""
@@ -74,8 +105,11 @@ class Evidence:
         if self.seeded:
             losses = self.losses_on(self.rows[held], self.labels[held])
         methods = {"split": (share, self._test(losses, f", {how}"))}
-        error = self.cap * float(losses.mean())
-        return self._certificate(delta, methods, self.assumptions, error, held)
+        return replace(
+            self._certificate(delta, methods, {}),
+            holdout_error=self.cap * float(losses.mean()),
+            held_out=np.sort(held),
+        )
 
     def _test(self, losses: Floats, note: str = "") -> Method:
         def method(delta: float) -> tuple[float, str]:
@@ -86,14 +120,9 @@ class Evidence:
         return method
 
     def _certificate(
-        self,
-        delta: float,
-        methods: Mapping[str, tuple[float, Method]],
-        assumptions: tuple[str, ...],
-        holdout_error: float | None,
-        held_out: Indices | None,
+        self, delta: float, methods: Mapping[str, tuple[float, Method]], skipped: Mapping[str, str]
     ) -> Certificate:
-        error, skipped = self.cap * float(self.losses.mean()), dict(self.skipped)
+        error, skipped = self.cap * float(self.losses.mean()), dict(skipped)
         found = {
             "trivial": Guarantee("trivial", self.cap, error, self.weights, 0.0, "the largest loss")
         }
@@ -113,10 +142,9 @@ class Evidence:
             risk=self.risk,
             delta=delta,
             num_samples=len(self.rows),
-            assumptions=assumptions,
+            assumptions=self.assumptions,
             quantum_complexity=self.quantum_complexity,
             guessing_error=self.guess,
-            holdout_error=holdout_error,
-            held_out=held_out,
             binary=self.binary,
+            unreachable=self.unreachable,
         )

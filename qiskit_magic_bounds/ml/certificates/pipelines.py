@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ from sklearn.pipeline import Pipeline
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
 from qiskit_magic_bounds.ml.reading.user_model import to_numpy
+from qiskit_magic_bounds.ml.training_set.tables import count_rows, take
 from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
+from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows, find_void_rows
 
 # Steps whose fit learns nothing but the number of columns.
 _STATELESS = (
@@ -92,25 +95,6 @@ def transform(steps: Sequence[Any], x: Any) -> Any:
     return whole
 
 
-def count_rows(table: Any) -> int:
-    """Count the rows of an array, a sparse array, a list or a pandas object; 0 for the rest."""
-    shape = getattr(table, "shape", None)
-    return (
-        (shape[0] if shape else 0)
-        if shape is not None
-        else len(table)
-        if isinstance(table, Sized)
-        else 0
-    )
-
-
-def take(table: Any, rows: Any) -> Any:
-    """Give some rows of an array, a list or a pandas object, by position."""
-    if table is None:
-        return None
-    return table.iloc[rows] if hasattr(table, "iloc") else np.asarray(to_numpy(table))[rows]
-
-
 def _through(steps: Sequence[Any], x: Any) -> Any:
     for step in steps:
         x = step.transform(x)
@@ -124,6 +108,20 @@ def fitted_anew(steps: Sequence[Any], x: Any, y: Any) -> list[Any]:
         fitted.append(clone(step))
         x = fitted[-1].fit_transform(x, y)
     return fitted
+
+
+def void_rows_of(model: Any, x: Any, y: Any, held: tuple[Any, Any] | None = None) -> VoidRows:
+    """Check the rows as they are given, and behind a pipeline's first steps that learn nothing.
+
+    The numbers in such a step may have been taken from the rows.
+    """
+    void = find_void_rows(x, y, held)
+    steps = transformers(model) if isinstance(model, Pipeline) else []
+    if fixed := list(takewhile(lambda step: not learns(step), steps)):
+        fixed = fitted_anew(fixed, x, y)
+        held = held and (transform(fixed, held[0]), held[1])
+        void |= find_void_rows(transform(fixed, x), y, held)
+    return void
 
 
 def wrapped_evidence(model: Any, x: Any, y: Any, inner: Callable[[Any, Any], Evidence]) -> Evidence:
@@ -159,8 +157,6 @@ def _held_out_only(evidence: Evidence, cause: str) -> Evidence:
 
 def _read_holdout(evidence: Evidence, steps: Sequence[Any], x: Any, y: Any, pair: Any) -> Any:
     """Transform the held-out rows, and refuse them if a step was fitted on them too."""
-    if not (isinstance(pair, tuple | list) and len(pair) == 2):
-        return evidence.read_holdout(pair)  # it says what is wrong
     found = evidence.read_holdout((transform(steps, pair[0]), pair[1]))
     if any(map(learns, steps)) and y is not None:
         both = [

@@ -107,6 +107,7 @@ def network_evidence(
         losses_on=losses_on,
         read_holdout=read_holdout,
         assumptions=tuple(assumptions_of_network(labelled)),
+        unreachable=labelled.unreachable,
         methods={
             by_class: (SHARES["complexity"], partial(by_complexity, trained)),
             "magic": (SHARES["magic"], partial(by_magic, trained)),

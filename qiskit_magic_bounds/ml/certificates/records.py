@@ -11,7 +11,7 @@ from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
 from qiskit_magic_bounds.bounds.sample_size import least_samples
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
-from qiskit_magic_bounds.ml.training_set.losses import LastOutput, Regression, Task
+from qiskit_magic_bounds.ml.training_set.losses import Classification, LastOutput, Regression, Task
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display.tables import Bullets, Printable, Section, Table
 
@@ -56,6 +56,9 @@ class Certificate(Printable):
         holdout_error: The error, or risk, on the held-out rows, if there are any.
         held_out: The positions in ``X`` of the rows that :func:`fit_certified` held out, if any.
         binary: Whether each loss is 0 or 1, so that the bounds use the binomial tail.
+        tried: The number of models from which this one was picked. ``delta`` is for the pick.
+        trusted: The sign of preparation in the rows that ``trust_rows=True`` set aside, if any.
+        unreachable: The classes that the model can never predict, with the fix, if there are any.
     """
 
     guarantees: dict[str, Guarantee]
@@ -69,6 +72,9 @@ class Certificate(Printable):
     holdout_error: float | None = None
     held_out: Indices | None = None
     binary: bool = False
+    tried: int = 1
+    trusted: str = ""
+    unreachable: str = ""
 
     @property
     def best(self) -> Guarantee:
@@ -106,20 +112,39 @@ class Certificate(Printable):
         return self.training_error >= self.guessing_error > 0
 
     @property
+    def loss(self) -> str:
+        """The ``risk`` that is bounded, with the cap on a regressor's loss."""
+        if self.risk in (Classification.risk, LastOutput.RISK):
+            return self.risk
+        cap = self.guarantees["trivial"].error_bound
+        return f"{self.risk} (capped at {cap:.4g} a sample)"
+
+    @property
     def statement(self) -> str:
         """The claim and the source of its method, to be quoted with the ``assumptions``."""
-        tail = self.method in ("holdout", "split", "code", "rounding") and not self.binary
-        return (
-            f"With probability at least {_confidence(self.delta)} over the draw of the samples, "
-            f"the true {self.risk} of this model is at most {_upper(self.error_bound)[2:]}. On the "
-            f"{self.num_samples} training samples it is {self.training_error:.4g}. The bound is "
-            f"{_SOURCES[self.method]} ({self.best.detail}).{_HOEFFDING * tail} "
-            "The manual of qiskit-magic-bounds proves it in this form."
-        )
+        drawn = "the samples and their split" if self.method == "split" else "the samples"
+        sentences = [
+            f"With probability at least {_confidence(self.delta)} over the draw of {drawn}, the "
+            f"true {self.loss} of this model is at most {_upper(self.error_bound)[2:]}.",
+            f"On the {self.num_samples} training samples it is {self.training_error:.4g}.",
+        ]
+        if self.tried > 1:
+            sentences.append(f"The bound allows for picking it from {self.tried} models.")
+        if self.trusted:
+            sentences.append(
+                f"The samples were taken on trust as independent (trust_rows=True), although "
+                f"{self.trusted}."
+            )
+        sentences.append(f"The bound is {_SOURCES[self.method]} ({self.best.detail}).")
+        if self.method in ("holdout", "split", "code", "rounding") and not self.binary:
+            sentences.append(_HOEFFDING)
+        return " ".join([*sentences, "The manual of qiskit-magic-bounds proves it in this form."])
 
     @property
     def advice(self) -> str:
-        """What would help a vacuous certificate; empty for any other."""
+        """What would help a vacuous certificate, or a model that misses a class; else empty."""
+        if self.unreachable:
+            return self.unreachable
         cap, error = self.guarantees["trivial"].error_bound, self.holdout_error
         error, guess = max(self.training_error, error or 0), min(self.guessing_error, cap)
         if not self.vacuous and not self.no_better_than_guessing:
@@ -131,7 +156,7 @@ class Certificate(Printable):
                 "ansatz; check_qnn() names faults in the set-up."
             )
         goal = (error + (guess or cap)) / 2
-        nats, binary = math.log(2 / self.delta), self.binary
+        nats, binary = math.log(2 * self.tried / self.delta), self.binary
         rows = least_samples(
             lambda m: m > 1e9 or cap * mean_upper(error / cap, m, nats, binary=binary) <= goal
         )
@@ -155,7 +180,7 @@ class Certificate(Printable):
             for guarantee in sorted(self.guarantees.values(), key=_bound)
         ]
         blocks: list[Section] = [
-            f"True {self.risk} {_upper(self.error_bound)} with probability "
+            f"True {self.loss} {_upper(self.error_bound)} with probability "
             f"{_confidence(self.delta)}.",
             self.statement,
             *([self.advice] if self.advice else []),
@@ -172,7 +197,7 @@ class Certificate(Printable):
 _LANGFORD = "Langford, J. Mach. Learn. Res. 6, 273, 2005"
 _OCCAM = f"Occam's razor ({_LANGFORD}, Section 4)"
 _HOEFFDING = (
-    " Where a loss takes other values than 0 and 1, Hoeffding's inequality replaces the binomial "
+    "Where a loss takes other values than 0 and 1, Hoeffding's inequality replaces the binomial "
     "tail (J. Am. Stat. Assoc. 58, 13, 1963, Theorem 1)."
 )
 _RADEMACHER = (
@@ -182,7 +207,7 @@ _RADEMACHER = (
 _SOURCES = {
     "trivial": "trivial",
     "holdout": f"the test-set bound ({_LANGFORD}, Section 3)",
-    "split": f"{_OCCAM}, over candidates that were trained without the held-out samples",
+    "split": f"the test-set bound ({_LANGFORD}, Section 3), shared among the splits",
     "code": f"{_OCCAM}, for a code of the weights",
     "rounding": f"{_OCCAM}, for a code word whose outputs are close to the model's on every input",
     "margin": _RADEMACHER,
@@ -220,7 +245,7 @@ SAMPLING = (
     "ones.",
     "The circuit, the set of classes, and whatever prepared X were fixed without the training "
     "rows. That includes a scaler or PCA outside a Pipeline, and the numbers in a "
-    "FunctionTransformer. If you tried several models, divide delta by their number.",
+    "FunctionTransformer. If you tried several models, tried= is their number.",
 )
 
 #: What a held-out bound needs besides.

@@ -26,7 +26,7 @@ from qiskit_magic_bounds.ml.reading.user_model import (
 )
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, read_task
 from qiskit_magic_bounds.ml.training_set.holdout import read_holdout
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.training_set.labels import read_labels, unreachable_classes
 from qiskit_magic_bounds.ml.training_set.losses import Classification, Task, require_within_range
 from qiskit_magic_bounds.ml.training_set.verification import (
     POOLED,
@@ -103,6 +103,11 @@ def hybrid_evidence(
             "code, margin, magic": f"{HYBRID}. Pass holdout=, or call fit_certified(). If the "
             "classical layers never saw these rows, certify the TorchConnector on their features"
         },
+        unreachable=(
+            unreachable_classes(user_model, task.classes, labels)
+            if isinstance(task, Classification)
+            else ""
+        ),
         quantum_complexity=tuple(
             network.report(network.observable(j), counted.divided(len(shown))).best for j in shown
         ),

@@ -15,7 +15,12 @@ from qiskit_magic_bounds.ml.checks.loss_faults import compares_one_hot
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
-from qiskit_magic_bounds.ml.training_set.labels import distinct, looks_like_classes, read_classes
+from qiskit_magic_bounds.ml.training_set.labels import (
+    distinct,
+    looks_like_classes,
+    read_classes,
+    unreachable_classes,
+)
 from qiskit_magic_bounds.ml.training_set.losses import label_columns
 
 
@@ -59,20 +64,10 @@ def label_faults(
                 "both classes. Use an observable with eigenvalues of both signs, such as Z.",
             )
         return
-    reached = network.readout.reached if network.readout else range(network.num_outputs)
-    if missing := distinct(labels[~np.isin(targets, reached)]):
-        fix = "Give the network an output for each class, and number the classes from 0."
-        if reshapes:
-            fix = f"Pass output_shape={count} to VQC; without it, any interpret= is ignored too."
-        elif network.readout:
-            fix = f"Pass output_shape={count} and an interpret that reaches every class from 0 up."
-        yield Finding(
-            "unreachable_class",
-            "error",
-            f"The model can never predict class {', '.join(map(repr, missing[:8]))}: y has {count} "
-            f"classes, and the network reaches {len(reached)} outputs. {fix}",
-        )
+    if unreachable := unreachable_classes(user_model, classes, labels, network.readout):
+        yield Finding("unreachable_class", "error", unreachable)
         return
+    reached = network.readout.reached if network.readout else range(network.num_outputs)
     encodes = compares_one_hot(user_model) and not (
         user_model.model.warm_start and user_model.weights() is not None
     )

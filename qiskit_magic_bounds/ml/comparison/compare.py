@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.executors import map_each
+from qiskit_magic_bounds.common.validation import check_flag
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
 from qiskit_magic_bounds.ml.comparison.measures import train_and_measure
@@ -27,6 +28,7 @@ def compare(
     y: ArrayLike | None,
     *,
     delta: float = 0.05,
+    trust_rows: bool = False,
     seed: int = 0,
     executor: Executor | None = None,
     task: str | None = None,
@@ -45,6 +47,7 @@ def compare(
         X: The samples, a row each.
         y: Their labels. A classifier with one output takes only the labels -1 and +1.
         delta: The probability with which any of the bounds may fail.
+        trust_rows: As for :func:`certify`.
         seed: The seed of the splits and of the training.
         executor: Any ``concurrent.futures.Executor``. By default all work is done in this process.
         task: As for :func:`certify`.
@@ -75,14 +78,14 @@ def compare(
             "models is not a dictionary of candidates. Pass one such as {'deep': a, 'shallow': b}."
         )
     work = costs.COMPARISON if budget is None else budget
-    Options(delta=delta, seed=seed, budget=work)
-    options = Options(delta=float(delta) / len(models), seed=seed, budget=work)
     job = partial(
         train_and_measure,
         x=X,
         y=y,
         task_options=TaskOptions(task, loss, label_range),
-        options=options,
+        options=Options(delta=delta, seed=seed, budget=work),
+        tried=len(models),
+        trust_rows=check_flag("trust_rows", trust_rows),
     )
     copies = map_each(lambda model: copy_model(model)[0], list(models.values()), None, "Copying")
     outcomes = dict(zip(models, copies, strict=True))
@@ -100,6 +103,9 @@ def compare(
             f"{len(table.refused)} of {len(models)} models were refused. {name!r}: {reason}",
             stacklevel=2,
         )
+    if table.unreachable:
+        name, reason = next(iter(table.unreachable.items()))
+        warnings.warn(f"{name!r}: {reason}", stacklevel=2)
     return table
 
 

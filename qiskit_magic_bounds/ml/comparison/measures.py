@@ -16,9 +16,7 @@ from sklearn.svm import SVC, SVR
 from qiskit_magic_bounds.diagnostics.gradients import gradient_variance
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.certificates.pipelines import (
-    count_rows,
     is_search,
-    take,
     transform,
     transformers,
 )
@@ -30,6 +28,7 @@ from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
 from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_rows, read_user_model
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.training_set.tables import count_rows, take
 from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
 from qiskit_magic_bounds.pauli.strings import to_sparse
 from qiskit_magic_bounds.quantity import Quantity
@@ -49,12 +48,18 @@ class Measured:
 
 
 def train_and_measure(
-    model: Any, x: Any, y: Any, task_options: TaskOptions, options: Options
+    model: Any,
+    x: Any,
+    y: Any,
+    task_options: TaskOptions,
+    options: Options,
+    tried: int,
+    trust_rows: bool,
 ) -> Measured:
     """Train ``model`` in place. Three quarters of the budget go into that."""
     work = options.budget or 0
     certificate = train_and_certify(
-        model, x, y, None, task_options, replace(options, budget=0.75 * work)
+        model, x, y, None, task_options, replace(options, budget=0.75 * work), tried, trust_rows
     )
     columns: dict[str, Any] = {}
 
@@ -64,7 +69,7 @@ def train_and_measure(
             columns[name] = measure()
 
     rng, classifies = np.random.default_rng(int(options.seed)), certificate.risk == "error rate"
-    first_split = splits(certificate.num_samples, rng)[:1]
+    first_split = splits(x, y, int(options.seed))[:1]
     if y is not None and (certificate.held_out is not None or first_split):
         held = first_split[0].held if certificate.held_out is None else certificate.held_out
         add("classical_error", lambda: _classical_error(x, y, held, certificate.risk))

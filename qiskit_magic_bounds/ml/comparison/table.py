@@ -92,6 +92,11 @@ class Comparison(Printable):
         return self._ranking[0]
 
     @property
+    def unreachable(self) -> dict[Any, str]:
+        """For each model that can never predict some class, which one and the fix."""
+        return {name: c.unreachable for name, c in self.certificates.items() if c.unreachable}
+
+    @property
     def _ranking(self) -> list[Any]:
         found = self.certificates
         return sorted(found, key=lambda name: (found[name].error_bound, found[name].training_error))
@@ -169,7 +174,7 @@ class Comparison(Printable):
     def _blocks(self) -> list[Section]:
         best, keys = self.certificates[self.best], list(_COLUMNS)
         blocks: list[Section] = [
-            f"Best: {self.best}, whose true {best.risk} is "
+            f"Best: {self.best}, whose true {best.loss} is "
             f"{Quantity.of(best.error_bound, 'upper')}. "
             f"All bounds hold together with probability {1 - self.delta:.12g}.",
             *filter(None, [best.advice]),
@@ -179,6 +184,10 @@ class Comparison(Printable):
             "model memorises of labels in a random order. The Rademacher bound and the median "
             "gradient variance are those of the first output.",
         ]
+        if best.trusted:
+            blocks.append(f"The rows were taken on trust, although {best.trusted}.")
+        if others := [f"{k}: {v}" for k, v in self.unreachable.items() if k != self.best]:
+            blocks.append(Bullets("Missing a class", others))
         if self.refused:
             blocks.append(Bullets("Refused", [f"{k}: {v}" for k, v in self.refused.items()]))
         return blocks

@@ -17,25 +17,25 @@ from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate, restore
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
 from qiskit_magic_bounds.ml.certificates.kernel import class_labels
 from qiskit_magic_bounds.ml.certificates.pipelines import (
-    count_rows,
     fitted_anew,
     is_frozen,
     is_search,
     learns,
-    take,
     transform,
     transformers,
 )
-from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split, best_of
+from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split
 from qiskit_magic_bounds.ml.reading.memory import require_numbers
 from qiskit_magic_bounds.ml.reading.own_work import require_kernel_time
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, is_kernel_model, to_numpy
+from qiskit_magic_bounds.ml.training_set.tables import count_rows, take
 from qiskit_magic_bounds.ml.training_set.verification import random_state_kept
 
 _KERNEL_STEPS = 60
@@ -90,9 +90,7 @@ class EstimatorLearner:
             return None
         evidence = self._evidence_of(fast)
         mean, nats = evidence.losses[split.held].mean(), -math.log(share * delta)
-        bound = best_of(
-            np.array([mean]), len(split.held), np.array([nats]), binary=evidence.binary
-        )[1]
+        bound = mean_upper(float(mean), len(split.held), nats, binary=evidence.binary)
         how = f"after a fit on the other {len(split.training)}"
         return Candidate(
             bound,

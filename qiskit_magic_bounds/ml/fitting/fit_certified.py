@@ -19,9 +19,10 @@ from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse
 from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.validation import check_count, check_flag
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.certify import evidence_of
-from qiskit_magic_bounds.ml.certificates.pipelines import count_rows, is_search
+from qiskit_magic_bounds.ml.certificates.pipelines import is_search, void_rows_of
 from qiskit_magic_bounds.ml.certificates.records import Certificate
 from qiskit_magic_bounds.ml.fitting.estimators import EstimatorLearner, PipelineLearner
 from qiskit_magic_bounds.ml.fitting.networks import NetworkLearner
@@ -31,6 +32,7 @@ from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_user
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys
 from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.training_set.tables import count_rows
 from qiskit_magic_bounds.report.options import Options
 
 _KEPT = (
@@ -45,6 +47,8 @@ def fit_certified(
     y: ArrayLike | None,
     *,
     delta: float = 0.05,
+    tried: int = 1,
+    trust_rows: bool = False,
     seed: int = 0,
     weights: ArrayLike | None = None,
     task: str | None = None,
@@ -65,7 +69,9 @@ def fit_certified(
         X: The samples, a row each.
         y: Their labels, as for :func:`certify`.
         delta: The probability with which the certificate may fail.
-        seed: The seed of the split and of the training. Trying ``k`` seeds needs ``delta / k``.
+        tried: As for :func:`certify`. Each seed that you try counts as a model.
+        trust_rows: As for :func:`certify`.
+        seed: The seed of the training. With a hash of the rows, it also seeds the split.
         weights: Where the search for short weights starts; by default at the model's.
         task: As for :func:`certify`.
         loss: As for :func:`certify`.
@@ -80,8 +86,8 @@ def fit_certified(
         MagicBoundsError: As :func:`certify` does. The model is then left as it was.
 
     Warns:
-        UserWarning: If the model that is left is no better than guessing, if a torch module
-            has frozen layers, or if many rows repeat.
+        UserWarning: If the model that is left is no better than guessing or can never predict
+            some class, if a torch module has frozen layers, or if many rows repeat.
 
     >>> import numpy as np
     >>> from qiskit.circuit import Parameter, QuantumCircuit
@@ -93,14 +99,14 @@ def fit_certified(
     >>> X = np.random.default_rng(0).uniform(-3, 3, (60, 1))
     >>> model = NeuralNetworkClassifier(qnn)
     >>> certificate = fit_certified(model, X, np.sign(X[:, 0]))
-    >>> model.weights / np.pi, certificate.training_error, round(certificate.error_bound, 1)
-    (array([-0.5]), 0.0, 0.1)
+    >>> (model.weights / np.pi).round(1), round(certificate.error_bound, 1)
+    (array([-0.5]), 0.1)
     """
     options = Options(delta=delta, seed=seed, budget=budget)
-    certificate = train_and_certify(
-        model, X, y, weights, TaskOptions(task, loss, label_range), options
-    )
-    if certificate.no_better_than_guessing:
+    tried, trust_rows = check_count("tried", tried, least=1), check_flag("trust_rows", trust_rows)
+    task_options = TaskOptions(task, loss, label_range)
+    certificate = train_and_certify(model, X, y, weights, task_options, options, tried, trust_rows)
+    if certificate.no_better_than_guessing or certificate.unreachable:
         warnings.warn(certificate.advice, stacklevel=2)
     return certificate
 
@@ -133,15 +139,25 @@ def learner_for(
 
 @refusing_without_memory()
 def train_and_certify(
-    model: Any, X: Any, y: Any, start: Any, task_options: TaskOptions, options: Options
+    model: Any,
+    X: Any,
+    y: Any,
+    start: Any,
+    task_options: TaskOptions,
+    options: Options,
+    tried: int,
+    trust_rows: bool,
 ) -> Certificate:
-    """Do what :func:`fit_certified` does, without its warning about guessing."""
-    rng, delta = np.random.default_rng(int(options.seed)), float(options.delta)
-    # The order of the rows is drawn first, so that models with one seed get the same splits.
-    parts = splits(count_rows(X), rng)
+    """Do what :func:`fit_certified` does, without its advice as a warning."""
+    seed, delta = int(options.seed), float(options.delta) / tried
+    parts = splits(X, y, seed)
     if y is not None and parts:
         read_labels(y, count_rows(X))
-    chosen = _choose(learner_for(model, X, y, start, task_options, options, rng), parts, delta)
+    learner = learner_for(model, X, y, start, task_options, options, np.random.default_rng(seed))
+    void = void_rows_of(model, X, y)
+    if void and not trust_rows:
+        raise void.error()
+    chosen = _choose(learner, parts, delta)
     with _undone_on_error(model):
         evidence = evidence_of(model, X, y, chosen.install(), task_options, options)
     doubts = [*filter(None, (chosen.kept, _repeats(evidence.rows)))]
@@ -149,17 +165,22 @@ def train_and_certify(
         warnings.warn(doubt, stacklevel=3)
     evidence = replace(evidence, assumptions=(*evidence.assumptions, *doubts))
     if chosen.held is not None:
-        evidence = replace(evidence, skipped={}, assumptions=(*evidence.assumptions, _KEPT))
-        return evidence.certify_split(delta, chosen.share, chosen.held, chosen.how)
-    own = evidence.methods
-    if "code" in own:  # a network was trained for this method, which gets the whole share
-        own = {"code": (1.0, own["code"][1])}
-    methods = {name: (chosen.share * share, method) for name, (share, method) in own.items()}
-    return replace(evidence, methods=methods).certify(delta)
+        evidence = replace(evidence, assumptions=(*evidence.assumptions, _KEPT))
+        certificate = evidence.certify_split(delta, chosen.share, chosen.held, chosen.how)
+    else:
+        own = evidence.methods
+        if "code" in own:  # a network was trained for this method, which gets the whole share
+            own = {"code": (1.0, own["code"][1])}
+        methods = {name: (chosen.share * share, method) for name, (share, method) in own.items()}
+        certificate = replace(evidence, methods=methods).certify(delta)
+    return replace(certificate, delta=float(options.delta), tried=tried, trusted=void.cause)
 
 
 def _repeats(rows: Floats) -> str:
-    """Point out rows that repeat earlier ones, unless the inputs are discrete."""
+    """Point out rows that repeat earlier ones, unless the inputs are discrete.
+
+    Draws from a small population do that too, so it is no reason to refuse them.
+    """
     if all(len(np.unique(column)) <= 20 for column in rows.reshape(len(rows), -1).T):
         return ""
     repeats = len(rows) - len(set(row_keys(rows)))
@@ -194,13 +215,14 @@ def _choose(learner: Learner, parts: list[Split], delta: float) -> Candidate:
     found: list[Candidate | None] = []
 
     def rival() -> tuple[float, float]:
-        useful = [(c.bound, c.error) for c in found if c and not c.error >= c.guess > 0]
+        useful = [(c.bound, c.error) for c in found if c and c.beats_guessing]
         return min(useful, default=(1.0, 0.0))
 
     with progress("Training", len(parts) + 1) as advance:
         for split in parts if whole < 1 else ():
             share, (bound, error) = (1 - whole) * split.share, rival()
-            # More rows are not tried where a third of the error would still give a larger bound.
+            # A larger training part leaves fewer rows to test on. Skip it if its bound would lose
+            # to the best so far, even with a third of the error.
             if kl_inverse(error / 3, -math.log(share * delta) / len(split.held)) <= bound:
                 found.append(learner.on_split(split, share, delta))
             advance(1)
@@ -212,4 +234,4 @@ def _choose(learner: Learner, parts: list[Split], delta: float) -> Candidate:
             "There are too few rows, or too few of some class, to train on a part of them and "
             "certify on the rest. Pass more rows."
         )
-    return min(candidates, key=lambda c: (c.error >= c.guess > 0, c.bound))
+    return min(candidates, key=lambda c: (not c.beats_guessing, c.bound))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from qiskit_machine_learning.optimizers import OptimizerResult
 
-from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse, mean_upper
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats, Indices
@@ -36,16 +36,14 @@ from qiskit_magic_bounds.ml.reading.simulation import (
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_rows, to_numpy
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
-from qiskit_magic_bounds.ml.training_set.losses import require_within_range
+from qiskit_magic_bounds.ml.training_set.labels import distinct, misses_a_class, read_labels
+from qiskit_magic_bounds.ml.training_set.losses import Classification, require_within_range
+from qiskit_magic_bounds.ml.training_set.tables import take
 from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
 
 _MOST_OUTPUTS = 2**12
-_MOST_DRAWS = 1024
 # The fewest rows that are worth training on, and the fewest words that a search scores.
 _FEWEST_ROWS, _FEWEST_WORDS = 32, 32
-# The shares of a split's delta for the best trained weights, for the other runs, and for the draws.
-_BEST, _OTHERS, _DRAWS = 0.93, 0.02, 0.05
 
 
 class NetworkLearner:
@@ -59,6 +57,7 @@ class NetworkLearner:
         start: The user's ``weights=``. Only the search on all rows starts there.
         budget: The user's ``budget=``.
         rng: The random numbers of training on all rows.
+        encoded_on: The rows from whose labels a classifier takes its classes anew.
     """
 
     def __init__(
@@ -70,12 +69,20 @@ class NetworkLearner:
         start: Any,
         budget: float | None,
         rng: np.random.Generator,
+        encoded_on: Indices | None = None,
     ) -> None:
+        self._on_classes_of = partial(NetworkLearner, user_model, x, y, options, start, budget, rng)
+        self._encoded_on = encoded_on
         self._user_model, self._rng, self._start = user_model, rng, user_model.weights(start)
         self._work = Budget.from_option(budget, costs.TRAINING).left
         # Some steps cannot shrink with the budget, so a small one does not stop them.
         self._limit, self._spent = max(self._work, costs.TRAINING), 0.0
-        self._ready = _with_encoder(user_model, x, y)
+        if encoded_on is not None:
+            self._ready = _with_encoder(user_model, take(x, encoded_on), take(y, encoded_on))
+        elif user_model.kind in ("classifier", "regressor") and user_model.weights() is None:
+            self._ready = _with_encoder(user_model, x, y)
+        else:
+            self._ready = user_model
         self._labelled = labelled = read_labelled(self._ready, x, y, options, budget=budget)
         if labelled.network.num_outputs > _MOST_OUTPUTS:
             raise MagicBoundsError(
@@ -98,24 +105,37 @@ class NetworkLearner:
         return 1.0 if not self._work else 0.6 if len(self._labelled.code.live) <= 3 else 0.02
 
     def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
-        """Train on one part, list weights near the result, and let the other part choose."""
+        """Train on one part, and test on the other."""
         if self._spent >= self._limit:
             return None
+        if self._sees_other_classes(split):
+            return self._with_classes_of(split, share, delta)
         labelled, guide = self._labelled, self._guide
         trainer = self._trainer(split.training, self._work / 3)
-        trained = trainer.train(len(labelled.network.weights), split.rng)
-        draws = 0 if guide is None else int(min(_MOST_DRAWS, self._work / 12 / guide.work(64) * 64))
-        drawn = trainer.plausible(trained[0], draws, split.rng)
-        weights = labelled.representable(np.vstack((trained, drawn)))
-        self._spent += trainer.spent + guide.work(len(weights)) if guide else 0.0
-        shares = np.concatenate(
-            ([_BEST], _falling(len(trained) - 1, _OTHERS), _falling(len(drawn), _DRAWS))
-        )
-        shares *= share / shares.sum()
-        (errors, means), nats = self._risks(weights, split.held), -np.log(shares * delta)
-        best, bound = best_of(means, len(split.held), nats, binary=labelled.counts_errors)
-        how = f"the best of {len(weights)} weight vectors from the other {len(split.training)}"
-        return self._candidate(weights[best], bound, errors[best], shares[best], split, how)
+        weights = labelled.representable(trainer.train(len(labelled.network.weights), split.rng))
+        self._spent += trainer.spent + guide.work(1) if guide else 0.0
+        (losses,) = self._losses(weights[None])
+        held, nats = losses[split.held], -math.log(share * delta)
+        bound = mean_upper(float(held.mean()), len(held), nats, binary=labelled.counts_errors)
+        how = f"after training on the other {len(split.training)}"
+        return self._candidate(weights, bound, losses.mean(), share, split, how)
+
+    def _sees_other_classes(self, split: Split) -> bool:
+        """Tell whether a class that only the held-out rows have decides what an output means."""
+        task, labels = self._labelled.task, self._labelled.labels
+        if self._encoded_on is not None or not isinstance(task, Classification):
+            return False
+        return misses_a_class(self._user_model, task.classes, labels, split.training)
+
+    def _with_classes_of(self, split: Split, share: float, delta: float) -> Candidate | None:
+        """Train a classifier on the classes of the training part, if its network allows that."""
+        if self._user_model.kind != "classifier":
+            return None  # it has nowhere to keep other classes than those of y
+        network = self._labelled.network
+        reached = len(network.readout.reached) if network.readout else network.num_outputs
+        if reached > len(distinct(self._labelled.labels[split.training])):
+            return None  # some output would stand for no class
+        return self._on_classes_of(split.training).on_split(split, share, delta)
 
     def on_all_rows(self, share: float, delta: float, rival: float) -> Candidate | None:
         """Search for weights that fit all rows and have a short code."""
@@ -127,7 +147,7 @@ class NetworkLearner:
             return None
         if start is None:
             trainer = self._trainer(np.arange(count), self._work / 6)
-            start = trainer.train(len(labelled.network.weights), self._rng)[0]
+            start = trainer.train(len(labelled.network.weights), self._rng)
         words = roundings(code, start, 6)[1:]
         if guide is not None:
             score = Scorer(code, guide, labelled.task, labelled.network.noise, nats)
@@ -135,7 +155,7 @@ class NetworkLearner:
             words = best[None] if labelled.faithful else np.vstack((best, words[3]))
         weights = labelled.representable(code.weights(words))
         if labelled.faithful:
-            errors = self._risks(weights)[0]
+            errors = self._losses(weights).mean(axis=1)
         else:  # the simulation, if there is one, was only a guide, so the model itself picks
             errors = np.array([labelled.losses(labelled.outputs(own)).mean() for own in weights])
         lengths = code.nats(words) + nats
@@ -173,15 +193,12 @@ class NetworkLearner:
     def _network(self, rows: Floats) -> Differentiable:
         return self._guide.on(rows) if self._guide else OwnNetwork(self._ready.qnn, rows)
 
-    def _risks(self, weights: Floats, held: Indices | slice = slice(None)) -> Floats:
-        """Give each weight vector's mean loss on all rows, and below those that on ``held``."""
-        labelled = self._labelled
-        network = self._guide or self._network(labelled.rows)
-        risks = np.empty((2, len(weights)))
-        for some in network.batches(len(weights)):
-            losses = labelled.task.expected(network.outputs(weights[some]), labelled.network.noise)
-            risks[:, some] = losses.mean(axis=1), losses[:, held].mean(axis=1)
-        return risks
+    def _losses(self, weights: Floats) -> Floats:
+        """Give the loss of each weight vector on each row."""
+        task, noise = self._labelled.task, self._labelled.network.noise
+        network = self._guide or self._network(self._labelled.rows)
+        batches = network.batches(len(weights))
+        return np.vstack([task.expected(network.outputs(weights[some]), noise) for some in batches])
 
     def _candidate(
         self,
@@ -206,26 +223,19 @@ class NetworkLearner:
         )
 
 
-def _falling(count: int, total: float) -> Floats:
-    """Share out ``total`` in proportion to ``1/k``."""
-    shares = 1 / np.arange(1.0, count + 1)
-    return total * shares / (shares.sum() or 1)
-
-
 def _with_encoder(user_model: UserModel, x: Any, y: Any) -> UserModel:
-    """Give a copy of an unfitted model in the state that ``fit`` leaves, but with no training.
+    """Give a copy of a model in the state that ``fit`` leaves, but with no training.
 
     ``fit`` fixes the encoder of the labels, and a ``VQC``'s outputs.
     """
     model = user_model.model
-    if user_model.kind not in ("classifier", "regressor") or user_model.weights() is not None:
-        return user_model
     rows = read_rows(x, user_model.qnn.num_inputs)
     labels, given = read_labels(y, len(rows)), np.asarray(to_numpy(y))
     result = OptimizerResult()
     result.x = np.zeros(user_model.qnn.num_weights)
     twin, network = copy.copy(model), user_model.qnn
     machine_learning.network.set(twin, copy.copy(network))
+    machine_learning.fit_result.set(twin, None)
     machine_learning.minimize.set(twin, lambda objective: result)
     with suppress(MagicBoundsError):  # a regressor has no encoder
         machine_learning.target_encoder.set(

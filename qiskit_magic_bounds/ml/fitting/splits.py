@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse, mean_upper
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
 from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.ml.training_set.tables import count_rows, digest
 
 #: The share of the rows that train in each split, with its share of the splits' delta. The later
 #: ones are for models that need many rows.
@@ -34,14 +35,22 @@ class Split:
     rng: np.random.Generator
 
 
-def splits(count: int, rng: np.random.Generator) -> list[Split]:
-    """Split at random. Stratifying would make the held-out rows depend on each other."""
-    order, sizes = rng.permutation(count), [math.ceil(fraction * count) for fraction in FRACTIONS]
-    return [
-        Split(np.sort(order[:size]), np.sort(order[size:]), share, own)
-        for size, share, own in zip(sizes, FRACTIONS.values(), rng.spawn(len(sizes)), strict=True)
-        if size < count
-    ]
+def splits(x: Any, y: Any, seed: int) -> list[Split]:
+    """Split the rows at random. Stratifying would make the held-out rows depend on each other.
+
+    With the seed alone, the held-out positions would be constants, and rows that are stored sorted
+    would give a biased test. A hash of all rows makes the order new for each data set. Both parts
+    keep that order, so nothing downstream sees how the rows were stored.
+    """
+    count = count_rows(x)
+    order = np.random.default_rng([seed, *digest(x, y)]).permutation(count)
+    generators = np.random.default_rng(seed).spawn(len(FRACTIONS))
+    found = []
+    for (fraction, share), rng in zip(FRACTIONS.items(), generators, strict=True):
+        size = math.ceil(fraction * count)
+        if size < count:
+            found.append(Split(order[:size], order[size:], share, rng))
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +77,11 @@ class Candidate:
     how: str = ""
     kept: str = ""
 
+    @property
+    def beats_guessing(self) -> bool:
+        """Whether it errs less than the best constant prediction, unless that never errs."""
+        return self.error < self.guess or self.guess == 0
+
 
 class Learner(Protocol):
     """Trains one kind of model, and leaves the user's object alone until ``install`` is called."""
@@ -83,8 +97,10 @@ class Learner(Protocol):
         """Train on all rows, unless that cannot give a bound below ``rival``."""
 
 
-def best_of(means: Floats, count: int, nats: Floats, *, binary: bool) -> tuple[int, float]:
+def best_of(means: Floats, count: int, nats: Floats | float, *, binary: bool) -> tuple[int, float]:
     """Pick the least held-out bound, from some mean losses on ``count`` rows; give it too."""
-    close = np.argsort(kl_inverse(means, nats / count, 20), kind="stable")[:8].tolist()
-    bounds = [mean_upper(float(means[j]), count, float(nats[j]), binary=binary) for j in close]
-    return close[int(np.argmin(bounds))], min(bounds)
+    bounds = [
+        mean_upper(float(mean), count, float(own), binary=binary)
+        for mean, own in np.broadcast(means, nats)
+    ]
+    return int(np.argmin(bounds)), min(bounds)

@@ -29,7 +29,7 @@ from qiskit_magic_bounds.ml.reading.user_model import (
     to_numpy,
 )
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.training_set.labels import misses_a_class, read_labels
 from qiskit_magic_bounds.ml.training_set.losses import Classification, outside_range
 from qiskit_magic_bounds.model.parameters import describe
 
@@ -77,6 +77,10 @@ class ModuleLearner:
         if len(split.training) < 2:  # batch normalisation needs two
             return None
         states, losses, task = [], [], self._task
+        if isinstance(task, Classification) and misses_a_class(
+            self._user_model, task.classes, self._labels, split.training
+        ):
+            return None  # the held-out rows would decide what the outputs mean
         for rate in _RATES:
             self._module = copy_module(self._original)  # no buffer may remember an earlier run
             with torch.random.fork_rng(devices=[]):
@@ -96,7 +100,7 @@ class ModuleLearner:
                         "function of a row. Update it only while self.training is true."
                     )
         table, share = np.array(losses), share / len(_RATES)
-        nats = np.full(len(table), -math.log(share * delta))
+        nats = -math.log(share * delta)
         means, binary = table[:, split.held].mean(axis=1), isinstance(task, Classification)
         best, bound = best_of(means, len(split.held), nats, binary=binary)
 

@@ -18,7 +18,6 @@ from qiskit_magic_bounds.ml.training_set.losses import Classification, Task
 _MOST_STARTS, _STEPS, _FEWEST_STEPS = 16, 40, 40
 # The logistic loss is steepest over this share of the outputs' range, or of the mean margin.
 _RANGE_SHARE, _MARGIN_SHARE = 1 / 8, 1 / 4
-_RESAMPLES, _RESAMPLE_STEPS = 24, 12
 #: The gradients that training takes however small its work, and the evaluations in each.
 FEWEST_GRADIENTS, GRADIENT_PASSES = 2 * _FEWEST_STEPS, 4
 
@@ -83,7 +82,7 @@ class Trainer:
         size: float,
         noise: PrimitiveNoise,
         work: float,
-        most_vectors: int = _RESAMPLES,
+        most_vectors: int = _MOST_STARTS,
     ) -> None:
         self._network, self._task, self._most_vectors = network, task, most_vectors
         self._width = _RANGE_SHARE * size
@@ -94,7 +93,7 @@ class Trainer:
         self.spent = 0.0
 
     def train(self, num_weights: int, rng: np.random.Generator) -> Floats:
-        """Give the weights that some random starts end at, the best first."""
+        """Give the best of the weights that some random starts end at."""
         count = int(
             np.clip(self._gradients / (2 * _STEPS), 1, min(_MOST_STARTS, self._most_vectors))
         )
@@ -111,37 +110,18 @@ class Trainer:
             )
             self._width = min(self._width, max(_MARGIN_SHARE * typical, self._least_width, 1e-9))
         points, losses = self._descend(points, steps)
-        return points[np.argsort(losses)]
+        return points[np.argsort(losses)[0]]
 
-    def plausible(self, best: Floats, count: int, rng: np.random.Generator) -> Floats:
-        """Draw weights that other rows of the same kind might have given instead of ``best``.
-
-        The rows are reweighted at random and trained on again, which is the Bayesian bootstrap.
-        The draws come from a Gaussian with the covariance of those results.
-        """
-        copies = int(min(_RESAMPLES, self._most_vectors, self._gradients / _RESAMPLE_STEPS))
-        if copies < 4 or not count:
-            return np.zeros((0, len(best)))
-        rows = self._network.outputs(best[None]).shape[1]
-        shares = rng.exponential(size=(copies, rows))
-        moves = self._descend(np.tile(best, (copies, 1)), _RESAMPLE_STEPS, shares)[0] - best
-        mixes = rng.normal(size=(count, copies)) * rng.uniform(0.2, 1.5, (count, 1))
-        return best + mixes @ moves / math.sqrt(copies)
-
-    def _descend(
-        self, points: Floats, steps: int, shares: Floats | None = None
-    ) -> tuple[Floats, Floats]:
+    def _descend(self, points: Floats, steps: int) -> tuple[Floats, Floats]:
         def objective(at: Floats, which: Indices) -> tuple[Floats, Floats]:
-            totals, gradients = np.empty(len(at)), np.empty_like(at)
+            means, gradients = np.empty(len(at)), np.empty_like(at)
             for some in self._network.batches(len(at)):
                 losses, slopes = self._task.smooth(self._network.outputs(at[some]), self._width)
-                share = np.ones(losses.shape) if shares is None else shares[which[some]]
-                share = share / losses.shape[1]
-                factors = np.nan_to_num(slopes) * share[..., None]
                 self.spent += GRADIENT_PASSES * self._network.work(len(losses))
-                totals[some] = (losses * share).sum(axis=1)
+                means[some] = losses.mean(axis=1)
+                factors = np.nan_to_num(slopes) / losses.shape[1]
                 gradients[some] = self._network.gradients(at[some], factors)
-            return -totals, -gradients
+            return -means, -gradients
 
         found, values = ascend(objective, points, steps)
         return found, -values

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any, cast
 
-from qiskit_magic_bounds.common.validation import check_count, check_number
+from qiskit_magic_bounds.common.validation import check_count, check_flag, check_number
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.torch_hybrid import HYBRID
@@ -25,6 +25,7 @@ from qiskit_magic_bounds.ml.reading.user_model import (
     is_kernel_model,
 )
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
+from qiskit_magic_bounds.ml.training_set.holdout import read_pair
 from qiskit_magic_bounds.report.display.tables import Printable, Section
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class TrainingMonitor(Printable):
         X: The training samples, as they reach the model. ``fit`` may get any part of them.
         y: Their labels.
         delta: The probability with which the certificates may fail.
+        trust_rows: As for :func:`certify`. Without it, rows that look prepared on themselves get
+            the trivial certificate.
         holdout: ``(X_test, y_test)``, on which to record the error too.
         patience: Stop once this many steps in a row lower neither the loss nor the certificate.
             ``fit`` then keeps the weights with the least loss.
@@ -76,6 +79,7 @@ class TrainingMonitor(Printable):
         y: Any,
         *,
         delta: float = 0.05,
+        trust_rows: bool = False,
         holdout: tuple[Any, Any] | None = None,
         patience: int | None = None,
         stop_when: Callable[[TrainingStep], bool] | None = None,
@@ -90,11 +94,12 @@ class TrainingMonitor(Printable):
         recorder = self._recorder = Recorder(
             model=model,
             training=(X, y),
-            held=holdout,
+            held=read_pair(holdout, X, y),
             delta=check_number("delta", delta, below=1),
             task_options=asdict(TaskOptions(task, loss, label_range)),
             patience=None if patience is None else check_count("patience", patience, least=1),
             stop_when=stop_when,
+            trust_rows=check_flag("trust_rows", trust_rows),
         )
         labelled, held = recorder.metrics.labelled, recorder.metrics.held
         recorder.training = (labelled.rows, labelled.labels) if labelled else (None, None)
@@ -195,13 +200,19 @@ class TrainingMonitor(Printable):
 
     @property
     def _gap(self) -> str:
-        hybrid = self._recorder.metrics.labelled is None
-        return HYBRID if hybrid else "the circuit is too large to simulate"
+        metrics = self._recorder.metrics
+        if metrics.labelled is None:
+            return HYBRID
+        if metrics.network.noise.unread:
+            return f"the primitive cannot be simulated ({metrics.network.noise.caveat.rstrip('.')})"
+        return "the circuit is too large to simulate"
 
     def _blocks(self) -> list[Section]:
         blocks, metrics = history_blocks(self.history), self._recorder.metrics
         if metrics.labelled is None or metrics.labelled.simulation is None:
             blocks.append(f"There is no certificate: {self._gap}.")
+        elif metrics.void:
+            blocks.append(f"The certificates are trivial, since {metrics.void.reason}.")
         elif isinstance(metrics.rounding, str):
             blocks.append(f"The certificates are the largest loss: {metrics.rounding}.")
         elif not (metrics.labelled.faithful or metrics.fault):
@@ -209,6 +220,10 @@ class TrainingMonitor(Printable):
                 "The simulation may differ from the network, in its noise or its interpret, so the "
                 "certificates are estimates. certify() runs the network itself."
             )
+        if self._recorder.trust_rows and (void := self._recorder.void_rows):
+            blocks.append(f"The rows were taken on trust, although {void.cause}.")
+        if metrics.labelled and metrics.labelled.unreachable:
+            blocks.append(metrics.labelled.unreachable)
         blocks += [f"Some steps have no guarantee: {fault}." for fault in self._recorder.faults]
         if self.stopped:
             blocks.append(f"The stopping rule chose step {self._recorder.stop}.")

@@ -21,6 +21,7 @@ from qiskit_magic_bounds.ml.reading.qnn import read_network
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_user_model, to_numpy
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
+from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows, find_void_rows
 
 _OTHER_ROWS = (
     "fit got other rows or labels than the monitor did. Give the monitor the rows as they reach "
@@ -46,6 +47,7 @@ class Recorder:
         steps: The steps that have been measured.
         stop: The index of the step that a stopping rule chose.
         faults: Why some steps have no guarantee.
+        trust_rows: Whether rows that look prepared on themselves count as independent.
     """
 
     model: Any
@@ -59,6 +61,7 @@ class Recorder:
     steps: list[TrainingStep] = field(default_factory=list)
     stop: int | None = None
     faults: list[str] = field(default_factory=list)
+    trust_rows: bool = False
 
     def __post_init__(self) -> None:
         #: The measurements that are still to be made, in order.
@@ -79,13 +82,24 @@ class Recorder:
         """What measures a step."""
         return self._read(fitting=False)
 
+    @cached_property
+    def void_rows(self) -> VoidRows:
+        """The signs of preparation in the rows. A hybrid model's rows are not kept."""
+        if self.user_model.kind == "hybrid":
+            return VoidRows()
+        return find_void_rows(*self.training, self.held)
+
     def _read(self, *, fitting: bool) -> StepMetrics:
         if self.user_model.kind == "hybrid":
-            return StepMetrics(read_network(self.user_model.qnn), None, None, self.delta)
+            return StepMetrics(
+                read_network(self.user_model.qnn), None, None, self.delta, VoidRows()
+            )
         options = TaskOptions(**self.task_options)
         labelled = read_labelled(self.user_model, *self.training, options, fitting=fitting)
         held = None if self.held is None else labelled.on(self.held)
-        return StepMetrics(labelled.network, labelled, held, self.delta)
+        # The certificates use the training rows alone.
+        void = VoidRows() if self.trust_rows or not self.void_rows.training else self.void_rows
+        return StepMetrics(labelled.network, labelled, held, self.delta, void)
 
     def history(self) -> list[TrainingStep]:
         """Measure what is pending, and give all steps."""
@@ -122,8 +136,9 @@ class Recorder:
         """Append the step at ``weights``, as measured by the reading that was current then."""
         metrics = metrics or self.metrics
         self.steps.append(metrics.measure(len(self.steps), weights, loss))
-        if metrics.fault and metrics.fault not in self.faults:
-            self.faults.append(metrics.fault)
+        for fault in (metrics.fault, metrics.refutation):
+            if fault and fault not in self.faults:
+                self.faults.append(fault)
 
     def start_fit(self, rows: Any, targets: Any) -> None:
         """Read the model again, as ``fit`` has set it up, and find its rows among ours."""

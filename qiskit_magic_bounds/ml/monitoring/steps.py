@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import is_refuted
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.magic.group_norm import product
@@ -23,6 +24,7 @@ from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
 from qiskit_magic_bounds.ml.training_set.labels import read_labels
 from qiskit_magic_bounds.ml.training_set.losses import Regression, outside_range
 from qiskit_magic_bounds.ml.training_set.verification import POOLED, outputs_agree
+from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.trainability.ohno_corollary import generator_norms, ohno_indices
 
@@ -76,9 +78,11 @@ class StepMetrics:
         labelled: The training set, or ``None`` if the network's inputs are not the user's rows.
         held: The held-out set.
         delta: The probability with which the certificates, all together, may fail.
+        void: What voids the training rows.
 
     Attributes:
         fault: Why our reading does not describe the user's model, if it does not.
+        refutation: Set once the held-out rows have refuted a certificate.
     """
 
     def __init__(
@@ -87,7 +91,9 @@ class StepMetrics:
         labelled: LabelledModel | None,
         held: LabelledModel | None,
         delta: float,
+        void: VoidRows,
     ) -> None:
+        self.void, self.refutation = void, ""
         self.network, self.labelled, self.held = network, labelled, held
         # The share that certify() gives this method, so that its guarantee and ours are one event.
         self._delta = SHARES["rounding"] * delta
@@ -122,10 +128,17 @@ class StepMetrics:
             return None
         if any(outside_range(rows.task) for rows in (labelled, self.held) if rows):
             return Quantity.of(math.inf, "upper")
-        if self.fault or isinstance(self.rounding, str):
-            unlimited = self.fault and isinstance(labelled.task, Regression)
-            return Quantity.of(math.inf if unlimited else labelled.task.cap, "upper")
+        # Such labels or outputs may leave the range from which a regressor's cap follows.
+        if (self.fault or self.void) and isinstance(labelled.task, Regression):
+            return Quantity.of(math.inf, "upper")
+        if self.fault or self.void or self.refutation or isinstance(self.rounding, str):
+            return Quantity.of(labelled.task.cap, "upper")
         bound = self.rounding(labelled.representable(weights), self._delta).value
+        held = self._losses(self.held, weights)
+        # The test is repeated at every step, and a false alarm ends the certificates.
+        if held is not None and is_refuted(bound, held, self._delta / 100, binary=False):
+            self.refutation = "the held-out rows refuted a certificate, so an assumption fails"
+            bound = 1.0
         return Quantity.of(labelled.task.cap * bound, "upper" if labelled.faithful else "estimate")
 
     @cached_property
@@ -137,10 +150,15 @@ class StepMetrics:
         except NotApplicableError as reason:
             return str(reason)
 
-    def _risk(self, labelled: LabelledModel | None, weights: Floats) -> float:
+    def _losses(self, labelled: LabelledModel | None, weights: Floats) -> Floats | None:
         if self.fault or labelled is None or labelled.simulation is None:
+            return None
+        return labelled.task.expected(labelled.simulation.outputs(weights), self.network.noise)
+
+    def _risk(self, labelled: LabelledModel | None, weights: Floats) -> float:
+        losses = self._losses(labelled, weights)
+        if labelled is None or losses is None:
             return math.nan
-        losses = labelled.task.expected(labelled.simulation.outputs(weights), self.network.noise)
         return labelled.task.cap * float(losses.mean())
 
     @cached_property

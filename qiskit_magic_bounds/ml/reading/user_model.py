@@ -25,6 +25,8 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.dependencies import machine_learning, pytorch
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.parameters import Parameters
+from qiskit_magic_bounds.model.user_arrays import names_its_values, read_weights
 
 ModelKind = Literal["network", "classifier", "regressor", "connector", "hybrid"]
 
@@ -90,6 +92,11 @@ class UserModel:
                 return None
         if given is None:
             return None
+        if hasattr(given, "columns") and len(given) == 1:  # one row of a table of weights
+            given = given.iloc[0]
+        if names_its_values(given):
+            inputs, own = tuple(self.qnn.input_params), tuple(self.qnn.weight_params)
+            return read_weights(given, Parameters(inputs, own, {}, ambiguous=False))
         weights = real_array(to_numpy(given), "weights").ravel()
         if len(weights) != self.qnn.num_weights:
             raise MagicBoundsError(

@@ -1,4 +1,4 @@
-"""Checking that held-out rows are new."""
+"""Reading held-out rows, and checking that they are new."""
 
 from __future__ import annotations
 
@@ -11,22 +11,59 @@ from numpy.typing import NDArray
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.user_model import read_rows
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.training_set.labels import distinct, read_labels
+from qiskit_magic_bounds.ml.training_set.tables import in_column_order
+
+
+def read_pair(holdout: Any, x: Any, y: Any) -> tuple[Any, Any] | None:
+    """Unpack the user's ``holdout=``, with its named columns in the order of ``x`` and ``y``."""
+    if holdout is None:
+        return None
+    if not (isinstance(holdout, tuple | list) and len(holdout) == 2):
+        raise MagicBoundsError("holdout= is not a pair. Pass holdout=(X_test, y_test).")
+    rows = in_column_order(holdout[0], getattr(x, "columns", None), "The held-out X", "X")
+    if y is None:
+        return rows, None
+    named = getattr(y, "columns", None) if np.shape(y)[1:] != (1,) else None
+    return rows, in_column_order(holdout[1], named, "The held-out y", "y")
 
 
 def read_holdout(
-    pair: Any, training: Floats, training_labels: NDArray[Any], num_inputs: int | None
+    pair: tuple[Any, Any], training: Floats, training_labels: NDArray[Any], num_inputs: int | None
 ) -> tuple[Floats, NDArray[Any]]:
-    """Check the user's ``holdout=`` against the training set, and give its rows and labels."""
-    if not (isinstance(pair, tuple | list) and len(pair) == 2):
-        raise MagicBoundsError("holdout= is not a pair. Pass holdout=(X_test, y_test).")
+    """Check held-out rows and labels against the training set, and give them as arrays."""
     rows = read_rows(pair[0], num_inputs, "The held-out X")
     labels = read_labels(pair[1], len(rows), "The held-out y")
+    _require_same_labels(labels, training_labels)
     require_unseen(rows, training)
     if labels.dtype.kind == training_labels.dtype.kind == "f":
         # Few distinct inputs with noisy labels repeat often, but not with the same label.
         require_unseen(_joined(rows, labels), _joined(training, training_labels), whole=False)
     return rows, labels
+
+
+def _require_same_labels(held: NDArray[Any], training: NDArray[Any]) -> None:
+    """Refuse held-out labels that are written otherwise than those of training.
+
+    They would all count as errors. A rare class that only the held-out rows have does count so.
+    """
+    if held.ndim == 2 or training.ndim == 2:
+        return
+    classes = np.unique(training)
+    if held.dtype.kind == training.dtype.kind:
+        if len(classes) > len(training) / 2:
+            return  # a regressor's labels are all new
+        new = np.unique(held[~np.isin(held, classes)], return_counts=True)[1]
+        # Each row of a class is among the held-out ones with this probability.
+        share = len(held) / (len(held) + len(training))
+        if share ** new.max(initial=0) > 1e-6:
+            return
+        if training.dtype.kind == "f" and (classes != classes.round()).any():
+            return  # rounded labels of a regressor
+    raise MagicBoundsError(
+        f"The held-out y holds {distinct(held)[:8]}, but y holds {distinct(training)[:8]}. Write "
+        "the labels of both in the same way, and draw both from the same rows at random."
+    )
 
 
 def require_unseen(
@@ -70,8 +107,8 @@ def require_unseen(
 
 def _neighbours(tree: Any, rows: Floats, radius: float) -> NDArray[np.intp]:
     """Count the tree's rows near each row. Equal rows ask once, or the work would be quadratic."""
-    distinct, places = np.unique(rows, axis=0, return_inverse=True)
-    return tree.query_ball_point(distinct, radius, np.inf, return_length=True)[places.ravel()]
+    unique, places = np.unique(rows, axis=0, return_inverse=True)
+    return tree.query_ball_point(unique, radius, np.inf, return_length=True)[places.ravel()]
 
 
 def row_keys(*tables: NDArray[Any]) -> Sequence[Hashable]:

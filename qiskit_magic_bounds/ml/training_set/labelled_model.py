@@ -20,7 +20,7 @@ from qiskit_magic_bounds.ml.reading.simulation import MANY_OUTPUTS, Simulation, 
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_rows
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, label_free_task, read_task
 from qiskit_magic_bounds.ml.training_set.holdout import read_holdout
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.training_set.labels import read_labels, unreachable_classes
 from qiskit_magic_bounds.ml.training_set.losses import Classification, LastOutput, Task
 from qiskit_magic_bounds.ml.training_set.verification import (
     POOLED,
@@ -72,7 +72,7 @@ class LabelledModel:
 
     def read_holdout(self, pair: Any) -> tuple[Floats, NDArray[Any]]:
         """Check the user's ``holdout=``, and give its rows and labels."""
-        if isinstance(self.task, LastOutput) and isinstance(pair, tuple | list) and len(pair) == 2:
+        if isinstance(self.task, LastOutput):
             pair = pair[0], np.zeros(np.shape(pair[0])[:1])
         return read_holdout(pair, self.rows, self.labels, len(self.network.inputs))
 
@@ -92,6 +92,14 @@ class LabelledModel:
     def simulation(self) -> Simulation | None:
         """The exact outputs on the rows, unless the circuit is out of reach."""
         return try_simulation(self.network, self.rows, costs.SIMULATION / 2)
+
+    @property
+    def unreachable(self) -> str:
+        """Name the classes that the model can never predict, with the fix; empty if none."""
+        if not isinstance(self.task, Classification):
+            return ""
+        classes, readout = self.task.classes, self.network.readout
+        return unreachable_classes(self.user_model, classes, self.labels, readout)
 
     @property
     def pools(self) -> bool:

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from qiskit_machine_learning.algorithms import VQC
 
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.reading.sampler_readout import Readout
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, to_numpy
 
 
@@ -97,7 +99,6 @@ def read_classes(
         )
     if num_outputs == 1:
         return Classes((-1, 1), signed=True)
-    encodes = labels.dtype.kind == "U"
     names: list[Any] = list(range(num_outputs))
     if user_model.kind == "classifier" and (fitting or user_model.weights() is not None):
         encoder = machine_learning.target_encoder(user_model.model)
@@ -105,8 +106,45 @@ def read_classes(
             names = encoder.categories_[0].tolist()
         elif hasattr(encoder, "classes_"):
             names = encoder.classes_.tolist()
-    elif labels.ndim == 1 and (
-        encodes or (user_model.kind == "classifier" and machine_learning.one_hot(user_model.model))
-    ):
+    elif _encodes(user_model, labels):
         names = distinct(labels)
     return Classes(tuple(names[:num_outputs]), signed=False)
+
+
+def _encodes(user_model: UserModel, labels: NDArray[Any]) -> bool:
+    """Tell whether the outputs are given to the labels that occur, in sorted order."""
+    one_hot = user_model.kind == "classifier" and machine_learning.one_hot(user_model.model)
+    return labels.ndim == 1 and (labels.dtype.kind == "U" or bool(one_hot))
+
+
+def misses_a_class(
+    user_model: UserModel, classes: Classes, labels: NDArray[Any], part: NDArray[np.intp]
+) -> bool:
+    """Tell whether the outputs stand for the classes in ``labels``, of which ``part`` lacks one."""
+    if classes.signed or not _encodes(user_model, labels):
+        return False
+    return len(distinct(labels[part])) < len(distinct(labels))
+
+
+def unreachable_classes(
+    user_model: UserModel, classes: Classes, labels: NDArray[Any], readout: Readout | None = None
+) -> str:
+    """Name the classes among ``labels`` that no output stands for, with the fix; empty if none."""
+    if classes.signed:
+        return ""
+    targets = classes.targets(labels)
+    missing = distinct(labels[~np.isin(targets, readout.reached) if readout else targets < 0])
+    if not missing:
+        return ""
+    count = labels.shape[1] if labels.ndim == 2 else len(distinct(labels))
+    if isinstance(user_model.model, VQC):
+        fix = f"Pass output_shape={count} to VQC; without it, any interpret= is ignored too."
+    elif readout:
+        fix = f"Pass output_shape={count} and an interpret that reaches every class from 0 up."
+    else:
+        fix = "Give the network an output for each class, and number the classes from 0."
+    return (
+        f"The model can never predict class {', '.join(map(repr, missing[:8]))}: y has {count} "
+        f"classes, and the network reaches {len(readout.reached if readout else classes.names)} "
+        f"outputs. {fix}"
+    )

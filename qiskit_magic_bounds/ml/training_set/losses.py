@@ -219,10 +219,12 @@ class LastOutput(Regression):
     ``labels`` holds only zeros.
     """
 
+    RISK = "mean output"
+
     @property
     def risk(self) -> str:
         """What the loss averages to."""
-        return "mean output"
+        return self.RISK
 
     def on(self, labels: NDArray[Any]) -> LastOutput:
         """Give the same loss on as many rows as there are ``labels``."""
