@@ -74,12 +74,12 @@ def test_a_split_is_the_binomial_limit_at_its_share(make, for_splits, tried):
 
 
 def test_the_later_splits_have_their_own_shares():
-    """Forty prototypes have random labels, so a machine needs most rows to have seen them all."""
+    """Many prototypes have random labels, so a machine needs most rows to have seen them all."""
     seen = set()
-    for seed in range(8):
+    for seed in range(3):
         rng = np.random.default_rng(seed)
-        prototypes, classes = rng.uniform(0, 3, (40, 4)), rng.integers(2, size=40)
-        drawn = rng.integers(40, size=[200, 100][seed % 2])
+        prototypes, classes = rng.uniform(0, 3, (300, 4)), rng.integers(2, size=300)
+        drawn = rng.integers(300, size=400)
         rows, labels = prototypes[drawn] + rng.normal(0, 0.01, (len(drawn), 4)), classes[drawn]
         model = make_pipeline(MinMaxScaler((0, 3)), machine(QSVC, z_feature_map(4), C=100))
         found = fit_certified(model, rows, labels)

@@ -76,12 +76,16 @@ def has_scaled_extremes(columns: list[Column]) -> bool:
     # Min-max scaling subtracts an offset that may be far larger than the range, and the rounding
     # of that stays in the values. A division by the largest size is exact.
     after_offset = max(1e-9 * np.abs(pooled.levels).max(), 20 * pooled.rounding)
-    for groups, tolerance in (([lows, highs], after_offset), ([largest], pooled.rounding / 2)):
+    # One end of each column is weaker evidence than two, so it has to be less likely.
+    for groups, tolerance, unlikely in (
+        ([lows, highs], after_offset, 1e-6),
+        ([largest], pooled.rounding / 2, 1e-8),
+    ):
         ends = [end for group in groups for end in group]
         if np.mean([end.count == 1 for end in ends]) < 0.6:
             continue
         chances = [_chance_of_limit(group, resolution, tolerance) for group in groups]
-        if max(chances) < math.inf and math.prod(chances) < 1e-6:
+        if max(chances) < math.inf and math.prod(chances) < unlikely:
             return True
     return False
 
