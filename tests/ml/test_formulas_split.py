@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from qiskit_magic_bounds.ml import accelerate, certify, compare, fit_certified
+from qiskit_magic_bounds.ml.fitting import splits
 
 SPLIT_SHARES = {0.3: 0.94, 0.55: 0.04, 0.8: 0.02}
 
@@ -182,3 +183,29 @@ def test_each_position_is_held_out_equally_often():
         found = fit_certified(model, rows, np.zeros(20), label_range=(-1, 1))
         held[found.held_out] += 1
     assert held.sum() == 60 * 14 and 28 <= held.min() <= held.max() <= 55
+
+
+def hybrid():
+    torch = pytest.importorskip("torch")
+    from qiskit_machine_learning.connectors import TorchConnector
+
+    layers = torch.nn.Linear(2, 1), TorchConnector(one_weight()), torch.nn.Linear(1, 2)
+    return accelerate(torch.nn.Sequential(*layers))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [vqc, machine, lambda: make_pipeline(MinMaxScaler(), machine()), hybrid],
+    ids=["network", "machine", "pipeline", "hybrid"],
+)
+def test_the_held_out_rows_leave_no_trace_in_the_model(make, monkeypatch):
+    """With the hash fixed, other rows in the held-out places must give the same weights."""
+    monkeypatch.setattr(splits, "digest", lambda *tables: b"")
+    monkeypatch.setattr(splits, "FRACTIONS", {0.3: 1.0})
+    (rows, labels), (other_rows, other_labels) = clusters(200), clusters(200, seed=1)
+    first = fit_certified(make(), rows, labels, budget=1e8)
+    held = first.held_out
+    rows[held], labels[held] = other_rows[held], other_labels[held]
+    second = fit_certified(make(), rows, labels, budget=1e8)
+    assert np.array_equal(second.held_out, held) and second.training_error != first.training_error
+    assert len(first.weights) and np.array_equal(first.weights, second.weights)

@@ -12,6 +12,7 @@ from scipy import stats
 from sklearn import datasets, preprocessing
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 
 from qiskit_magic_bounds import MagicBoundsError
@@ -319,3 +320,53 @@ def test_text_and_gaps_in_the_rows_of_a_pipeline():
     table["a"] = preprocessing.scale(table["a"])
     with pytest.raises(MagicBoundsError, match="exact centre"):
         fit_certified(make_pipeline(steps, machine()), table, LABELS)
+
+
+@pytest.mark.parametrize("name", ["iris", "moons"])
+def test_ranks_from_the_training_rows_leave_the_held_out_rows(name):
+    if name == "iris":
+        rows, labels = datasets.load_iris(return_X_y=True)
+    else:
+        rows, labels = datasets.make_moons(200, noise=0.1, random_state=0)
+    for seed in range(4):
+        x, held_x, y, held_y = train_test_split(rows, labels, random_state=seed)
+        ranks = preprocessing.QuantileTransformer(n_quantiles=len(x)).fit(x)
+        assert not find_void_rows(ranks.transform(x), y, (ranks.transform(held_x), held_y)).held
+
+
+def test_limits_that_a_held_out_row_set_void_both_sets():
+    rows = preprocessing.minmax_scale(ROWS)
+    held = np.arange(100) % 20 == rows[:, 0].argmax() % 20
+    void = find_void_rows(rows[~held], LABELS[~held], (rows[held], LABELS[held]))
+    assert void.training and void.held
+
+
+def test_numbers_from_the_rows_inside_a_search_are_seen():
+    low, span = ROWS.min(axis=0), np.ptp(ROWS, axis=0)
+    model = make_pipeline(preprocessing.FunctionTransformer(lambda x: (x - low) / span), machine())
+    with pytest.raises(MagicBoundsError, match="same limits"):
+        fit_certified(GridSearchCV(model, {"qsvc__C": [1, 9]}, cv=2), ROWS, LABELS)
+
+
+def test_rows_that_a_first_step_rejects():
+    model = make_pipeline(preprocessing.Normalizer(), preprocessing.MinMaxScaler(), machine())
+    with pytest.raises(MagicBoundsError, match="NaN"):
+        fit_certified(model, np.where(ROWS > 1.45, np.nan, ROWS), LABELS)
+
+
+def test_held_out_labels_that_alone_are_one_hot(framed):
+    with pytest.raises(MagicBoundsError, match=r"shape \(200, 2\), but y has \(100,\)"):
+        certify(*framed, holdout=(HELD[0], np.eye(2)[HELD[1]]))
+
+
+def test_a_sampler_inside_a_pipeline_leaves_the_held_out_bound():
+    imblearn = pytest.importorskip("imblearn")
+    rng = np.random.default_rng(0)
+    (rows, labels), held = rare_class(rng, 150, 0.2, 2), rare_class(rng, 100, 0.2, 2)
+    model = imblearn.pipeline.make_pipeline(imblearn.over_sampling.SMOTE(random_state=0), machine())
+    found = certify(model.fit(rows, labels), rows, labels, holdout=held)
+    errors = (model.predict(held[0]) != held[1]).sum()
+    assert found.error_bound == pytest.approx(stats.beta.isf(0.05, errors + 1, 100 - errors))
+    assert "SMOTE" in found.skipped["kernel_margin"]
+    with pytest.raises(MagicBoundsError, match=r"SMOTE adds or drops rows.*holdout="):
+        fit_certified(model, rows, labels)

@@ -43,6 +43,11 @@ def transformers(pipeline: Pipeline) -> list[Any]:
     return [step for _, step in pipeline.steps[:-1] if step not in (None, "passthrough")]
 
 
+def resamples(step: Any) -> bool:
+    """Tell whether a step is a sampler of imbalanced-learn, which acts only during ``fit``."""
+    return hasattr(step, "fit_resample")
+
+
 def learns(step: Any) -> bool:
     """Tell whether fitting a step may make it depend on the rows."""
     if isinstance(step, Pipeline):
@@ -97,16 +102,26 @@ def transform(steps: Sequence[Any], x: Any) -> Any:
 
 def _through(steps: Sequence[Any], x: Any) -> Any:
     for step in steps:
-        x = step.transform(x)
+        if not resamples(step):
+            x = step.transform(x)
     return np.asarray(to_numpy(x))
 
 
 def fitted_anew(steps: Sequence[Any], x: Any, y: Any) -> list[Any]:
     """Fit a fresh copy of each step on what the ones before it give."""
     fitted = []
-    for step in steps:
-        fitted.append(clone(step))
-        x = fitted[-1].fit_transform(x, y)
+    try:
+        for step in steps:
+            fitted.append(clone(step))
+            if resamples(step):
+                x, y = fitted[-1].fit_resample(x, y)
+            else:
+                x = fitted[-1].fit_transform(x, y)
+    except (TypeError, ValueError, KeyError, AttributeError) as error:
+        raise MagicBoundsError(
+            f"The Pipeline's steps cannot be fitted on {count_rows(x)} of the rows: {error}. Pass "
+            "more rows, or call certify() with holdout=."
+        ) from error
     return fitted
 
 
@@ -115,6 +130,8 @@ def void_rows_of(model: Any, x: Any, y: Any, held: tuple[Any, Any] | None = None
 
     The numbers in such a step may have been taken from the rows.
     """
+    if is_search(model):
+        return void_rows_of(model.estimator, x, y, held)
     void = find_void_rows(x, y, held)
     steps = transformers(model) if isinstance(model, Pipeline) else []
     if fixed := list(takewhile(lambda step: not learns(step), steps)):
@@ -178,6 +195,6 @@ def _reproduces(steps: Sequence[Any], x: Any, y: Any, probe: Any) -> bool:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             again = _through(fitted_anew(thawed, x, y), probe)
-    except (TypeError, ValueError, KeyError, AttributeError):
+    except (MagicBoundsError, ValueError):
         return False
     return bool(np.allclose(again, _through(steps, probe), rtol=1e-9, atol=1e-12))

@@ -28,6 +28,7 @@ from qiskit_magic_bounds.ml.certificates.pipelines import (
     is_frozen,
     is_search,
     learns,
+    resamples,
     transform,
     transformers,
 )
@@ -221,6 +222,12 @@ class PipelineLearner:
         self._pipeline, self._x, self._y, self._learner_for = pipeline, x, y, learner_for
         self._steps = transformers(pipeline)
         _require_refittable(self._steps)
+        if sampler := next(filter(resamples, self._steps), None):
+            raise MagicBoundsError(
+                f"The Pipeline's {type(sampler).__name__} adds or drops rows, and fit_certified "
+                "trains on the rows as they are. Fit the Pipeline on a part of them, and give "
+                "certify() the rest as holdout=."
+            )
         self.all_rows_share = 0.0
         if not any(map(learns, self._steps)):
             self.all_rows_share = self._last(np.arange(count_rows(x)))[1].all_rows_share
@@ -236,13 +243,7 @@ class PipelineLearner:
         return self._with(fitted, learner.on_all_rows(share, delta, rival))
 
     def _last(self, rows: Any) -> tuple[list[Any], Learner]:
-        try:
-            fitted = fitted_anew(self._steps, take(self._x, rows), take(self._y, rows))
-        except ValueError as error:
-            raise MagicBoundsError(
-                f"The Pipeline's steps cannot be fitted on {len(rows)} of the rows: {error}. Pass "
-                "more rows, or call certify() with holdout=."
-            ) from error
+        fitted = fitted_anew(self._steps, take(self._x, rows), take(self._y, rows))
         return fitted, self._learner_for(self._pipeline.steps[-1][1], transform(fitted, self._x))
 
     def _with(self, fitted: list[Any], candidate: Candidate | None) -> Candidate | None:

@@ -47,7 +47,12 @@ def _require_same_labels(held: NDArray[Any], training: NDArray[Any]) -> None:
 
     They would all count as errors. A rare class that only the held-out rows have does count so.
     """
-    if held.ndim == 2 or training.ndim == 2:
+    if held.shape[1:] != training.shape[1:]:
+        raise MagicBoundsError(
+            f"The held-out y has shape {held.shape}, but y has {training.shape}. Write the labels "
+            "of both in the same way."
+        )
+    if training.ndim == 2:
         return
     classes = np.unique(training)
     if held.dtype.kind == training.dtype.kind:

@@ -89,15 +89,18 @@ def find_void_rows(x: Any, y: Any, held: tuple[Any, Any] | None = None) -> VoidR
         return void
     held_rows, held_labels = _read(*held)
     if held_rows.shape[1] == rows.shape[1]:
-        if held_labels.shape[1:] != labels.shape[1:]:  # only one of them is one-hot
-            labels, held_labels = _classes(labels), _classes(held_labels)
         both = np.vstack((rows, held_rows)), np.concatenate((labels, held_labels))
-        # A scaler that was fitted on the training rows alone leaves the others independent.
-        for sign in _signs(*both):
-            if sign not in training:
-                return VoidRows(sign, sign)
         if preparation.has_interpolated_rows(both[0], _classes(both[1]), first=len(rows)):
             return VoidRows(_INTERPOLATED, _INTERPOLATED)
+        # A scaler that was fitted on the training rows alone leaves the others independent. Ranks
+        # from those rows lie on a grid, which hides their segments until other rows join them.
+        excused = [*training, _INTERPOLATED]
+        if np.array_equal(np.ptp(both[0], axis=0), np.ptp(rows, axis=0)):
+            excused.append(_EXTREMES)  # the training rows alone give the same limits
+        for sign in _signs(*both):
+            if sign not in excused:
+                return VoidRows(sign, sign)
+            void |= VoidRows(training=sign)
     return void | VoidRows(held=next(iter(_signs(held_rows, held_labels)), None))
 
 
