@@ -165,8 +165,8 @@ def test_sorted_rows_fail_no_more_often_than_delta_allows(key):
     failures, runs, delta = 0, 200, 0.05
     for run in range(runs):
         rng = np.random.default_rng(run)
-        side, hidden = rng.integers(2, size=100), rng.random(100)
-        rows = ((2 * side - 1) * rng.uniform(1.4, 1.7, 100))[:, None]
+        side, hidden = rng.integers(2, size=400), rng.random(400)
+        rows = ((2 * side - 1) * rng.uniform(1.4, 1.7, 400))[:, None]
         labels = np.where(hidden < 0.13, 2 if key == "label" else 1 - side, side)
         order = np.argsort(labels if key == "label" else hidden, kind="stable")
         model = make_pipeline(MinMaxScaler((-1.5, 1.5)), machine(encoding=one_angle()))
@@ -209,3 +209,9 @@ def test_the_held_out_rows_leave_no_trace_in_the_model(make, monkeypatch):
     second = fit_certified(make(), rows, labels, budget=1e8)
     assert np.array_equal(second.held_out, held) and second.training_error != first.training_error
     assert len(first.weights) and np.array_equal(first.weights, second.weights)
+
+
+def test_the_training_part_does_not_keep_the_stored_order():
+    """A column that the rows are sorted by would otherwise reach whatever trains on them."""
+    for split in splits.splits(np.arange(100.0), None, seed=0):
+        assert abs(stats.spearmanr(split.training, range(len(split.training)))[0]) < 0.6

@@ -232,6 +232,9 @@ def test_the_monitor_drops_certificates_that_its_held_out_rows_refute():
         monitor = TrainingMonitor(model.neural_network, rows, labels, holdout=(HELD[0], held))
         monitor(weights, 0.0)
         assert (monitor.history[0].certificate.value == 1) == refuted == ("refuted" in str(monitor))
+    # These weights err on most training rows, so the held-out rows do not refute their bound.
+    monitor(weights + np.array([0, 0, 2, 0]), 0.0)
+    assert monitor.history[1].certificate.value == 1
 
 
 @pytest.fixture(scope="module")
@@ -370,3 +373,48 @@ def test_a_sampler_inside_a_pipeline_leaves_the_held_out_bound():
     assert "SMOTE" in found.skipped["kernel_margin"]
     with pytest.raises(MagicBoundsError, match=r"SMOTE adds or drops rows.*holdout="):
         fit_certified(model, rows, labels)
+
+
+def test_a_few_held_out_rows_that_lie_between_training_rows():
+    rng = np.random.default_rng(0)
+    rows, labels = evened_out(rng, *rare_class(rng, 300, 0.1), between=True)
+    assert not find_void_rows(rows[-8:], labels[-8:])
+    assert find_void_rows(rows[:-8], labels[:-8], (rows[-8:], labels[-8:])).held
+
+
+def test_limits_that_only_show_with_the_held_out_rows_void_the_training_rows():
+    rows, labels = datasets.load_iris(return_X_y=True)
+    unseen = 0
+    for seed in range(4):
+        x, held_x, y, held_y = train_test_split(rows, labels, random_state=seed)
+        ranks = preprocessing.QuantileTransformer(n_quantiles=len(x)).fit(x)
+        x, held = ranks.transform(x), (ranks.transform(held_x), held_y)
+        unseen += bool(find_void_rows(x, y, held).training and not find_void_rows(x, y))
+    assert unseen
+
+
+def test_a_scaler_from_both_sets_is_seen_by_the_monitor_and_inside_a_function():
+    both = np.vstack((ROWS, HELD[0]))
+    scaled = preprocessing.scale(both)
+    monitor = TrainingMonitor(vqc(), scaled[:100], LABELS, holdout=(scaled[100:], HELD[1]))
+    assert "certificates are trivial" in str(monitor)
+    centre = both.mean(axis=0)
+    model = make_pipeline(preprocessing.FunctionTransformer(lambda x: x - centre), machine())
+    with pytest.raises(MagicBoundsError, match="training and the held-out rows"):
+        certify(model.fit(ROWS, LABELS), ROWS, LABELS, holdout=HELD)
+
+
+def test_a_module_skips_a_split_that_lacks_a_class():
+    torch = pytest.importorskip("torch")
+    from qiskit_machine_learning.connectors import TorchConnector
+
+    layers = TorchConnector(vqc().neural_network), torch.nn.Linear(2, 3)
+    labels = np.where(LABELS, "b", "c")
+    labels[0] = "a"
+    for seed in range(3):
+        try:
+            found = fit_certified(torch.nn.Sequential(*layers), ROWS, labels, seed=seed)
+        except MagicBoundsError as error:
+            assert "too few of some class" in str(error)
+        else:
+            assert 0 not in found.held_out
