@@ -1,6 +1,8 @@
 """Print the report for the Iris classifier of Qiskit's machine-learning tutorials.
 
-The data are R. A. Fisher's, as shipped with scikit-learn.
+The data are R. A. Fisher's, as shipped with scikit-learn. They are scaled by their own limits
+and taken by position, so the complexity is that of these 120 rows, but the bound on the gap is no
+guarantee for new flowers. 4_iris.ipynb prepares them for one.
 """
 
 import numpy as np
