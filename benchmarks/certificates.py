@@ -66,7 +66,7 @@ def teacher_data(qnn, count, flips, rng):
 
 
 def two_classes(load, classes, limits):
-    """Take some features between round limits, so that nothing is fitted to the rows."""
+    """Take some features between round limits. Both were picked with the data in view."""
     data, target = load(return_X_y=True)
     kept = np.isin(target, classes)
     low, high = np.array(list(limits.values())).T

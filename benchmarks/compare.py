@@ -26,7 +26,10 @@ def candidates():
 
 
 def data_sets():
-    """Give eight features, each divided by a round limit, two classes, and how many rows train."""
+    """Give eight features, each divided by a round limit, two classes, and how many rows train.
+
+    The features and limits were picked with the data in view, so the bounds only show tightness.
+    """
     data, target = load_breast_cancer(return_X_y=True)
     yield "breast cancer", data[:, 20:28] / [40, 50, 250, 4000, 0.25, 1, 1.25, 0.3], target, 400
     data, target = load_wine(return_X_y=True)
