@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.diagnostics.expressibility import expressibility as expressibility
     from qiskit_magic_bounds.diagnostics.fisher import fisher_rank as fisher_rank
     from qiskit_magic_bounds.diagnostics.gradients import gradient_variance as gradient_variance
+    from qiskit_magic_bounds.diagnostics.loss_variance import loss_variance as loss_variance
     from qiskit_magic_bounds.diagnostics.plots import (
         plot_gradient_variance as plot_gradient_variance,
     )
@@ -39,6 +40,9 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.lie.growth import dla_growth as dla_growth
     from qiskit_magic_bounds.lie.per_layer import LayerDimension as LayerDimension
     from qiskit_magic_bounds.lie.structure.ideals import Ideal as Ideal
+    from qiskit_magic_bounds.magic.effective_observable import (
+        effective_observable as effective_observable,
+    )
     from qiskit_magic_bounds.magic.measures import magic_norm as magic_norm
     from qiskit_magic_bounds.magic.measures import mean_norm as mean_norm
     from qiskit_magic_bounds.magic.measures import path_norm as path_norm
@@ -54,6 +58,10 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.passes.remove_dead_weights import (
         RemoveDeadWeights as RemoveDeadWeights,
     )
+    from qiskit_magic_bounds.passes.round_to_clifford import RoundToClifford as RoundToClifford
+    from qiskit_magic_bounds.passes.simulation_cost import (
+        SimulationCostAnalysis as SimulationCostAnalysis,
+    )
     from qiskit_magic_bounds.quantity import Quantity as Quantity
     from qiskit_magic_bounds.report.analyze import analyze as analyze
     from qiskit_magic_bounds.report.display.comparison_plots import (
@@ -65,6 +73,8 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.report.report import LayerRecord as LayerRecord
     from qiskit_magic_bounds.report.report import Report as Report
     from qiskit_magic_bounds.report.sweep import sweep as sweep
+    from qiskit_magic_bounds.simulate.cost import SimulationCost as SimulationCost
+    from qiskit_magic_bounds.simulate.cost import simulation_cost as simulation_cost
     from qiskit_magic_bounds.trainability.ohno_corollary import OhnoIndices as OhnoIndices
     from qiskit_magic_bounds.trainability.ohno_corollary import ohno_indices as ohno_indices
     from qiskit_magic_bounds.trainability.sampled_variance import Variances as Variances
@@ -89,9 +99,13 @@ _HOMES = {
     "Realisation": "magic.minimise.least_magic",
     "RemoveDeadWeights": "passes.remove_dead_weights",
     "Report": "report.report",
+    "RoundToClifford": "passes.round_to_clifford",
+    "SimulationCost": "simulate.cost",
+    "SimulationCostAnalysis": "passes.simulation_cost",
     "Variances": "trainability.sampled_variance",
     "analyze": "report.analyze",
     "dla_growth": "lie.growth",
+    "effective_observable": "magic.effective_observable",
     "entangling_capability": "diagnostics.entanglement",
     "estimate_rademacher": "estimate.rademacher",
     "expressibility": "diagnostics.expressibility",
@@ -101,6 +115,7 @@ _HOMES = {
     "gradient_variance": "diagnostics.gradients",
     "least_magic": "magic.minimise.least_magic",
     "lie_algebra": "lie.algebra",
+    "loss_variance": "diagnostics.loss_variance",
     "magic_bound": "bounds.magic.for_channels",
     "magic_norm": "magic.measures",
     "mean_norm": "magic.measures",
@@ -114,6 +129,7 @@ _HOMES = {
     "plot_layers": "report.display.plots",
     "plot_spectrum": "diagnostics.plots",
     "product_norm": "magic.measures",
+    "simulation_cost": "simulate.cost",
     "stabilizer_entropy": "diagnostics.stabilizer",
     "sweep": "report.sweep",
 }

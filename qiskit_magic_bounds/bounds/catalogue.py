@@ -22,6 +22,7 @@ from qiskit_magic_bounds.bounds.sample_size import Covering, scaled_bound
 from qiskit_magic_bounds.bounds.spectral.bound import spectral
 from qiskit_magic_bounds.bounds.termwise import termwise
 from qiskit_magic_bounds.errors import NotApplicableError
+from qiskit_magic_bounds.model.trained import TRAINED
 from qiskit_magic_bounds.quantity import Quantity
 
 Theorem = Callable[[Problem], Bound]
@@ -54,6 +55,8 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
     """
     if problem.model.parameters.ambiguous:
         raise NotApplicableError(problem.model.parameters.doubt)
+    if problem.model.parameters.trained is not None:
+        raise NotApplicableError(TRAINED)
     scale = problem.observable.scale
     if max(map(abs, problem.measured.values()), default=scale) / scale < 1e-12:
         raise NotApplicableError(

@@ -99,7 +99,7 @@ def read_ensemble(
     circuit: QuantumCircuit, inputs: Any, data: Any, noise_model: Any = None, observable: Any = None
 ) -> Ensemble:
     """Read a user's circuit and data, as ``analyze`` does."""
-    model = read_circuit(circuit, inputs=inputs, noise_model=noise_model)
+    model = read_circuit(circuit, inputs=inputs, noise_model=noise_model, data=data)
     return with_data(model, data, final_positions(circuit.layout, observable))
 
 

@@ -95,7 +95,7 @@ def estimate_rademacher(
     >>> round(estimate_rademacher(circuit, [0, math.pi]).value, 4)
     0.5
     """
-    model = read_circuit(circuit, inputs=inputs, noise_model=noise_model)
+    model = read_circuit(circuit, inputs=inputs, noise_model=noise_model, data=data)
     if not model.parameters.inputs:
         raise MagicBoundsError(
             "The circuit has no inputs to take the data. Name them with inputs=; its parameters "

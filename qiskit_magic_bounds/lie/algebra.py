@@ -221,7 +221,6 @@ def lie_algebra(
     refuse_qnode(thing)
     if isinstance(thing, QuantumCircuit):
         model = read_circuit(thing, inputs=inputs)
-        model.parameters.require_all_inputs()
         sequence = model.generators
         algebra = record(dimension_range(sequence, allowed), sequence, model.num_qubits, work)
         return at_output(algebra, model, final_positions(thing.layout))

@@ -60,7 +60,8 @@ def magic_norm(
         unital: Whether to drop the identity's row and column (Eq. B2), for a unital channel.
         weights: Values for the parameters of a circuit, as a mapping or a sequence. If they leave
             out its inputs, the encoding is left out of the channel.
-        inputs: Parameters whose encoding is to be left out. By default the entire circuit counts.
+        inputs: Parameters whose encoding is to be left out. By default the entire circuit counts,
+            except that a trained circuit is read as one with ``weights``.
         noise_model: An Aer ``NoiseModel`` for a circuit.
         budget: The work allowed; ``1e9`` is about a second. The default covers 8 qubits, and each
             further one takes 16 times as much.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -33,7 +34,7 @@ from qiskit_magic_bounds.magic.group_norm import Norm, Orders, tensor
 from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.representation.gate_parts import CLIFFORD_KINDS
-from qiskit_magic_bounds.model.user_arrays import read_weights
+from qiskit_magic_bounds.model.user_arrays import known_weights
 
 
 def as_circuit(thing: Any) -> QuantumCircuit | None:
@@ -63,17 +64,17 @@ class CircuitLayers:
         weights: Any = None,
         noise_model: Any = None,
     ) -> None:
-        if not split_parameters(circuit.parameters, inputs).weights or (
-            inputs is None and _covers(weights, circuit)
-        ):
+        if inputs is None and _covers(weights, circuit):
             inputs = ()
-        model = read_circuit(circuit, inputs=inputs, layers=layers, noise_model=noise_model)
-        model.parameters.require_all_inputs()
+        read = partial(read_circuit, circuit, layers=layers, noise_model=noise_model)
+        model = read(inputs=inputs)
+        if model.parameters.trained == ():  # a feature map alone, which is then the subject
+            model = read(inputs=())
         self._gates = model.layered_form.body
         self._layers = [parts_of(layer) for layer in model.layers]
         self._norm_cache = NormCache(self._gates, work)
-        if weights is not None:
-            self._norm_cache.assign(model.parameters, read_weights(weights, model.parameters))
+        if (values := known_weights(weights, model.parameters)) is not None:
+            self._norm_cache.assign(model.parameters, values)
         self.widths = [model.num_qubits] * (len(self._layers) + 1)
         self._rank = 2 * model.num_qubits
         self._norms = paths.layer_norms_at(self._norm_cache, self._layers, self._rank)
@@ -132,7 +133,8 @@ def whole_norm(thing: Any, orders: Orders, work: float, **reading: Any) -> Norm:
         budget = Budget(work)
         norms = [factor.norm(orders, budget) for factor in factors]
         return tensor(norms, orders, 2 * circuit.num_qubits)
-    if reading.get("inputs") is None and reading.get("weights") is None:
+    has_free_weights = split_parameters(circuit.parameters, None).weights
+    if has_free_weights and reading.get("inputs") is None and reading.get("weights") is None:
         reading["inputs"] = ()
     return CircuitLayers(circuit, work, **reading).channel(orders)
 

@@ -33,6 +33,8 @@ class Parameters:
         ambiguous: Whether the inputs were not named, and some may be among the weights.
         sorted_as_text: Whether the inputs are in Qiskit's alphabetical order and that differs from
             the order of their numbers, as with ``x10`` before ``x2``.
+        trained: For a trained circuit, the value of each weight. Its weights are its rotations by
+            other than Clifford angles, named ``angle[0]``, ``angle[1]`` and so on.
     """
 
     inputs: tuple[Parameter, ...]
@@ -40,6 +42,7 @@ class Parameters:
     columns: dict[int, tuple[int, ...]]
     ambiguous: bool
     sorted_as_text: bool = False
+    trained: tuple[float, ...] | None = None
 
     @property
     def doubt(self) -> str:
@@ -55,14 +58,27 @@ class Parameters:
             "inputs='x' if there is no other"
         )
 
+    @property
+    def doubtful(self) -> set[int]:
+        """The positions of the weights that may be inputs beside ``x``."""
+        if not (self.ambiguous and self.inputs):
+            return set()
+        return {j for j, weight in enumerate(self.weights) if not is_weight_name(weight.name)}
+
     def require_all_inputs(self) -> None:
         """Refuse the circuit if ``x`` was found by default and other names may be inputs too."""
         if self.ambiguous and self.inputs:
             raise MagicBoundsError(f"The inputs are not known: {self.doubt}.")
 
 
-def split_parameters(parameters: Sequence[Parameter], inputs: Any) -> Parameters:
-    """Split ``circuit.parameters`` by the user's ``inputs=``, or by the default names."""
+def split_parameters(
+    parameters: Sequence[Parameter], inputs: Any, data_columns: int | None = None
+) -> Parameters:
+    """Split ``circuit.parameters`` by the user's ``inputs=``, or by the default names.
+
+    Data with a column for each ``x``, and no more, settles that nothing else is an input, unless
+    it has a feature's name.
+    """
     by_name = {parameter.name: parameter for parameter in parameters}
     if inputs is None:
         names = _elements("x", by_name)
@@ -77,6 +93,8 @@ def split_parameters(parameters: Sequence[Parameter], inputs: Any) -> Parameters
         columns = {len(listed): tuple(j for j, name in enumerate(listed) if name in by_name)}
     chosen = tuple(by_name.pop(name) for name in names)
     ambiguous = inputs is None and _may_hold_inputs(by_name, beside_x=bool(chosen))
+    if ambiguous and chosen and data_columns == max(columns):
+        ambiguous = any(is_feature_name(element_of(name)[0]) for name in by_name)
     as_text = isinstance(inputs, ParameterView) and not in_numeric_order(names)
     return Parameters(chosen, tuple(by_name.values()), columns, ambiguous, as_text)
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qiskit_magic_bounds.common.validation import check_choice
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.lowering.flatten import NoiseSource, flatten
-from qiskit_magic_bounds.model.parameters import Parameters, describe, split_parameters
+from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
 from qiskit_magic_bounds.model.representation.gate_parts import LoweredGate
 from qiskit_magic_bounds.model.representation.generators import (
     GeneratorSequence,
@@ -21,6 +21,8 @@ from qiskit_magic_bounds.model.representation.generators import (
 from qiskit_magic_bounds.model.representation.layers import LAYER_MODES, Layer, cut_layers
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
 from qiskit_magic_bounds.model.simplify.fixed_rotations import Merged, merge_fixed
+from qiskit_magic_bounds.model.trained import free_angles
+from qiskit_magic_bounds.model.user_arrays import count_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class CircuitModel:
     def generators(self) -> GeneratorSequence:
         """The ansatz's generators in the Clifford frame, without the noise of a noise model."""
         layer_of = {gate.index: j for j, layer in enumerate(self.layers) for gate in layer}
-        return generator_sequence(self.noiseless.form.ansatz, layer_of)
+        return generator_sequence(self.noiseless.form.ansatz, layer_of, self.parameters.doubtful)
 
     @property
     def noiseless(self) -> CircuitModel:
@@ -102,15 +104,21 @@ def refuse_qnode(thing: Any) -> None:
 
 
 def read_circuit(
-    circuit: QuantumCircuit, *, inputs: Any = None, layers: str = "auto", noise_model: Any = None
+    circuit: QuantumCircuit,
+    *,
+    inputs: Any = None,
+    layers: str = "auto",
+    noise_model: Any = None,
+    data: Any = None,
 ) -> CircuitModel:
-    """Read a circuit, without changing it.
+    """Read a circuit, without changing it. One with inputs and no weights is a trained circuit.
 
     Args:
         circuit: The circuit.
         inputs: Its inputs, as parameters, a vector or names; by default those named ``x``.
         layers: How to cut the ansatz into layers.
         noise_model: An Aer ``NoiseModel``.
+        data: The user's ``data=``, of which only the number of columns is read.
     """
     refuse_qnode(circuit)
     if not isinstance(circuit, QuantumCircuit):
@@ -119,17 +127,17 @@ def read_circuit(
             "sweep() takes many, and ml.check_qnn() takes a network."
         )
     check_choice("layers", layers, LAYER_MODES)
-    parameters = split_parameters(circuit.parameters, inputs)
-    if parameters.inputs and not parameters.weights:
-        raise MagicBoundsError(
-            f"The circuit has inputs ({describe(p.name for p in parameters.inputs)}) and no "
-            "weights. If it is a trained model, pass the circuit with its weights unassigned and "
-            "their values in weights=. To analyse a feature map itself, pass inputs=()."
-        )
+    parameters = split_parameters(circuit.parameters, inputs, count_columns(data))
     noise = None
     if noise_model is not None:
         from qiskit_magic_bounds.model.lowering.aer_noise import read_noise
 
         noise = read_noise(noise_model)
     gates = flatten(circuit, parameters, noise)
+    if parameters.inputs and not parameters.weights:
+        as_bound = CircuitModel(circuit.num_qubits, parameters, gates, "auto", noise).noiseless
+        non_clifford = {gate.index for gate in as_bound.layered_form.gates if not gate.clifford}
+        gates, values = free_angles(gates, non_clifford)
+        angles = tuple(ParameterVector("angle", len(values)))
+        parameters = replace(parameters, weights=angles, trained=values)
     return CircuitModel(circuit.num_qubits, parameters, gates, layers, noise)

@@ -15,6 +15,14 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.parameters import Parameters, describe, element_of, in_numeric_order
 
 
+def count_columns(data: Any) -> int | None:
+    """Give the number of columns of the user's data, or ``None`` if there is none."""
+    if data is None:
+        return None
+    shape = getattr(data, "shape", None) or real_array(data, "data").shape
+    return shape[1] if len(shape) > 1 else 1
+
+
 def read_data(data: Any, parameters: Parameters, *, any_width: bool = False) -> Floats:
     """Give the data with a row for each sample and a column for each of ``parameters.inputs``.
 
@@ -53,8 +61,20 @@ def names_its_values(weights: Any) -> bool:
     return isinstance(weights, Mapping)
 
 
+def known_weights(weights: Any, parameters: Parameters) -> Floats | None:
+    """Give the user's ``weights=``, or a trained circuit's own, or ``None`` if they are free."""
+    if weights is not None:
+        return read_weights(weights, parameters)
+    return None if parameters.trained is None else np.array(parameters.trained)
+
+
 def read_weights(weights: Any, parameters: Parameters) -> Floats:
     """Give the value of each of ``parameters.weights``, from a mapping or a sequence."""
+    if parameters.trained is not None:
+        raise MagicBoundsError(
+            "The circuit has no free weights, so weights= has nothing to set. Leave it out, or "
+            "pass the circuit with its weights unassigned."
+        )
     names = [parameter.name for parameter in parameters.weights]
     if names_its_values(weights):
         given = _by_name(weights, parameters, "weights")

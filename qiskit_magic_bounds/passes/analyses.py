@@ -126,9 +126,7 @@ class _Analysis(_InRun, AnalysisPass):
         shared.given.pop(type(self), None)
         # This budget limits one part of a report, and the report's own is for all of them.
         shared.given[type(self)] = {k: v for k, v in self._given.items() if k != "budget"}
-        options = Options(**self._given)
-        shared.facts.model(options).parameters.require_all_inputs()
-        return shared.facts, options
+        return shared.facts, Options(**self._given)
 
 
 class MagicNormAnalysis(_Analysis):

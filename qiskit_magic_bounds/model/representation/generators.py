@@ -7,7 +7,7 @@ Counting them apart would give a larger algebra.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass
 
 from qiskit_magic_bounds.model.array_expressions import CONSTANT, Formula, Terms
@@ -78,15 +78,19 @@ def strings_of(item: Generator | FixedRotation) -> Iterable[PauliString]:
     return item.terms if isinstance(item, Generator) else (item.axis,)
 
 
-def generator_sequence(steps: list[Step], layer_of: Mapping[int, int]) -> GeneratorSequence:
+def generator_sequence(
+    steps: list[Step], layer_of: Mapping[int, int], doubtful: Set[int] = frozenset()
+) -> GeneratorSequence:
     """List the generators of an ansatz. Inputs count as free angles, and channels are left out.
 
     Args:
         steps: The ansatz.
         layer_of: The layer of each gate, by its index; 0 for those that are missing.
+        doubtful: The weights that may be inputs. Their gates count apart, as those of inputs do,
+            and may belong to the encoding, so the algebra is only known to lie inside this one.
     """
     sequence: GeneratorSequence = []
-    for group in _grouped(steps):
+    for group in _grouped(steps, doubtful):
         step = group.members[0][0]
         layers = tuple(sorted({layer_of.get(s.gate.index, 0) for s, _, _ in group.members}))
         if group.key is not None:
@@ -155,13 +159,16 @@ class _Keys:
         return (step.gate.index if angle.inputs else None, function), shape.get(lead, 1.0), offset
 
 
-def _grouped(steps: list[Step]) -> list[_Group]:
+def _grouped(steps: list[Step], doubtful: Set[int]) -> list[_Group]:
     groups: list[_Group] = []
     counts: Counter[Hashable] = Counter()
     looks = _LOOK_BACK * (len(steps) + 10_000)
     keys = _Keys()
     for step in steps:
         key, factor, offset = keys(step)
+        if doubtful and isinstance(step.part, Rotation) and doubtful & {*step.part.angle.weights}:
+            groups.append(_Group(step, (step, factor, offset), loose=True))
+            continue
         shared = key is not None and key in counts
         if shared and looks > 0:
             home, looked = _bring_together(groups, step, key, counts[key])
