@@ -37,6 +37,7 @@ def rotation_work(size: int) -> float:
 REPORT = {
     "layer_magic": 2e9,  # the supremum of each layer's norm
     "magic_at_weights": 2e9,  # each layer's norm at weights=
+    "observable_magic": 1e9,  # the observable's terms at each layer; far less over all weights
     "lie_algebra": 1e8,  # the algebras of all layers
     "cone_magic": 2e9,  # the layers' norms in the observable's light cone
     "magic_channel": 2e7,

@@ -50,7 +50,7 @@ def propagate(
         elif isinstance(step.part, Evolution):
             operations.append(_evolution(step, step.part, table))
         elif isinstance(step.part, Channel):
-            channel = _channel(step, step.part, table)
+            channel = channel_map(step, step.part, table)
             if operations and isinstance(last := operations[-1], SparseMap):
                 # Fused noise saves passes, unless the product fills in.
                 fused = channel.matrix @ last.matrix
@@ -73,7 +73,8 @@ def _evolution(step: Step, part: Evolution, table: StringTable) -> LinearMap:
             return SparseExponential(planes, size, part.angle)
 
 
-def _channel(step: Step, part: Channel, table: StringTable) -> SparseMap:
+def channel_map(step: Step, part: Channel, table: StringTable) -> SparseMap:
+    """Give the matrix by which a channel maps the coefficients of the table's strings."""
     from scipy.sparse import csc_array, csr_array
 
     size = table.size
