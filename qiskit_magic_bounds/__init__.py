@@ -40,9 +40,6 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.lie.growth import dla_growth as dla_growth
     from qiskit_magic_bounds.lie.per_layer import LayerDimension as LayerDimension
     from qiskit_magic_bounds.lie.structure.ideals import Ideal as Ideal
-    from qiskit_magic_bounds.magic.effective_observable import (
-        effective_observable as effective_observable,
-    )
     from qiskit_magic_bounds.magic.measures import magic_norm as magic_norm
     from qiskit_magic_bounds.magic.measures import mean_norm as mean_norm
     from qiskit_magic_bounds.magic.measures import path_norm as path_norm
@@ -75,6 +72,9 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.report.sweep import sweep as sweep
     from qiskit_magic_bounds.simulate.cost import SimulationCost as SimulationCost
     from qiskit_magic_bounds.simulate.cost import simulation_cost as simulation_cost
+    from qiskit_magic_bounds.simulate.effective_observable import (
+        effective_observable as effective_observable,
+    )
     from qiskit_magic_bounds.trainability.ohno_corollary import OhnoIndices as OhnoIndices
     from qiskit_magic_bounds.trainability.ohno_corollary import ohno_indices as ohno_indices
     from qiskit_magic_bounds.trainability.sampled_variance import Variances as Variances
@@ -105,7 +105,7 @@ _HOMES = {
     "Variances": "trainability.sampled_variance",
     "analyze": "report.analyze",
     "dla_growth": "lie.growth",
-    "effective_observable": "magic.effective_observable",
+    "effective_observable": "simulate.effective_observable",
     "entangling_capability": "diagnostics.entanglement",
     "estimate_rademacher": "estimate.rademacher",
     "expressibility": "diagnostics.expressibility",

@@ -9,6 +9,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -37,21 +39,24 @@ from qiskit_magic_bounds.pauli.strings import (
     IDENTITY,
     PauliSum,
     bits,
+    pack,
     place,
     products,
     restrict,
     support,
+    unpack,
 )
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.backends.pauli_propagation import channel_map
-from qiskit_magic_bounds.simulate.binding import angle_values
+from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 #: A coefficient of at most this share of the observable's largest is rounding, and no term.
 ROUNDING = 1e-12
 # The share of the default work that goes into listing paths, which every report pays for.
-_LISTING = 4e-4
+_LISTING = 1e-3
 # No path's mass is taken to be less, so that none underflows to 0.
 _LEAST_MASS = 1e-200
+_MOST_LISTED = 2**20
 
 
 def observable_magic(
@@ -84,7 +89,8 @@ def observable_magic(
         carried = Coefficients(terms, [step for live, _ in cones for step in live], work)
     listing = Budget(max(work * _LISTING, work - REPORT["observable_magic"]))
     paths = _Paths(np.array(list(terms.values())), terms, listing)
-    for live, rank in cones:
+    by_wires = _wire_bounds(model, observable)
+    for (live, rank), limits in zip(cones, by_wires, strict=True):
         for step in live:
             if carried and not carried.take(step):
                 listed = carried.terms() if listing.affords(PYTHON_STEP * carried.size) else None
@@ -94,14 +100,36 @@ def observable_magic(
         if carried:
             sizes = np.abs(carried.values)
             magic = float(sizes.sum()) * observable.scale
-            count = np.count_nonzero(sizes > carried.rounding)
+            count = int(np.count_nonzero(sizes > carried.rounding))
             if model.layered_form.reupload:
                 found.append((Quantity.upper(magic), Quantity.of(count, "upper")))
             else:
                 found.append((Quantity.of(magic, "exact"), Quantity.of(count, "exact")))
         else:
-            found.append(paths.bounds(rank, observable))
+            found.append(paths.bounds(rank, limits, observable))
     return found[::-1]
+
+
+def _wire_bounds(model: CircuitModel, observable: Observable) -> Iterator[tuple[float, float]]:
+    """Bound the logarithms of the magic and the count by each term's own cone of wires.
+
+    The span of a sum of local terms is as large as if they were one wide term, and this is not.
+    """
+    terms = observable.normalised().terms
+    if len(terms) == 1:
+        yield from [(math.inf, math.inf)] * len(model.layers)
+        return
+    sizes = np.log2(np.abs(list(terms.values())))
+    # For each wire, the mask of the terms whose cones hold it.
+    reached = pack(unpack([x | z for x, z in terms], model.num_qubits).T)
+    for layer in reversed(model.layers):
+        for gate in reversed(layer):
+            if len(gate.qubits) > 1 and gate.parts:
+                joined = reduce(or_, [reached[wire] for wire in gate.qubits])
+                for wire in gate.qubits:
+                    reached[wire] = joined
+        widths = unpack(reached, len(terms)).sum(axis=0)
+        yield np.logaddexp2.reduce(sizes + widths), np.logaddexp2.reduce(2.0 * widths)
 
 
 def at_weights(
@@ -110,16 +138,17 @@ def at_weights(
     """Fix each rotation that has no input. One by a Clifford angle then splits no string."""
     if weights is None:
         return gates
+    binding = Binding(Samples(parameters, np.empty((1, 0))), weights[None])
 
     def fixed(parts: Iterable[GatePart]) -> Iterator[GatePart]:
         for part in parts:
             if isinstance(part, Rotation) and part.angle.trainable and not part.angle.inputs:
-                (value,) = angle_values(part.angle, parameters, np.empty((1, 0)), weights)
-                yield from rotation_parts(part.qubits, part.axis, Angle(float(value)))
+                angle = Angle(binding.value(part.angle).item())
+                yield from rotation_parts(part.qubits, part.axis, angle)
             else:
                 yield part
 
-    return [gate.with_parts(tuple(fixed(gate.parts))) for gate in gates]
+    return [gate if gate.clifford else gate.with_parts(tuple(fixed(gate.parts))) for gate in gates]
 
 
 class Coefficients:
@@ -138,7 +167,7 @@ class Coefficients:
         self._table = StringTable(strings, [(2 ** len(self._wires) - 1, 0)])
         self._work, self._steps_left = work, len(steps)
         self.values = np.array(list(terms.values()))
-        self.rounding = ROUNDING * max(map(abs, terms.values()))
+        self.rounding = ROUNDING * max(map(abs, terms.values()), default=0.0)
 
     @property
     def size(self) -> int:
@@ -186,7 +215,9 @@ class _Paths:
     def __init__(self, values: Floats, terms: PauliSum | None, budget: Budget) -> None:
         total = float(np.abs(values).sum())
         self._budget = budget
-        self._masses = terms and {s: max(total * abs(v), _LEAST_MASS) for s, v in terms.items()}
+        self._masses: PauliSum | None = None
+        if terms is not None:
+            self._masses = {s: total * abs(value) + _LEAST_MASS for s, value in terms.items()}
         self._identity = terms is None or IDENTITY in terms
         self._count = int(np.count_nonzero(values))
         self._log2_magic = _log2(total)
@@ -195,6 +226,8 @@ class _Paths:
 
     def take(self, step: Step) -> None:
         """Go back through a step."""
+        if not self._count:  # noise has erased the observable
+            return
         part, angle = step.part, step.fixed_angle
         if isinstance(part, Channel):
             self._unital &= part.unital
@@ -216,20 +249,24 @@ class _Paths:
             self._count = len(self._masses)
             self._log2_magic = _log2(sum(self._masses.values())) / 2
 
-    def bounds(self, rank: int, observable: Observable) -> tuple[Quantity, Quantity]:
-        """Bound the magic and the number of terms, whose strings lie in a span of this rank."""
+    def bounds(
+        self, rank: int, limits: tuple[float, float], observable: Observable
+    ) -> tuple[Quantity, Quantity]:
+        """Bound the magic and the count, given the rank of the span and the ``_wire_bounds``."""
         spanned = 2**rank if self._identity or not self._unital else 2**rank - 1
-        self._count = count = min(self._count, spanned)
+        self._count = min(self._count, spanned)
+        count = Quantity.upper_from_log2(min(_log2(self._count), limits[1]))
+        if count.value < 2**53:
+            count = Quantity.of(min(self._count, math.floor(count.value)), "upper")
         length = self._length if self._unital else observable.norm / observable.scale
-        self._log2_magic = min(self._log2_magic, _log2(count) / 2 + _log2(length))
-        magic = Quantity.upper_from_log2(self._log2_magic + math.log2(observable.scale))
-        if count > 2**53:
-            return magic, Quantity.upper_from_log2(math.log2(count))
-        return magic, Quantity.of(count, "upper")
+        self._log2_magic = min(self._log2_magic, limits[0], count.log2 / 2 + _log2(length))
+        return Quantity.upper_from_log2(self._log2_magic + math.log2(observable.scale)), count
 
 
 def _moved(masses: PauliSum, step: Step, budget: Budget) -> PauliSum:
     """Move the masses back through a step."""
+    if len(masses) > _MOST_LISTED:
+        raise OverBudgetError
     part, angle = step.part, step.fixed_angle
     if isinstance(part, Rotation):
         budget.spend(2 * PYTHON_STEP * len(masses))
@@ -260,8 +297,11 @@ def _moved(masses: PauliSum, step: Step, budget: Budget) -> PauliSum:
                 moved[image] = moved.get(image, _LEAST_MASS) + factor * mass
         return moved
     work = 2 * PYTHON_STEP * len(step.axes)
-    closed = close_strings(masses, step.axes, budget.left / work)
-    budget.spend(work * (len(closed) + 1))
+    limit = min(budget.left / work, _MOST_LISTED)
+    closed = close_strings(masses, step.axes, limit)
+    if len(closed) >= limit:  # the search was cut short
+        raise OverBudgetError
+    budget.spend(work * len(closed))
     return dict.fromkeys(closed, math.inf)
 
 
