@@ -52,7 +52,8 @@ from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 #: A coefficient of at most this share of the observable's largest is rounding, and no term.
 ROUNDING = 1e-12
-# The share of the default work that goes into listing paths, which every report pays for.
+# The share of the default work that lists paths, since every report pays for it. Work beyond the
+# default was asked for, and all of it may go there.
 _LISTING = 1e-3
 # No path's mass is taken to be less, so that none underflows to 0.
 _LEAST_MASS = 1e-200
@@ -93,7 +94,8 @@ def observable_magic(
     for (live, rank), limits in zip(cones, by_wires, strict=True):
         for step in live:
             if carried and not carried.take(step):
-                listed = carried.terms() if listing.affords(PYTHON_STEP * carried.size) else None
+                affordable = listing.affords(PYTHON_STEP * carried.size * model.num_qubits)
+                listed = carried.terms() if affordable else None
                 paths, carried = _Paths(carried.values, listed, listing), None
             if not carried:
                 paths.take(step)
