@@ -9,8 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
+from qiskit.exceptions import QiskitError
 
 from qiskit_magic_bounds.common.types import Complexes, Floats
+from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.array_expressions import Formula
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
@@ -136,6 +139,20 @@ def angle_values(
     row = np.zeros(len(parameters.weights)) if weights is None else weights
     values = Binding(Samples(parameters, data), row[None]).value(angle)
     return np.broadcast_to(values[0], len(data)).copy()
+
+
+def with_weights(
+    circuit: QuantumCircuit, parameters: Parameters, weights: Floats
+) -> QuantumCircuit:
+    """Give the circuit with its weights bound. A trained circuit holds them already."""
+    if parameters.trained is not None:
+        return circuit
+    try:
+        return circuit.assign_parameters(dict(zip(parameters.weights, weights, strict=True)))
+    except (QiskitError, ArithmeticError, ValueError, RuntimeError) as error:
+        raise MagicBoundsError(
+            f"A gate is undefined at these weights ({error}). Change them."
+        ) from None
 
 
 def check_data(model: CircuitModel, data: Floats) -> None:

@@ -11,7 +11,12 @@ Path = list[tuple[int, int]]
 
 
 def contraction_order(legs: Sequence[frozenset[int]]) -> tuple[Path, float]:
-    """Give the cheapest of three orders for tensors in circuit order, and its cost.
+    """Give the cheapest of the :func:`orders`, and an estimate of its cost."""
+    return min(((path, _cost(legs, path)) for path in orders(legs)), key=lambda pair: pair[1])
+
+
+def orders(legs: Sequence[frozenset[int]], *, greedy: bool = True) -> list[Path]:
+    """Give up to three orders for tensors in circuit order.
 
     ``opt_einsum``'s greedy search suits trees. For chains, it is better to grow one tensor along
     the wires, and for narrow, deep circuits to follow the gates in time.
@@ -19,11 +24,11 @@ def contraction_order(legs: Sequence[frozenset[int]]) -> tuple[Path, float]:
     from opt_einsum.paths import ssa_greedy_optimize
 
     paths = [_one_by_one(range(len(legs))), _one_by_one(_least_boundary(legs))]
-    if len(legs) > 2 and all(legs) and len(set(legs)) == len(legs):
+    if greedy and len(legs) > 2 and all(legs) and len(set(legs)) == len(legs):
         sizes = dict.fromkeys(frozenset().union(*legs), 4)
         found = ssa_greedy_optimize(list(legs), frozenset(), sizes)
         paths.append([(a, b) for a, b in found])
-    return min(((path, _cost(legs, path)) for path in paths), key=lambda pair: pair[1])
+    return paths
 
 
 def _one_by_one(order: Iterable[int]) -> Path:
