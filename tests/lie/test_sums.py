@@ -18,7 +18,17 @@ from qiskit_magic_bounds.lie.closure.prime_field import PRIME, Residues
 from qiskit_magic_bounds.lie.structure.invariant_subspace import invariant_subspace
 from qiskit_magic_bounds.model.representation.generators import Generator
 from qiskit_magic_bounds.pauli.strings import from_label, to_label
-from tests.lie.families import bonds, chain, complete, equivariant, field, free_qaoa, qaoa, ring
+from tests.lie.families import (
+    bonds,
+    chain,
+    complete,
+    equivariant,
+    field,
+    free_qaoa,
+    label,
+    qaoa,
+    ring,
+)
 from tests.lie.oracle import bracket, closure_dimension
 
 
@@ -171,6 +181,39 @@ def test_bad_input(thing, options, message):
 @pytest.mark.parametrize("widths", [range(3, 8), (4, 5, 6)])
 def test_growth(family, law, widths):
     assert dla_growth(family, widths).law == law
+
+
+def of_dimension(size):
+    """Commuting generators, so that a family has any law."""
+    return [label(size, "Z", j) for j in range(size)]
+
+
+@pytest.mark.parametrize(
+    ("family", "widths", "degree", "exact_from"),
+    [
+        (equivariant, range(3, 12), 3, 3),
+        (lambda n: qaoa(n, chain(n)), range(3, 7), 2, 3),
+        (lambda n: free_qaoa(n, chain(n)), range(3, 7), 2, 3),
+        (lambda n: of_dimension(n * n * (1 + n % 2)), range(2, 10), 2, 2),
+        (lambda n: of_dimension(n * n // 3), range(3, 13), 2, 3),
+        (lambda n: of_dimension(3 * n if n > 2 else 1), range(2, 7), 1, 3),
+    ],
+)
+def test_the_degree_is_exact_where_the_widths_confirm_it(family, widths, degree, exact_from):
+    growth = dla_growth(family, widths)
+    assert (growth.degree, growth.exact_from) == (degree, exact_from) and "exactly" in str(growth)
+
+
+def test_too_few_widths_give_a_fit():
+    growth = dla_growth(equivariant, range(3, 9))
+    assert growth.exact_from is None and "about" in str(growth)
+    assert growth.degree == pytest.approx(3, abs=0.25)
+
+
+@pytest.mark.parametrize("last", range(8, 12))
+def test_an_exponential_in_steps_is_no_polynomial(last):
+    growth = dla_growth(lambda n: of_dimension(4 ** (n // 2)), range(4, last + 1))
+    assert growth.exact_from is None
 
 
 def test_growth_needs_exact_dimensions_and_enough_widths():
