@@ -2,9 +2,9 @@
 
 Entry points:
 
-- ``expressibility``, ``entanglement``, ``fisher``, ``gradients``, ``stabilizer`` and ``spectrum``:
-  one public measure each.
-- ``variances``: ``estimate_variances``, which ``gradients`` and the checks in ``ml`` share.
+- ``expressibility``, ``entanglement``, ``fisher``, ``gradients``, ``loss_variance``,
+  ``stabilizer`` and ``spectrum``: one public measure each.
+- ``variances``: ``estimate_variances``, which the two variances and the checks in ``ml`` share.
 - ``by_layer``: ``diagnose``, which takes every measure that suits a circuit, layer by layer.
 - ``plots``: ``plot_gradient_variance`` and ``plot_spectrum``.
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from qiskit_magic_bounds.common.validation import check_count
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
-from qiskit_magic_bounds.model.user_arrays import read_data
+from qiskit_magic_bounds.model.user_arrays import read_data, read_ranges
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.binding import check_data
 from qiskit_magic_bounds.trainability.sampled_variance import sample_mean
@@ -34,17 +34,19 @@ TOO_LARGE = (
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """A circuit whose weights are uniform in ``[0, 2π)``.
+    """A circuit whose weights are independent and uniform.
 
     Attributes:
         model: The circuit, as read.
         data: The rows from which its inputs are drawn. With ``None``, they are uniform too.
         positions: The wire on which each qubit as written ends, if the circuit was transpiled.
+        ranges: ``(low, high)`` by position, for the weights whose range is not ``[0, 2π)``.
     """
 
     model: CircuitModel
     data: Floats | None = None
     positions: Sequence[int] | None = None
+    ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def wires(self) -> Sequence[int]:
@@ -60,7 +62,16 @@ class Ensemble:
 
     def weights(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw weight vectors."""
-        return rng.uniform(0, math.tau, (count, len(self.model.parameters.weights)))
+        ends = np.tile([0.0, math.tau], (len(self.model.parameters.weights), 1))
+        for weight, pair in self.ranges.items():
+            ends[weight] = pair
+        return rng.uniform(ends[:, 0], ends[:, 1], (count, len(ends)))
+
+    def whole_turns(self, weight: int, slope: float) -> bool:
+        """Tell whether ``slope`` times a weight is uniform on the circle."""
+        low, high = self.ranges.get(weight, (0.0, math.tau))
+        turns = abs(slope) * (high - low) / math.tau
+        return turns > 0 and math.isclose(turns, round(turns), rel_tol=1e-12)
 
     def rows(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw values of the inputs, independently."""
@@ -96,11 +107,17 @@ class Ensemble:
 
 
 def read_ensemble(
-    circuit: QuantumCircuit, inputs: Any, data: Any, noise_model: Any = None, observable: Any = None
+    circuit: QuantumCircuit,
+    inputs: Any,
+    data: Any,
+    noise_model: Any = None,
+    observable: Any = None,
+    weight_range: Any = None,
 ) -> Ensemble:
     """Read a user's circuit and data, as ``analyze`` does."""
     model = read_circuit(circuit, inputs=inputs, noise_model=noise_model, data=data)
-    return with_data(model, data, final_positions(circuit.layout, observable))
+    ensemble = with_data(model, data, final_positions(circuit.layout, observable))
+    return replace(ensemble, ranges=read_ranges(weight_range, model.parameters))
 
 
 def with_data(model: CircuitModel, data: Any, positions: Sequence[int] | None) -> Ensemble:

@@ -10,7 +10,12 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
-from qiskit_magic_bounds.common.types import InputsLike, ObservableLike, QubitConvention
+from qiskit_magic_bounds.common.types import (
+    InputsLike,
+    ObservableLike,
+    QubitConvention,
+    WeightRange,
+)
 from qiskit_magic_bounds.common.validation import check_number, checks_keywords
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble, generator, read_ensemble, refusing
 from qiskit_magic_bounds.diagnostics.variances import Effort, estimate_variances
@@ -31,6 +36,7 @@ def gradient_variance(
     *,
     observable: ObservableLike | None = None,
     data: ArrayLike | None = None,
+    weight_range: WeightRange | None = None,
     noise_model: NoiseModel | None = None,
     inputs: InputsLike | None = None,
     observable_qubits: QubitConvention | None = None,
@@ -38,7 +44,7 @@ def gradient_variance(
     seed: int = 0,
     budget: float | None = None,
 ) -> list[Quantity]:
-    """Estimate the variance of each derivative ``∂⟨O⟩/∂w`` over weights uniform in ``[0, 2π)``.
+    """Estimate the variance of each derivative ``∂⟨O⟩/∂w`` over random weights.
 
     Variances that fall exponentially with the width are a barren plateau (McClean et al., 2018).
 
@@ -47,6 +53,8 @@ def gradient_variance(
         observable: What is measured; by default Z on every qubit.
         data: The samples. The variance is taken at each and averaged. Without them, it is averaged
             over inputs uniform in ``[0, 2π)``.
+        weight_range: ``(low, high)`` for all weights, or a mapping from weights to such pairs.
+            Each weight is uniform in its range, by default ``[0, 2π)``.
         noise_model: An Aer ``NoiseModel``.
         inputs: The parameters that take the data; by default those named ``x``.
         observable_qubits: ``"virtual"`` or ``"physical"``, as in :func:`analyze`.
@@ -57,7 +65,8 @@ def gradient_variance(
 
     Returns:
         A quantity for each weight, in the order of ``circuit.parameters``: an estimate with its
-        standard error, or exactly 0 for a weight outside the observable's light cone.
+        standard error, or exactly 0 for a weight outside the observable's light cone. For a
+        trained circuit there is one for each rotation by other than a Clifford angle, in order.
 
     Raises:
         MagicBoundsError: If no unbiased estimate fits the budget.
@@ -73,7 +82,7 @@ def gradient_variance(
     """
     precision, rng = check_number("precision", precision, below=1), generator(seed)
     allowed = Budget.from_option(budget, costs.SIMULATION)
-    ensemble = read_ensemble(circuit, inputs, data, noise_model, observable)
+    ensemble = read_ensemble(circuit, inputs, data, noise_model, observable, weight_range)
     measured = read_observable(
         observable, circuit.num_qubits, ensemble.positions, observable_qubits
     )

@@ -45,12 +45,14 @@ class Effort:
         precision: The relative standard error at which to stop.
         quick: Whether a first look is enough. It takes few samples, waits for no compiler, and as
             a last resort samples Clifford circuits whose variances only resemble the model's.
+        gradients: Whether the derivatives' variances are wanted, beside that of the value.
     """
 
     simulated: float
     sampled: float
     precision: float
     quick: bool = False
+    gradients: bool = True
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Spread:
 
     Attributes:
         value: That of the model's value.
-        gradients: That of each derivative.
+        gradients: That of each derivative, if they were wanted.
         limit: If the samples do not resolve ``value``, about a 95% upper limit on it.
         how: The method, with anything in which it departs from the model.
     """
@@ -91,10 +93,11 @@ class _Tally:
     @property
     def precision(self) -> float:
         """The worst relative error, where a variance below the median counts as the median."""
-        seen = self.means > _ROUNDING
-        if not seen[1:].any():
+        wanted = self.means[1:] if len(self.means) > 1 else self.means
+        seen = wanted[wanted > _ROUNDING]
+        if not len(seen):
             return 0.0 if self.simulated else math.inf
-        means = np.maximum(self.means, np.median(self.means[1:][seen[1:]]))
+        means = np.maximum(self.means, np.median(seen))
         return float((self.errors / means).max())
 
 
@@ -116,7 +119,10 @@ def estimate_variances(
         zero = Quantity.of(0, "exact")
         return Spread(zero, (zero,) * count, None, "no weight is in the light cone")
     cliffords = _Cliffords(ensemble, steps, measured)
-    found, reason = [], "is not made of Pauli rotations with a weight each, on a product state"
+    found, reason = (
+        [],
+        "is not made of Pauli rotations by independent uniform angles, on a product state",
+    )
     if cliffords.possible and not cliffords.departures:
         try:
             found.append(cliffords.run(effort, rng))
@@ -133,7 +139,8 @@ def estimate_variances(
     if not found:
         fix = "" if effort.quick else ". Raise budget= (1e9 is about a second), or use fewer qubits"
         raise NotApplicableError(f"the circuit is too large to simulate, and {reason}{fix}")
-    return _spread(min(found, key=lambda tally: tally.precision), rates, size)
+    best = min(found, key=lambda tally: tally.precision)
+    return _spread(best, rates if effort.gradients else rates[:0], size)
 
 
 def _rates(steps: Sequence[Step], count: int) -> Floats:
@@ -200,16 +207,20 @@ def _simulate(
     runs = None if effort.quick else 3 * least * GROUP * len(rows)
     simulator = Simulator(model, [terms], rows, budget, runs=runs)
     together = 1 if fixed is None else least
-    each = 4 * simulator.work(together * GROUP) / together
+    each = (4 if effort.gradients else 1) * simulator.work(together * GROUP) / together
     each += 20 * GROUP * len(rows) * len(model.parameters.weights)
     if least * each > effort.simulated:
         raise OverBudgetError
 
     def draw(groups: int) -> Floats:
         chosen = simulator.on(ensemble.rows(GROUP, rng)) if fixed is None else simulator
-        values, slopes = chosen.jacobian(ensemble.weights(groups * GROUP, rng))
-        both = np.concatenate((values, slopes[:, :, 0]), axis=2)
-        samples = both.reshape(groups, GROUP, len(rows), -1).var(axis=1, ddof=1).mean(axis=1)
+        weights = ensemble.weights(groups * GROUP, rng)
+        if effort.gradients:
+            values, slopes = chosen.jacobian(weights)
+            values = np.concatenate((values, slopes[:, :, 0]), axis=2)
+        else:
+            values = chosen.values(weights)
+        samples = values.reshape(groups, GROUP, len(rows), -1).var(axis=1, ddof=1).mean(axis=1)
         return np.array([samples.sum(axis=0), np.square(samples).sum(axis=0)])
 
     most = least if effort.quick else min(effort.simulated / each, 2**40)
@@ -258,7 +269,7 @@ class _Cliffords:
         }
         angles = self._angles.values()
         uses = Counter(weight for angle in angles for weight in angle.weights)
-        whole = [any(float(slope).is_integer() for _, slope in a.slopes) for a in angles]
+        whole = [any(ensemble.whole_turns(*use) for use in a.slopes) for a in angles]
         faults = {
             "with a free angle for each use of a shared weight": max(uses.values(), default=0) > 1,
             "with each trainable angle uniform": any(
@@ -286,8 +297,13 @@ class _Cliffords:
         )
         if most < _LEAST_CLIFFORDS or batch < 64:
             raise NotApplicableError("has too many gates or terms")
+        wanted = slice(None if effort.gradients else 1)
         tally = _accumulate(
-            lambda count: self._draw(count, rng), _LEAST_CLIFFORDS, most, batch, effort.precision
+            lambda count: self._draw(count, rng)[:, wanted],
+            _LEAST_CLIFFORDS,
+            most,
+            batch,
+            effort.precision,
         )
         notes = ["on random inputs"] if inputs and self._ensemble.data is None else []
         how = ", ".join([f"{tally.count:,} Clifford circuits", *notes, *self.departures])

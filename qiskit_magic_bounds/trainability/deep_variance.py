@@ -38,14 +38,15 @@ from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.expectations import expectations
 from qiskit_magic_bounds.simulate.trotter import evolution_semantics
 
-#: The work that each of the ways to the variance may take.
-WORK = costs.CHECK["deep_variance"]
-
 _MOST_TERMS = 1024
 
 
 def deep_variance(
-    model: CircuitModel, observable: PauliSum, data: Floats | None, least_dimension: int = 0
+    model: CircuitModel,
+    observable: PauliSum,
+    data: Floats | None,
+    least_dimension: int = 0,
+    work: float = costs.CHECK["deep_variance"],
 ) -> Quantity:
     """Give the variance over the group, averaged over ``data``; with none, often only a bound.
 
@@ -54,6 +55,7 @@ def deep_variance(
         observable: The sum that is measured, on the wires.
         data: The samples.
         least_dimension: A proved lower bound on the dimension of the ansatz's Lie algebra.
+        work: The work that each of the ways to the variance may take.
 
     Raises:
         NotApplicableError: If no formula holds, or none can be afforded.
@@ -71,7 +73,7 @@ def deep_variance(
     rows = data if model.form.has_inputs else np.zeros((1, 0))
     try:
         terms = _at_front(model.form.frame.pull_sum(observable), sequence)
-        generators = float_generators(sequence, Budget(4 * WORK))
+        generators = float_generators(sequence, Budget(4 * work))
     except OverBudgetError:
         raise NotApplicableError("the generators are too large to dress") from None
     strings = [next(iter(g)) for g in generators] if all(len(g) == 1 for g in generators) else []
@@ -82,13 +84,13 @@ def deep_variance(
     if rows is not None:
         for split in (_orbits, _ideals):
             with suppress(OverBudgetError, NotApplicableError):
-                parts = split(sequence, strings, terms, Budget(WORK))
-                return _from_parts(parts, terms, model, form, rows)
+                parts = split(sequence, strings, terms, Budget(work))
+                return _from_parts(parts, terms, model, form, rows, Budget(2 * work))
     if strings:
         return _cap(strings, terms)
-    raise NotApplicableError(
-        "it needs X" if rows is None else "the observable is not in it, or it is too large to split"
-    )
+    if rows is None:
+        raise NotApplicableError("it needs the samples")
+    raise NotApplicableError("the observable is not in it, or it is too large to split")
 
 
 def _with_fixed_start(form: NormalForm) -> NormalForm:
@@ -139,7 +141,7 @@ def _ideals(
     sequence: GeneratorSequence, strings: list[PauliString], terms: PauliSum, budget: Budget
 ) -> list[Subspace]:
     """Give the simple ideals, if the observable is in the algebra (Ragone et al., Theorem 1)."""
-    size = dimension_range(sequence, Budget(WORK))
+    size = dimension_range(sequence, Budget(budget.left))
     if size.lower < size.upper:  # rounding may have broken a relation
         raise NotApplicableError
     found = ideals(sequence, budget)
@@ -150,13 +152,18 @@ def _ideals(
 
 
 def _from_parts(
-    parts: list[Subspace], terms: PauliSum, model: CircuitModel, form: NormalForm, rows: Floats
+    parts: list[Subspace],
+    terms: PauliSum,
+    model: CircuitModel,
+    form: NormalForm,
+    rows: Floats,
+    budget: Budget,
 ) -> Quantity:
     """Sum ``P(ρ)·P(O)/dimension``, where ``P`` is the squared norm of a projection on a part.
 
     If evolutions in the encoding can run in several ways, give the largest sum as a bound.
     """
-    totals, budget = dict.fromkeys(evolution_semantics(form.encoding), 0.0), Budget(2 * WORK)
+    totals = dict.fromkeys(evolution_semantics(form.encoding), 0.0)
     for part in parts:
         if weight := part.weight(terms):
             for semantics in totals:
@@ -185,5 +192,7 @@ def _cap(strings: list[PauliString], terms: PauliSum) -> Quantity:
         if pattern:
             deviations[pattern] += abs(terms[string]) * math.sqrt(max(shrink[string], 1e-300))
     if any(deviations) and min(shrink.values()) == 1:
-        raise NotApplicableError("it needs X, and an orbit that is small enough to list")
+        raise NotApplicableError(
+            "it needs the samples, and uncorrelated terms whose orbits are small enough to list"
+        )
     return Quantity.upper(math.fsum(deviation**2 for deviation in deviations.values()))
