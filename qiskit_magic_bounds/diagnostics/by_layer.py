@@ -141,9 +141,12 @@ def _measure(
         return weight_variances(ensemble, terms, PRECISION, budget, rng)
 
     def entropy(budget: Budget, _: np.random.Generator) -> object:
-        if parameters.inputs:
-            raise NotApplicableError("the state depends on the inputs. Bind them to one sample")
-        return circuit_entropy(model, point(), 2.0, budget)
+        if parameters.inputs and (parameters.trained is None or ensemble.data is None):
+            raise NotApplicableError(
+                "the state depends on the inputs. Bind them to one sample, or pass a trained "
+                "circuit with data="
+            )
+        return circuit_entropy(model, point(), ensemble.data, 2.0, budget)
 
     def series(budget: Budget, _: np.random.Generator) -> object:
         weights = point() if parameters.inputs else np.zeros(0)

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
-from qiskit.exceptions import QiskitError
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget, chunks, require_memory
@@ -41,6 +40,7 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
 )
 from qiskit_magic_bounds.model.user_arrays import read_weights
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
+from qiskit_magic_bounds.simulate.binding import with_weights
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def fourier_coefficients(
 
     Args:
         circuit: The circuit, which starts in ``|0…0⟩``.
-        weights: A value for each weight, if there are any.
+        weights: A value for each free weight. A trained circuit has none.
         observable: What is measured; by default Z on every qubit.
         inputs: The parameters that take the data; by default those named ``x``.
         noise_model: An Aer ``NoiseModel``.
@@ -139,12 +139,7 @@ def circuit_spectrum(
     """Give :func:`fourier_coefficients`, once its arguments have been read."""
     if not parameters.inputs:
         raise NotApplicableError("the circuit has no inputs. Name them with inputs=")
-    try:
-        bound = circuit.assign_parameters(dict(zip(parameters.weights, weights, strict=True)))
-    except (QiskitError, ArithmeticError, ValueError, RuntimeError) as error:
-        raise NotApplicableError(
-            f"a gate is undefined at these weights ({error}). Change them"
-        ) from None
+    bound = with_weights(circuit, parameters, weights)
     # With the inputs read as weights, each affine angle lists its slopes.
     model = read_circuit(bound, inputs=(), noise_model=noise_model)
     rotations = _input_rotations(model, terms)

@@ -13,12 +13,12 @@ from qiskit.quantum_info import StabilizerState, Statevector
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.jit import even_shares, on_all_cores
-from qiskit_magic_bounds.common.types import Complexes, Floats
+from qiskit_magic_bounds.common.types import Complexes, Floats, InputsLike
 from qiskit_magic_bounds.common.validation import check_number, checks_keywords
-from qiskit_magic_bounds.diagnostics.ensemble import refusing
+from qiskit_magic_bounds.diagnostics.ensemble import read_ensemble, refusing
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.parameters import describe
-from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
+from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.gate_parts import Preparation
 from qiskit_magic_bounds.model.representation.normal_form import normal_form
 from qiskit_magic_bounds.quantity import Quantity
@@ -34,6 +34,8 @@ def stabilizer_entropy(
     state: Statevector | StabilizerState | QuantumCircuit | ArrayLike,
     order: float = 2,
     *,
+    data: ArrayLike | None = None,
+    inputs: InputsLike | None = None,
     budget: float | None = None,
 ) -> Quantity:
     """Give the stabilizer Rényi entropy of a pure state, in bits (Leone, Oliviero and Hamma, 2022).
@@ -42,10 +44,12 @@ def stabilizer_entropy(
     for stabilizer states, does not change under Clifford gates, and adds over product states.
 
     Args:
-        state: A ``Statevector`` or its amplitudes, or a circuit without free parameters, which
+        state: A ``Statevector`` or its amplitudes, or a circuit without free weights, which
             starts in ``|0…0⟩``. Only the parts that a circuit's non-Clifford gates join count
             towards the cost, so a wide circuit with few of them is cheap.
         order: Any number above 0. Order 1 is the limit, a Shannon entropy.
+        data: The samples of a trained circuit. The entropy is taken at each and averaged.
+        inputs: The parameters that take the data; by default those named ``x``.
         budget: The work allowed; ``1e9`` is about a second. The default, ``2e10``, covers 16 qubits
             at order 2, and 14 at any other.
 
@@ -63,6 +67,8 @@ def stabilizer_entropy(
     = 41.5
     """
     order, allowed = check_number("order", order), Budget.from_option(budget, costs.SIMULATION)
+    if not isinstance(state, QuantumCircuit) and not (data is None and inputs is None):
+        raise MagicBoundsError("data= and inputs= are for a circuit. Leave them out for a state.")
     with refusing("stabilizer entropy"):
         if isinstance(state, StabilizerState):
             return Quantity.of(0, "exact")
@@ -70,23 +76,33 @@ def stabilizer_entropy(
             vector = _read_vector(state)
             allowed.spend(_work(len(vector).bit_length() - 1, order))
             return Quantity.of(_entropy(vector, order), "exact")
-        if state.parameters:
+        ensemble = read_ensemble(state, inputs, data)
+        trained = ensemble.model.parameters.trained
+        if state.parameters and (trained is None or data is None):
             raise MagicBoundsError(
                 f"The circuit has free parameters ({describe(p.name for p in state.parameters)}), "
-                "so it prepares no one state. Bind them with assign_parameters()."
+                "so it prepares no one state. Bind them with assign_parameters(), or bind only the "
+                "weights and pass data=."
             )
-        return circuit_entropy(read_circuit(state), np.zeros(0), order, allowed)
+        return circuit_entropy(
+            ensemble.model, np.array(trained or ()), ensemble.data, order, allowed
+        )
 
 
-def circuit_entropy(model: CircuitModel, weights: Floats, order: float, budget: Budget) -> Quantity:
-    """Give :func:`stabilizer_entropy` for a circuit without inputs, at some weights."""
+def circuit_entropy(
+    model: CircuitModel, weights: Floats, data: Floats | None, order: float, budget: Budget
+) -> Quantity:
+    """Give :func:`stabilizer_entropy` at some weights. Only a circuit with inputs needs data."""
     # A state that is too large to be opened into gates can only be read as an encoding.
     loads = any(isinstance(part, Preparation) for gate in model.gates for part in gate.parts)
     form = normal_form(model.gates, model.num_qubits, True) if loads else model.form
     parts = [FinalStates(model.parameters, steps) for _, steps in clusters(unitary_steps(form))]
-    budget.spend(sum(part.work(1) + _work(part.width, order) for part in parts))
-    vectors = (part.states(weights[None], np.zeros((1, 0)))[0] for part in parts)
-    return Quantity.of(math.fsum(_entropy(vector, order) for vector in vectors), "exact")
+    rows = np.zeros((1, 0)) if data is None else data
+    budget.spend(len(rows) * sum(part.work(1) + _work(part.width, order) for part in parts))
+    vectors = (part.states(weights[None], row[None])[0] for part in parts for row in rows)
+    return Quantity.of(
+        math.fsum(_entropy(vector, order) for vector in vectors) / len(rows), "exact"
+    )
 
 
 def _read_vector(state: object) -> Complexes:

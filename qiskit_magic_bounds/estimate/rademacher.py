@@ -31,6 +31,7 @@ from qiskit_magic_bounds.estimate.multistart import (
 from qiskit_magic_bounds.model.observable import Observable, final_positions, read_observable
 from qiskit_magic_bounds.model.parameters import describe
 from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
+from qiskit_magic_bounds.model.trained import TRAINED
 from qiskit_magic_bounds.model.user_arrays import read_data, read_ranges
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.simulator import Simulator
@@ -85,7 +86,7 @@ def estimate_rademacher(
         A quantity of kind ``"estimate"``, with its standard error.
 
     Raises:
-        MagicBoundsError: For bad input, or a model that is too large to simulate.
+        MagicBoundsError: For bad input, a trained circuit, or a model too large to simulate.
 
     The two samples below give opposite outputs, so only unequal signs can be fitted:
 
@@ -129,6 +130,8 @@ def lower_estimate(
 
     Without a ``budget``, the search aims at the work ``effort``, but does more if it has to.
     """
+    if model.parameters.trained is not None:
+        raise MagicBoundsError(f"There is no estimate: {TRAINED}.")
     limit = Budget.from_option(budget, costs.ESTIMATE_LIMIT).left
     effort = effort if budget is None else limit
     # The search has absolute tolerances, so it sees an observable of size 1.

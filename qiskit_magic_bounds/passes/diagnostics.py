@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 from qiskit.dagcircuit import DAGCircuit
-from qiskit.transpiler.passes import SetLayout
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
@@ -28,8 +27,8 @@ from qiskit_magic_bounds.diagnostics.by_layer import MEASURES, Request, diagnose
 from qiskit_magic_bounds.diagnostics.ensemble import with_data
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.observable import read_observable
-from qiskit_magic_bounds.model.user_arrays import read_weights
-from qiskit_magic_bounds.passes.analyses import _Analysis, running_positions
+from qiskit_magic_bounds.model.user_arrays import known_weights
+from qiskit_magic_bounds.passes.analyses import _Analysis
 from qiskit_magic_bounds.report.options import Options
 
 if TYPE_CHECKING:
@@ -50,7 +49,8 @@ class DiagnosticsAnalysis(_Analysis):
         observable_qubits: ``"virtual"`` or ``"physical"``, as in :func:`analyze`.
         inputs: The parameters that take the data; by default those named ``x``.
         data: The samples. Without them, the inputs are uniform in ``[0, 2π)``.
-        weights: The values at which to take the stabilizer entropy and the Fourier series.
+        weights: The values at which to take the stabilizer entropy and the Fourier series. A
+            trained circuit brings its own.
         noise_model: An Aer ``NoiseModel``. The measures of pure states are skipped if it acts.
         layers: ``"auto"``, ``"dag"`` or ``"barriers"``, as in :func:`analyze`.
         draws: The draws for the expressibility and the entangling capability.
@@ -103,18 +103,14 @@ class DiagnosticsAnalysis(_Analysis):
     def run(self, dag: DAGCircuit) -> None:
         """Write the diagnostics of ``dag`` to the property set, and leave the circuit as it is."""
         facts, options = self._shared(dag).facts, Options(**self._given)
-        latest = self._run.completed_passes if self._run else ()
-        chosen = any(isinstance(task, SetLayout) for task in latest)
         observable = options.observable
-        positions = running_positions(dag, self.property_set, observable, just_chosen=chosen)
+        positions = self._positions(dag, observable)
         model = facts.model(options)
         ensemble = with_data(model, options.data, positions)
         measured = read_observable(
             observable, model.num_qubits, positions, options.observable_qubits
         )
-        weights = (
-            None if options.weights is None else read_weights(options.weights, model.parameters)
-        )
+        weights = known_weights(options.weights, model.parameters)
         count = len(self._names)
         work = Budget.from_option(options.budget, count * costs.SIMULATION).left / count
         request = Request(
