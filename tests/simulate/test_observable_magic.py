@@ -23,6 +23,7 @@ from qiskit_magic_bounds.model.observable import final_positions, read_observabl
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.user_arrays import known_weights
 from qiskit_magic_bounds.simulate.observable_magic import observable_magic
+from tests.magic.oracle import joined
 
 DEFAULT = REPORT["observable_magic"]
 DAMPING = Kraus(amplitude_damping_error(0.3)).to_instruction()
@@ -40,14 +41,6 @@ def values(found):
 
 def kinds(found):
     return {quantity.kind for pair in found for quantity in pair}
-
-
-def joined(layers):
-    circuit = QuantumCircuit(layers[0].num_qubits)
-    for layer in layers:
-        circuit.compose(layer, inplace=True)
-        circuit.barrier()
-    return circuit
 
 
 def truth(layers, observable, binding):
