@@ -6,7 +6,10 @@ Only the circuit's structure is used, and nothing is simulated. The proofs are i
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -18,7 +21,7 @@ from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.string_table import Numbers, StringTable
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, anticommute
 
 #: How often the passes from the two ends of the circuit may take turns.
 _ROUNDS = 4
@@ -39,13 +42,34 @@ def dead_weights(
         strings: The Pauli strings that are measured, on the circuit's wires.
         num_weights: The number of its weights.
     """
-    live = {
+    acting: dict[int, list[Step]] = defaultdict(list)
+    for step in acting_steps(form, strings):
+        if isinstance(step.part, Rotation | Evolution):
+            for weight in step.part.angle.weights:
+                acting[weight].append(step)
+    return tuple(
         weight
-        for step in acting_steps(form, strings)
-        if isinstance(step.part, Rotation | Evolution)
-        for weight in step.part.angle.weights
-    }
-    return tuple(weight for weight in range(num_weights) if weight not in live)
+        for weight in range(num_weights)
+        if weight not in acting or _cancels(weight, acting[weight], form.ansatz)
+    )
+
+
+def _cancels(weight: int, acting: Sequence[Step], steps: Sequence[Step]) -> bool:
+    """Tell whether a weight's acting steps can be brought together, and then undo each other."""
+    slopes: dict[Step, float] = {}
+    for step in acting:
+        if not isinstance(step.part, Rotation) or weight in step.part.angle.nonlinear:
+            return False
+        slopes[step] = step.signs[0] * dict(step.part.angle.slopes)[weight]
+    if math.fsum(slopes.values()):  # the usual case, which needs no pass over the circuit
+        return False
+    pending: dict[PauliString, Fraction] = {}
+    for step in steps:
+        if any(anticommute(axis, other) for axis in pending for other in step.axes):
+            return False
+        if step in slopes and (net := pending.pop(step.axes[0], 0) + Fraction(slopes[step])):
+            pending[step.axes[0]] = net
+    return not pending
 
 
 def acting_steps(form: NormalForm, strings: Iterable[PauliString]) -> list[Step]:
