@@ -19,6 +19,7 @@ from qiskit_magic_bounds.diagnostics.gradients import PRECISION, weight_variance
 from qiskit_magic_bounds.diagnostics.spectrum import circuit_spectrum
 from qiskit_magic_bounds.diagnostics.stabilizer import circuit_entropy
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
+from qiskit_magic_bounds.model.representation.layers import first_layers
 from qiskit_magic_bounds.pauli.strings import PauliSum
 from qiskit_magic_bounds.report.display.tables import Bullets, Printable, Section, Table
 
@@ -115,10 +116,8 @@ def diagnose(circuit: QuantumCircuit, ensemble: Ensemble, request: Request) -> D
             {name: reason for name, reason in whole.skipped.items() if name != series},
         )
     ]
-    gates = model.layered_form.gates
-    for layer in model.layers[:0:-1]:
-        dropped = {gate.index for gate in layer}
-        gates = [gate for gate in gates if gate.index not in dropped]
+    for count in range(len(model.layers) - 1, 0, -1):
+        gates = first_layers(model.layered_form, model.layers, count)
         shorter = replace(ensemble, model=replace(model, gates=gates))
         layers.append(_measure(circuit, shorter, inner, request.work / (2 * len(model.layers) - 2)))
     return replace(whole, layers=tuple(layers[::-1]))

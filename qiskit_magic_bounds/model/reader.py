@@ -18,7 +18,15 @@ from qiskit_magic_bounds.model.representation.generators import (
     GeneratorSequence,
     generator_sequence,
 )
-from qiskit_magic_bounds.model.representation.layers import LAYER_MODES, Layer, cut_layers
+from qiskit_magic_bounds.model.representation.layers import (
+    LAYER_MODES,
+    Layer,
+    LayerContents,
+    arrange,
+    contents,
+    cut_layers,
+)
+from qiskit_magic_bounds.model.representation.levels import gate_levels
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
 from qiskit_magic_bounds.model.simplify.fixed_rotations import Merged, merge_fixed
 from qiskit_magic_bounds.model.trained import free_angles
@@ -61,15 +69,42 @@ class CircuitModel:
             merged = merge_fixed(self.gates, self.num_qubits, blended) if blended else self._merged
         return self.form if merged.gates is self._merged.gates else self._normal_form(merged)
 
-    @cached_property
+    @property
     def layers(self) -> list[Layer]:
-        """The layers of ``layered_form.body``."""
+        """The layers, whose product in order is ``layered_form.body``.
+
+        A gate that had to be moved to its layer stands there as rotations about other axes, which
+        may act on many wires. Its Clifford parts stay behind, as a gate with the same index.
+        """
+        return self._arranged[0]
+
+    @cached_property
+    def layer_contents(self) -> list[LayerContents]:
+        """The weights, qubits and gates of each layer, as the circuit has them."""
+        return [contents(layer) for layer in self._arranged[1]]
+
+    @cached_property
+    def wire_layers(self) -> list[Layer]:
+        """A cut that moves no gate. It differs from ``layers`` only for ``"auto"``."""
         return cut_layers(self.layered_form.body, self.num_qubits, self.layer_mode)
+
+    @cached_property
+    def _arranged(self) -> tuple[list[Layer], list[Layer]]:
+        if self.layer_mode != "auto":
+            return self.wire_layers, self.wire_layers
+        clean = self.noiseless
+        levels = gate_levels(clean.wire_layers, clean.layered_form.ansatz)
+        if levels is None and clean is self:
+            return self.wire_layers, self.wire_layers
+        if levels is None:
+            by_depth = enumerate(clean.wire_layers)
+            levels = {g.index: j for j, layer in by_depth for g in layer if not g.clifford}
+        return arrange(self.layered_form, levels)
 
     @cached_property
     def generators(self) -> GeneratorSequence:
         """The ansatz's generators in the Clifford frame, without the noise of a noise model."""
-        layer_of = {gate.index: j for j, layer in enumerate(self.layers) for gate in layer}
+        layer_of = {gate.index: j for j, layer in enumerate(self._arranged[1]) for gate in layer}
         return generator_sequence(self.noiseless.form.ansatz, layer_of, self.parameters.doubtful)
 
     @property
@@ -134,10 +169,28 @@ def read_circuit(
 
         noise = read_noise(noise_model)
     gates = flatten(circuit, parameters, noise)
-    if parameters.inputs and not parameters.weights:
-        as_bound = CircuitModel(circuit.num_qubits, parameters, gates, "auto", noise).noiseless
-        non_clifford = {gate.index for gate in as_bound.layered_form.gates if not gate.clifford}
-        gates, values = free_angles(gates, non_clifford)
+    model = CircuitModel(circuit.num_qubits, parameters, gates, layers, noise)
+    return _trained(model) if parameters.inputs and not parameters.weights else model
+
+
+def _trained(model: CircuitModel) -> CircuitModel:
+    """Make a weight of each fixed angle."""
+    as_bound = replace(model, layer_mode="auto").noiseless
+
+    def freed(gates: list[LoweredGate], form: NormalForm) -> CircuitModel:
+        gates, values = free_angles(gates, {gate.index for gate in form.gates if not gate.clifford})
         angles = tuple(ParameterVector("angle", len(values)))
-        parameters = replace(parameters, weights=angles, trained=values)
-    return CircuitModel(circuit.num_qubits, parameters, gates, layers, noise)
+        parameters = replace(model.parameters, weights=angles, trained=values)
+        return replace(model, parameters=parameters, gates=gates)
+
+    written = freed(model.gates, as_bound.layered_form)
+    if model.layer_mode != "auto" or model.noiseless is not model:
+        return written
+    if as_bound.form is as_bound.layered_form:
+        return written
+    if len({len(layer.qubits) for layer in written.layer_contents}) == 1:
+        return written
+    # Synthesis spreads a rotation over several gates, which leaves ragged layers. Merging undoes
+    # that, but it would also join rotations that the user wrote apart, so it is the second choice.
+    merged = freed(as_bound.form.gates, as_bound.form)
+    return min(written, merged, key=lambda found: len(found.layers))

@@ -3,11 +3,14 @@
 They are applied to the observable's light cone, which has less magic and fewer qubits.
 
 Each measure is a proved bound on its supremum over all weights (Proposition 25, Corollary 39).
+The theorems hold for any cut into layers. Neither the model's layers nor its cut by depth is always
+the better one, so each bound is the lesser of the two.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product as grid
@@ -28,12 +31,19 @@ from qiskit_magic_bounds.magic.group_norm import (
     product,
     row_norms,
 )
-from qiskit_magic_bounds.magic.path_norm import channel_norm, layer_norms_at, layered_path_norm
+from qiskit_magic_bounds.magic.path_norm import (
+    chain,
+    channel_cap,
+    channel_norm,
+    layer_norms_at,
+    layered_path_norm,
+)
 from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame
-from qiskit_magic_bounds.model.representation.gate_parts import GatePart, LoweredGate
+from qiskit_magic_bounds.model.representation.gate_parts import Channel, GatePart, LoweredGate
 from qiskit_magic_bounds.model.representation.light_cones import wire_cone
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliSum, bits, single_qubit_strings, support
+from qiskit_magic_bounds.quantity import Quantity
 
 _SEARCHED_P = (1.0, 1.05, 1.125, 1.25, 4 / 3, 1.5, 1.75, 2.0, 3.0, 4.0)
 
@@ -113,31 +123,75 @@ def _as_asked(problem: Problem, measure: Measure) -> Bound:
     return _bound(cone, measure, Orders(problem.p, problem.q, problem.unital))
 
 
-def _log2_measure(cone: MagicCone, measure: Measure, orders: Orders) -> float:
+def _log2_measure(cone: MagicCone, cut: _Cut, measure: Measure, orders: Orders) -> float:
     problem = cone.problem
     if measure in ("product", "mean"):
-        norms = [norm.quantity() for norm in cone.norms(orders)]
+        norms = [norm.quantity() for norm in cut.norms(orders)]
         return (power_mean(norms, problem.mean_order) if measure == "mean" else product(norms)).log2
+    if cut is not cone.cuts[0]:  # the budget is spent once, and this cut adds what its norms give
+        if measure == "path":
+            return chain(cut.norms, orders).log2
+        unitary = Channel not in map(type, parts_of(cone.gates))
+        return channel_cap(cut.norms, orders, cone.width, cone.width, unitary).log2
     norm_cache = NormCache(cone.gates, problem.work[f"magic_{measure}"])
     whole = channel_norm if measure == "channel" else layered_path_norm
-    return whole(norm_cache, cone.layers, orders, 2 * cone.width, cone.norms).log2
+    return whole(norm_cache, cut.layers, orders, 2 * cone.width, cut.norms).log2
 
 
 def _bound(cone: MagicCone, measure: Measure, orders: Orders) -> Bound:
-    log2 = _log2_measure(cone, measure, orders)
-    widths = [cone.width] * (len(cone.layers) + 1)
-    curves = magic_curves(measure, log2, widths, cone.terms, orders, state_cap(cone.width, orders))
+    measured = [
+        (_log2_measure(cone, cut, measure, orders), [cone.width] * (len(cut.layers) + 1))
+        for cut in cone.cuts
+    ]
+
+    def least_curves(log2_state: float) -> tuple[PowerLaw, ...]:
+        # The cuts' curves differ by one factor, so the first curve decides for all.
+        found = (magic_curves(measure, *cut, cone.terms, orders, log2_state) for cut in measured)
+        return min(found, key=lambda curves: [curve.log2_scale for curve in curves])
+
+    curves = least_curves(state_cap(cone.width, orders))
     p, _, unital = orders
     data = cone.problem.data
     # At p = 1 the largest expectation is that of the identity, unless the identity is dropped.
     if data is None or not cone.wires or (p == 1 and not unital) or cone.expectations is None:
         return Bound(curves)
     norms = row_norms(cone.expectations[:, int(unital) :], p / (p - 1) if p > 1 else math.inf)
-    on_data = magic_curves(measure, log2, widths, cone.terms, orders, float(norms.max()))
+    on_data = least_curves(float(norms.max()))
     return Bound(curves, min((curve.at(len(data)) for curve in on_data), key=lambda v: v.log2))
 
 
 _STATE_ENTRIES = 2**24
+
+
+class _Cut:
+    """The parts of a cone by layer. Layers that the cone misses are left out.
+
+    Args:
+        cone: The cone.
+        layers: The gates of each layer that are in the cone, and any further Clifford gates.
+        known: The layers' norms at the problem's orders, if the cone leaves them whole.
+    """
+
+    def __init__(
+        self, cone: MagicCone, layers: list[list[LoweredGate]], known: Sequence[Quantity] | None
+    ) -> None:
+        problem = self._problem = cone.problem
+        self._gates, self._rank = [gate for layer in layers for gate in layer], 2 * cone.width
+        by_layer = [parts_of(layer) for layer in layers]
+        levels = [level for level, parts in enumerate(by_layer) if parts] or [0]
+        self.layers: list[list[GatePart]] = [by_layer[level] for level in levels]
+        self._norms: dict[Orders, list[Norm]] = {}
+        if known and (cone.width == problem.model.num_qubits or not problem.unital):
+            self._norms[Orders(problem.p, problem.q, problem.unital)] = [
+                Norm(known[j].log2, self._rank, known[j].kind == "exact") for j in levels
+            ]
+
+    def norms(self, orders: Orders) -> list[Norm]:
+        """Bound each layer's norm over all weights."""
+        if orders not in self._norms:
+            norm_cache = NormCache(self._gates, self._problem.work["cone_magic"])
+            self._norms[orders] = list(layer_norms_at(norm_cache, self.layers, self._rank)(orders))
+        return self._norms[orders]
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,8 +202,6 @@ class MagicCone:
         problem: The problem.
         terms: The observable, with idle qubits replaced by their expectations in ``|0⟩``.
         gates: The gates of the ansatz in the cone.
-        layers: Their parts, by layer. Layers that the cone misses are left out.
-        levels: The position of each of those layers in the model's.
         wires: The qubits whose state the cone reads, as a mask.
         after_prefix: Whether ``wires`` are taken after the Clifford gates that end the encoding,
             and not in the frame of the steps.
@@ -159,17 +211,26 @@ class MagicCone:
     problem: Problem
     terms: PauliSum
     gates: list[LoweredGate]
-    layers: list[list[GatePart]]
-    levels: list[int]
     wires: int
     after_prefix: bool
     width: int
 
-    def norms(self, orders: Orders) -> list[Norm]:
-        """Bound each layer's norm over all weights."""
-        if orders not in self._norms:
-            self._norms[orders] = self._measure(orders)
-        return self._norms[orders]
+    @cached_property
+    def cuts(self) -> list[_Cut]:
+        """The cone as it is cut across the wires, and then by the model's layers if they differ."""
+        model, kept = self.problem.model, set(self.gates)
+        whole = all(gate in kept or gate.clifford for gate in model.layered_form.body)
+        known = self.problem.layer_norms if whole else None
+        by_wires = [[gate for gate in layer if gate in kept] for layer in model.wire_layers]
+        if model.layers == model.wire_layers:
+            return [_Cut(self, by_wires, known)]
+        # The axes of a moved gate are written behind all Clifford gates, in the cone or not.
+        moved = {gate.index for gate in self.gates if not gate.noise}
+        own = [
+            [g for g in layer if g in kept or g.clifford or (g.index in moved and not g.noise)]
+            for layer in model.layers
+        ]
+        return [_Cut(self, by_wires, None), _Cut(self, own, known)]
 
     @cached_property
     def expectations(self) -> Floats | None:
@@ -200,40 +261,21 @@ class MagicCone:
         except OverBudgetError:
             return None
 
-    @cached_property
-    def _norms(self) -> dict[Orders, list[Norm]]:
-        return {}
-
-    def _measure(self, orders: Orders) -> list[Norm]:
-        problem, rank = self.problem, 2 * self.width
-        model, asked = problem.model, Orders(problem.p, problem.q, problem.unital)
-        if orders == asked and (self.width == model.num_qubits or not orders.unital):
-            kept = set(self.gates)
-            if all(gate in kept or gate.clifford for gate in model.layered_form.body):
-                known = [problem.layer_norms[level] for level in self.levels]
-                return [Norm(norm.log2, rank, norm.kind == "exact") for norm in known]
-        norm_cache = NormCache(self.gates, problem.work["cone_magic"])
-        return list(layer_norms_at(norm_cache, self.layers, rank)(orders))
-
 
 def magic_cone(problem: Problem) -> MagicCone:
     """Find the cone. Qubits that routing only passes through do not count in its width."""
-    model, form = problem.model, problem.model.layered_form
+    form = problem.model.layered_form
     terms = problem.observable.terms
     pulled = problem.measured_in(form)
     if pulled != form.frame.pull_sum(terms):
         pushed = [(form.frame.push(string), value) for string, value in pulled.items()]
         terms = {string: sign * value for (string, sign), value in pushed}
     gates, reached = wire_cone(form.body, bits(support(terms)))
-    kept = set(gates)
-    by_layer = [parts_of(gate for gate in layer if gate in kept) for layer in model.layers]
-    levels = [level for level, parts in enumerate(by_layer) if parts] or [0]
-    inside = {part for parts in by_layer for part in parts}
+    inside = set(parts_of(gates))
     wires = support(pulled) | support(
         axis for step in form.ansatz if step.part in inside for axis in step.axes
     )
     if after_prefix := len(reached) < wires.bit_count():
         wires = sum(1 << wire for wire in reached)
     width = max(1, wires.bit_count(), 0 if form.has_inputs else support(terms).bit_count())
-    layers = [by_layer[level] for level in levels]
-    return MagicCone(problem, terms, gates, layers, levels, wires, after_prefix, width)
+    return MagicCone(problem, terms, gates, wires, after_prefix, width)

@@ -176,6 +176,9 @@ class NormCache:
         p, q, unital = orders
         if (p == 2 and block.unitary) or (p >= 2 and q == math.inf and not unital):
             return Norm(0.0, block.rank, given)  # Lemma 11
+        if q == math.inf and not fixed and block.commuting:
+            # A row that anticommutes with a basis of the axes can reach all their products.
+            return Norm(cap(block.entries, p), block.rank, False)
         own = set(steps)
         parts = [part for part in group if part in own or type(part) in CLIFFORD_KINDS]
         loose = cache(lambda: self._loose_norm(block, parts, orders))

@@ -74,6 +74,11 @@ class TensorFactor:
         return not any(isinstance(step.part, Channel) for step in self.steps)
 
     @cached_property
+    def commuting(self) -> bool:
+        """Whether all its strings commute."""
+        return not any(anticommutation(self.basis, self.basis))
+
+    @cached_property
     def width(self) -> int:
         """The fewest qubits that hold the factor."""
         return self.qubits.num_qubits
