@@ -27,7 +27,7 @@ class LayerNorms:
         budget: float | None = None,
     ) -> None:
         self._orders = read_orders(p, q, unital)
-        gates = model.layered_form.body
+        gates = [gate for layer in model.layers for gate in layer]
         if unital:
             require_unital(gates)
         self._parameters, self._rank = model.parameters, 2 * model.num_qubits

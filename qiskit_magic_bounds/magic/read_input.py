@@ -70,7 +70,7 @@ class CircuitLayers:
         model = read(inputs=inputs)
         if model.parameters.trained == ():  # a feature map alone, which is then the subject
             model = read(inputs=())
-        self._gates = model.layered_form.body
+        self._gates = [gate for layer in model.layers for gate in layer]
         self._layers = [parts_of(layer) for layer in model.layers]
         self._norm_cache = NormCache(self._gates, work)
         if (values := known_weights(weights, model.parameters)) is not None:

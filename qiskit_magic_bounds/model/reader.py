@@ -26,9 +26,10 @@ from qiskit_magic_bounds.model.representation.layers import (
     contents,
     cut_layers,
 )
-from qiskit_magic_bounds.model.representation.levels import gate_levels
+from qiskit_magic_bounds.model.representation.levels import gate_levels, with_neighbours
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
 from qiskit_magic_bounds.model.simplify.fixed_rotations import Merged, merge_fixed
+from qiskit_magic_bounds.model.simplify.stray_rotations import return_strays
 from qiskit_magic_bounds.model.trained import free_angles
 from qiskit_magic_bounds.model.user_arrays import count_columns
 
@@ -94,11 +95,13 @@ class CircuitModel:
             return self.wire_layers, self.wire_layers
         clean = self.noiseless
         levels = gate_levels(clean.wire_layers, clean.layered_form.ansatz)
-        if levels is None and clean is self:
+        if levels is None and len(self.wire_layers) == len(clean.wire_layers):
             return self.wire_layers, self.wire_layers
         if levels is None:
             by_depth = enumerate(clean.wire_layers)
             levels = {g.index: j for j, layer in by_depth for g in layer if not g.clifford}
+        if clean is not self:
+            levels = with_neighbours(levels, self.wire_layers)
         return arrange(self.layered_form, levels)
 
     @cached_property
@@ -177,20 +180,18 @@ def _trained(model: CircuitModel) -> CircuitModel:
     """Make a weight of each fixed angle."""
     as_bound = replace(model, layer_mode="auto").noiseless
 
-    def freed(gates: list[LoweredGate], form: NormalForm) -> CircuitModel:
-        gates, values = free_angles(gates, {gate.index for gate in form.gates if not gate.clifford})
+    def freed(gates: list[LoweredGate], seen_as: list[LoweredGate]) -> CircuitModel:
+        gates, values = free_angles(gates, {gate.index for gate in seen_as if not gate.clifford})
         angles = tuple(ParameterVector("angle", len(values)))
         parameters = replace(model.parameters, weights=angles, trained=values)
         return replace(model, parameters=parameters, gates=gates)
 
-    written = freed(model.gates, as_bound.layered_form)
+    written = freed(model.gates, as_bound.layered_form.gates)
     if model.layer_mode != "auto" or model.noiseless is not model:
         return written
-    if as_bound.form is as_bound.layered_form:
-        return written
-    if len({len(layer.qubits) for layer in written.layer_contents}) == 1:
+    if len({len(layer.weights) for layer in written.layer_contents}) == 1:
         return written
     # Synthesis spreads a rotation over several gates, which leaves ragged layers. Merging undoes
     # that, but it would also join rotations that the user wrote apart, so it is the second choice.
-    merged = freed(as_bound.form.gates, as_bound.form)
-    return min(written, merged, key=lambda found: len(found.layers))
+    merged = return_strays(as_bound.form.gates, model.num_qubits)
+    return min(written, freed(merged, merged), key=lambda found: len(found.layers))
