@@ -74,6 +74,7 @@ class SimplifyingPass(PlacedPass):
                         f"The measurement of qubit {wire} would become a final one, and the "
                         "observable would be taken before it. Defer it with a CX gate."
                     )
+        simpler.name = circuit.name
         return circuit_to_dag(simpler, copy_operations=False)
 
     def _simplified(
@@ -91,14 +92,32 @@ def lowered(circuit: QuantumCircuit, parameters: Parameters) -> CircuitModel:
     return CircuitModel(circuit.num_qubits, parameters, flatten(circuit, parameters), "auto", None)
 
 
-def keep_parameters(circuit: QuantumCircuit, parameters: Iterable[Parameter]) -> QuantumCircuit:
-    """Put those of the parameters that the circuit has lost into its global phase.
+def keep_parameters(
+    circuit: QuantumCircuit, parameters: Iterable[Parameter], *, from_zero: bool
+) -> QuantumCircuit:
+    """Give the circuit an RZ gate without effect, which holds the parameters that it has lost.
 
-    A gate would cost something on a device, and the transpiler may delete it.
+    The global phase will not do: Qiskit Machine Learning's gradients fail on a parameter there.
+
+    Args:
+        circuit: The circuit.
+        parameters: Those that it must have.
+        from_zero: Whether it starts in ``|0…0⟩``, to which the gate only gives a phase.
     """
-    if lost := [parameter for parameter in parameters if not circuit.has_parameter(parameter)]:
-        circuit.global_phase += _sum(lost)
-    return circuit
+    lost = [parameter for parameter in parameters if not circuit.has_parameter(parameter)]
+    if not lost:
+        return circuit
+    uses = Counter(qubit for instruction in circuit.data for qubit in instruction.qubits)
+    qubit = min(circuit.qubits, key=uses.__getitem__)
+    result = circuit.copy_empty_like()
+    result.rz(_sum(lost), qubit)
+    if circuit.num_clbits or not from_zero:
+        result.barrier(qubit)  # or the transpiler deletes it before a measurement or its inverse
+    if not from_zero:
+        result.rz(-_sum(lost), qubit)
+    for instruction in circuit.data:
+        qiskit_core.append(result)(instruction)
+    return result
 
 
 def _sum(terms: Sequence[Expression]) -> Expression:
@@ -232,10 +251,8 @@ class FreeAngles:
 
     def assigned(self, angles: Mapping[int, float]) -> QuantumCircuit:
         """Give the circuit with new values for some angles, less the gates that then do nothing."""
-        changes = self._changes(angles)
-        return self._leaves.edited(
-            {j: None if _is_idle(new) else new for j, new in changes.items()}
-        )
+        changes = self._changes(angles).items()
+        return self._leaves.edited({j: None if _is_idle(new) else new for j, new in changes})
 
     def _changes(self, angles: Mapping[int, Any]) -> dict[int, CircuitInstruction]:
         changes: dict[int, CircuitInstruction] = {}

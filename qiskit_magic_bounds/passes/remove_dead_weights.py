@@ -34,8 +34,8 @@ class RemoveDeadWeights(SimplifyingPass):
     encoding and the dead rotations of a trained circuit. The observable's noiseless expectation
     stays the same at all values. The state, and with it any other observable, may change.
 
-    Every input stays a parameter, if only of the global phase, and so does every parameter whose
-    name leaves it in doubt.
+    Every input stays a parameter, if only of an RZ gate without effect, and so does every parameter
+    whose name leaves it in doubt.
 
     Args:
         observable: As in :func:`analyze`; by default Z on every qubit. For a model with several
@@ -80,7 +80,7 @@ class RemoveDeadWeights(SimplifyingPass):
         unused = dead_weights(free.model.form, strings, len(free.model.parameters.weights))
         smaller = free.assigned({j: 0.0 for j in unused if j in free.nearest})
         try:
-            smaller.assign_parameters(dict.fromkeys(dead, 0.0), strict=False, inplace=True)
+            smaller = smaller.assign_parameters(dict.fromkeys(dead, 0.0), strict=False)
             leaves = Leaves(smaller, _is_subcircuit)
             flat = leaves.flat({})
             gone = _dead_positions(flat, lowered(flat, parameters), strings)
@@ -92,9 +92,9 @@ class RemoveDeadWeights(SimplifyingPass):
         smaller = leaves.edited(dict.fromkeys(gone))
 
         if parameters.ambiguous and not parameters.inputs:
-            return keep_parameters(smaller, weights)
+            return keep_parameters(smaller, weights, from_zero=False)
         doubtful = [weights[j] for j in sorted(parameters.doubtful)]
-        return keep_parameters(smaller, [*parameters.inputs, *doubtful])
+        return keep_parameters(smaller, [*parameters.inputs, *doubtful], from_zero=True)
 
 
 def _is_subcircuit(operation: Any) -> bool:

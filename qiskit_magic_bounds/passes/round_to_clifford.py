@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from qiskit.circuit import ControlledGate, QuantumCircuit
-from qiskit.circuit.library import Initialize, StatePreparation
+from qiskit.circuit import AnnotatedOperation, ControlledGate, Gate, Instruction, QuantumCircuit
+from qiskit.circuit.library import HamiltonianGate, StatePreparation, UnitaryGate
 
 from qiskit_magic_bounds.common.types import InputsLike, ObservableLike, QubitConvention
 from qiskit_magic_bounds.common.validation import as_float, checks_keywords
@@ -79,7 +79,7 @@ class RoundToClifford(SimplifyingPass):
         undone = 1
         while chosen:
             rounded = free.assigned({weight: free.nearest[weight] for weight, _ in chosen})
-            keep_parameters(rounded, circuit.parameters)
+            rounded = keep_parameters(rounded, circuit.parameters, from_zero=form.has_inputs)
             if _log_magic(rounded, model.parameters) <= limit:
                 self.property_set["rounding_error"] = chosen[-1][1]
                 return rounded
@@ -89,10 +89,12 @@ class RoundToClifford(SimplifyingPass):
 
 
 def _holds_angles(operation: Any) -> bool:
-    """Leave out controlled gates with no angle of their own, and states, which may be huge."""
+    """Leave out what has no angle of its own, since its synthesis may add magic."""
     if isinstance(operation, ControlledGate):
         return bool(operation.params)
-    return not isinstance(operation, Initialize | StatePreparation)
+    if isinstance(operation, HamiltonianGate | StatePreparation | UnitaryGate):
+        return False
+    return isinstance(operation, Gate | AnnotatedOperation) or type(operation) is Instruction
 
 
 def _log_magic(circuit: QuantumCircuit, parameters: Parameters) -> float:

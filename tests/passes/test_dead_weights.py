@@ -1,12 +1,22 @@
 """Dead weights, against those that do not move Qiskit's own expectation values."""
 
+import io
+
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit
+from qiskit import QuantumCircuit, qpy, transpile
 from qiskit.circuit import Parameter, ParameterVector, library
-from qiskit.quantum_info import DensityMatrix, SparsePauliOp
+from qiskit.circuit.random import random_circuit
+from qiskit.quantum_info import DensityMatrix, Operator, SparsePauliOp
 from qiskit.transpiler import CouplingMap, PassManager, generate_preset_pass_manager
-from qiskit_aer.noise import NoiseModel, amplitude_damping_error, coherent_unitary_error
+from qiskit.transpiler.passes import LightCone
+from qiskit_aer.noise import (
+    NoiseModel,
+    amplitude_damping_error,
+    coherent_unitary_error,
+    pauli_error,
+)
+from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 
 from qiskit_magic_bounds import MagicBoundsError, RemoveDeadWeights, analyze
 from qiskit_magic_bounds.model.reader import read_circuit
@@ -97,7 +107,7 @@ def test_noise_can_bring_a_weight_to_life():
     assert (dead(circuit, "Z"), dead(circuit, "Z", noise_model=noise)) == ({"w[0]"}, set())
 
 
-def test_identities_go_and_everything_else_stays():
+def test_dead_gates_go_and_the_inputs_stay():
     inner = QuantumCircuit(2)
     inner.ry(W[0], 0), inner.ry(W[1], 1), inner.r(W[3], 0.4, 1)
     circuit = QuantumCircuit(2, name="model", metadata={"a": 1})
@@ -107,7 +117,7 @@ def test_identities_go_and_everything_else_stays():
     circuit.append(library.PauliEvolutionGate(SparsePauliOp(["XZ", "ZI"]), W[2]), [0, 1])
     before = circuit.copy()
     smaller = RemoveDeadWeights(observable="IZ")(circuit)
-    assert dict(smaller.count_ops()) == {"ry": 2, "rz": 2, "id": 1, "rx": 1}
+    assert dict(smaller.count_ops()) == {"ry": 2, "rz": 1}
     assert set(smaller.parameters) == {X[0], X[1], W[0]}
     assert (smaller.name, smaller.metadata) == ("model", {"a": 1}) and circuit == before
 
@@ -133,12 +143,12 @@ def test_the_observable_follows_the_layout():
 
 
 def test_refusals():
+    inner = QuantumCircuit(1)
+    inner.ry(W[0], 0), inner.rz(1 / W[1], 0)
+    assert list(RemoveDeadWeights()(inner).parameters) == [W[0]]
     circuit = QuantumCircuit(1)
-    circuit.ry(X[0], 0), circuit.ry(W[0], 0), circuit.rz(1 / W[1], 0)
+    circuit.append(inner.to_gate(label="noisy"), [0])
     with pytest.raises(MagicBoundsError, match="cannot all be 0"):
-        RemoveDeadWeights()(circuit)
-    circuit.rz(Parameter("y"), 0)
-    with pytest.raises(MagicBoundsError, match="inputs="):
         RemoveDeadWeights()(circuit)
     measured = QuantumCircuit(1, 1)
     measured.ry(X[0], 0), measured.ry(W[0], 0), measured.measure(0, 0), measured.rx(W[1], 0)
@@ -156,3 +166,147 @@ def test_strings_that_overflow_the_table_leave_the_other_tests_standing(monkeypa
     circuit.ry(first, 0)
     circuit.rz(last, 0)
     assert module.dead_weights(read_circuit(circuit).form, [(0, 1)], 2) == (1,)
+
+
+def heisenberg(circuit, observable):
+    unitary = Operator(circuit.assign_parameters(point(circuit))).data
+    return unitary.conj().T @ observable.to_matrix() @ unitary
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_no_more_two_qubit_gates_than_qiskits_light_cone(seed):
+    rng = np.random.default_rng(seed)
+    circuit = random_circuit(4, 1 + seed % 4, max_operands=2 + seed % 3, seed=seed)
+    if seed % 5 == 1:
+        basis = ["rz", "sx", "x", ("cx", "cz", "ecr")[seed % 3]]
+        circuit = transpile(circuit, basis_gates=basis, optimization_level=2, seed_transpiler=0)
+    if seed % 5 == 2:
+        circuit.append(random_circuit(2, 2, seed=seed).to_gate(), [2, 0])
+        circuit.barrier()
+        circuit.unitary(np.diag(np.exp(1j * rng.random(4))), [0, 1])
+    qubits = sorted(rng.choice(4, 1 + seed % 3, replace=False).tolist())
+    letters = rng.choice([*"XYZZ"]) * len(qubits)
+    observable = SparsePauliOp.from_sparse_list([(letters, qubits, 1)], 4)
+    ours = RemoveDeadWeights(observable=observable)(circuit)
+    theirs = LightCone(letters, qubits)(circuit)
+    assert np.allclose(heisenberg(ours, observable), heisenberg(circuit, observable), atol=1e-10)
+    counts = [each.decompose("circuit*").num_nonlocal_gates() for each in (ours, theirs)]
+    assert counts[0] <= counts[1]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_outputs_stay_beside_measurements_and_resets(seed):
+    circuit = QuantumCircuit(3)
+    circuit.compose(random_model(seed, size=8, inputs=1), inplace=True)
+    circuit.reset(seed % 3), circuit.barrier(), circuit.delay(8, 1)
+    circuit.compose(random_circuit(3, 2, seed=seed), inplace=True)
+    values = point(circuit)
+    if seed % 2:
+        circuit = circuit.assign_parameters({p: v for p, v in values.items() if p.name[0] != "x"})
+    observables = ["IIZ", "IZZ"]
+    smaller = RemoveDeadWeights(observable=observables)(circuit.measure_all(inplace=False))
+    assert (smaller.count_ops()["measure"], smaller.count_ops()["delay"]) == (3, 1)
+    smaller.remove_final_measurements()
+    for label in observables:
+        assert output(smaller, label, values) == pytest.approx(output(circuit, label, values))
+
+
+@pytest.mark.parametrize(
+    ("gate", "left"),
+    [
+        (library.CPhaseGate(W[0]), 1),
+        (library.CRZGate(W[0]), 2),
+        (library.CRZGate(1e-14 * W[0]), 2),
+        (library.CRZGate(1e-7), 2),
+    ],
+)
+def test_a_swap_goes_only_before_a_symmetric_gate(gate, left):
+    circuit = QuantumCircuit(2)
+    circuit.swap(0, 1), circuit.append(gate, [0, 1])
+    assert RemoveDeadWeights(observable="XX")(circuit).size() == left
+
+
+def test_a_wide_model_shrinks_to_its_cone():
+    circuit = library.z_feature_map(40, reps=1)
+    circuit.compose(library.efficient_su2(40, reps=2, entanglement="pairwise"), inplace=True)
+    assert RemoveDeadWeights(observable="I" * 39 + "Z")(circuit).num_nonlocal_gates() == 4
+
+
+def test_a_trained_circuit_loses_its_dead_rotations():
+    circuit = QuantumCircuit(2)
+    circuit.rz(0.4, 0), circuit.ry(X[0], 0), circuit.ry(X[1], 1)
+    circuit.cx(0, 1), circuit.p(X[0] * X[1], 1), circuit.cx(0, 1), circuit.u(0.2, 0.3, 0, 1)
+    circuit.cx(1, 0), circuit.rz(2.0, 0)
+    smaller = RemoveDeadWeights(observable="IZ")(circuit)
+    assert "rz" not in smaller.count_ops() and smaller.data[-2].params == [0.2, 0, 0]
+    smaller = RemoveDeadWeights(observable="ZZ")(circuit)
+    assert smaller.num_nonlocal_gates() == 1  # with its phase gone, the pair of CX gates cancels
+
+
+def test_terms_of_an_evolution_go_one_by_one():
+    ring = SparsePauliOp.from_sparse_list([("ZZ", [j, (j + 1) % 6], 1 + j) for j in range(6)], 6)
+    circuit = library.qaoa_ansatz(ring, flatten=False)
+    smaller = RemoveDeadWeights(observable="IIIIZZ")(circuit)
+    values = point(circuit)
+    assert smaller.num_nonlocal_gates() == 3
+    assert output(smaller, "IIIIZZ", values) == pytest.approx(output(circuit, "IIIIZZ", values))
+
+
+def test_the_columns_still_fit():
+    circuit = library.z_feature_map(5, reps=1)
+    inputs, rows = list(circuit.parameters), np.random.default_rng(0).random((3, 5))
+    circuit.compose(library.real_amplitudes(5, reps=1, entanglement="pairwise"), inplace=True)
+    observable, values = SparsePauliOp("IIIIZ"), point(circuit)
+    smaller = RemoveDeadWeights(observable=observable)(circuit)
+    found = []
+    for each in (circuit, smaller):
+        weights = [p for p in each.parameters if p not in inputs]
+        options = {"input_params": inputs, "weight_params": weights, "input_gradients": True}
+        estimator = EstimatorQNN(circuit=each, observables=observable, **options)
+        sampler = SamplerQNN(circuit=each, interpret=lambda b: b & 1, output_shape=2, **options)
+        point_ = rows, [values[p] for p in weights]
+        results = [(n.forward(*point_), n.backward(*point_)[0]) for n in (estimator, sampler)]
+        found.append(np.concatenate([array.ravel() for pair in results for array in pair]))
+    assert found[1] == pytest.approx(found[0], abs=1e-8)
+    assert analyze(smaller, observable=observable, data=rows).has_data
+    file = io.BytesIO()
+    qpy.dump(smaller, file), file.seek(0)
+    assert qpy.load(file) == [smaller]
+    measured = QuantumCircuit(5, 5).compose(circuit)
+    measured.measure(range(5), range(5))
+    smaller = RemoveDeadWeights(observable=observable)(measured)
+    kept = transpile(smaller, basis_gates=["rz", "sx", "cz"], optimization_level=3).parameters
+    assert set(inputs) <= set(kept)
+
+
+@pytest.mark.parametrize("first", ["x", "data"])
+def test_a_parameter_in_doubt_stays_and_its_gate_goes(first):
+    circuit = QuantumCircuit(2)
+    circuit.ry(Parameter(first), 0), circuit.crx(Parameter("y"), 0, 1), circuit.ry(W[0], 0)
+    circuit.rx(Parameter("z"), 1)
+    smaller = RemoveDeadWeights(observable="IZ")(circuit)
+    assert smaller.parameters == circuit.parameters and "rx" not in smaller.count_ops()
+    if first == "data":  # it may then act on any state
+        observable = SparsePauliOp("IZ")
+        assert np.allclose(heisenberg(smaller, observable), heisenberg(circuit, observable))
+    assert RemoveDeadWeights(observable="IZ", inputs=first)(circuit).num_parameters == 3
+
+
+@pytest.mark.parametrize(
+    ("between", "last", "cancels"),
+    [("ry", -W[0], True), ("rx", -W[0], False), ("ry", W[0], False), ("ry", -2 * W[0], False)],
+)
+def test_a_weight_that_cancels(between, last, cancels):
+    circuit = QuantumCircuit(1)
+    circuit.ry(X[0], 0), circuit.ry(W[0], 0), getattr(circuit, between)(W[1], 0)
+    circuit.ry(last, 0)
+    assert dead(circuit, "Z") == still(circuit, "Z") == ({"w[0]"} if cancels else set())
+    assert RemoveDeadWeights(observable="Z")(circuit).size() == (2 if cancels else 4)
+
+
+def test_noise_keeps_a_weight_from_cancelling():
+    circuit = QuantumCircuit(1)
+    circuit.ry(X[0], 0), circuit.ry(W[0], 0), circuit.id(0), circuit.ry(-W[0], 0)
+    noise = NoiseModel()
+    noise.add_all_qubit_quantum_error(pauli_error([("X", 0.1), ("I", 0.9)]), "id")
+    assert (dead(circuit, "Z"), dead(circuit, "Z", noise_model=noise)) == ({"w[0]"}, set())

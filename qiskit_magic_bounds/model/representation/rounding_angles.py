@@ -17,6 +17,7 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, Rotation
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
 from qiskit_magic_bounds.pauli.strings import (
+    IDENTITY,
     PauliString,
     PauliSum,
     anticommute,
@@ -68,6 +69,12 @@ def round_angles(
     return list(chosen.items())
 
 
+def _half_range(terms: PauliSum) -> float:
+    # A large identity term would round the difference.
+    low, high = spectrum_range({**terms, IDENTITY: 0.0})
+    return (high - low) / 2
+
+
 @dataclass
 class _Move:
     """Neighbouring steps of one weight that commute, and so are rounded at once."""
@@ -79,8 +86,7 @@ class _Move:
     @property
     def chord(self) -> float:
         """The most by which the move changes an observable whose eigenvalues lie in [−1, 1]."""
-        low, high = spectrum_range(self.turns)
-        return 2 * math.sin(min((high - low) / 2, math.pi) / 2)
+        return 2 * math.sin(min(_half_range(self.turns), math.pi) / 2)
 
 
 class _Costs:
@@ -97,7 +103,7 @@ class _Costs:
         dead: Collection[int],
     ) -> None:
         self._outputs, self._weights = outputs, list(remainders)
-        self._half_ranges = [(high - low) / 2 for low, high in map(spectrum_range, outputs)]
+        self._half_ranges = list(map(_half_range, outputs))
         axes: list[PauliString] = []
         masks: list[int] = []  # for each axis, all those of its step
         self._moves: list[_Move] = []
