@@ -44,7 +44,7 @@ def test_rotations_merge_through_clifford_gates():
     circuit.p(b, 1)
     merged = MergeRotations()(circuit)
     assert dict(merged.count_ops()) == {"rzz": 1, "cx": 1, "x": 1}
-    assert (product_norm(circuit).log2, product_norm(merged).log2) == (1, 0.5)
+    assert [product_norm(one, layers="dag").log2 for one in (circuit, merged)] == [1, 0.5]
     assert Operator(merged.assign_parameters([0.3, 1.1])) == Operator(
         circuit.assign_parameters([0.3, 1.1])
     )

@@ -157,6 +157,8 @@ class NormCache:
                 block, angles = key
                 if len(angles) == 1 and isinstance(part := block.steps[0].part, Channel):
                     known[key] = from_rows(row_norms(part.matrix, orders.p), orders, True)[0]
+                elif orders.q == math.inf and set(angles) == {None} and block.fills_a_row:
+                    known[key] = Norm(cap(block.entries, orders.p), block.rank, False)
                 elif _narrow(block) and (None not in angles or orders.p < 2):
                     batches.setdefault((block.original, None in angles and angles), {})[key] = None
                 else:
@@ -176,9 +178,6 @@ class NormCache:
         p, q, unital = orders
         if (p == 2 and block.unitary) or (p >= 2 and q == math.inf and not unital):
             return Norm(0.0, block.rank, given)  # Lemma 11
-        if q == math.inf and not fixed and block.commuting:
-            # A row that anticommutes with a basis of the axes can reach all their products.
-            return Norm(cap(block.entries, p), block.rank, False)
         own = set(steps)
         parts = [part for part in group if part in own or type(part) in CLIFFORD_KINDS]
         loose = cache(lambda: self._loose_norm(block, parts, orders))

@@ -74,9 +74,12 @@ class TensorFactor:
         return not any(isinstance(step.part, Channel) for step in self.steps)
 
     @cached_property
-    def commuting(self) -> bool:
-        """Whether all its strings commute."""
-        return not any(anticommutation(self.basis, self.basis))
+    def fills_a_row(self) -> bool:
+        """Whether free rotations about its strings can give some row all its ``entries``.
+
+        They can on one qubit, and if they commute. No search then finds less than the cap.
+        """
+        return self.rank <= 2 or not any(anticommutation(self.basis, self.basis))
 
     @cached_property
     def width(self) -> int:

@@ -25,7 +25,6 @@ from qiskit_magic_bounds.pauli.strings import (
     IDENTITY,
     PauliString,
     PauliSum,
-    anticommute,
     bits,
     multiply,
 )
@@ -148,9 +147,10 @@ class CliffordFrame:
 
     def push(self, string: PauliString) -> tuple[PauliString, int]:
         """Give ``C · string · C†`` as a string and a sign."""
-        flips = [anticommute(string, image[:2]) for image in self._images]
-        x = sum(flip << j for j, flip in enumerate(flips[1::2]))
-        z = sum(flip << j for j, flip in enumerate(flips[::2]))
+        a, b = string
+        flips = [j for j, (x, z, _) in enumerate(self._images) if (a & z ^ b & x).bit_count() & 1]
+        x = sum(1 << j // 2 for j in flips if j % 2)
+        z = sum(1 << j // 2 for j in flips if not j % 2)
         return (x, z), self.pull((x, z))[1]
 
     def step(self, part: Rotation | Evolution | Channel | Preparation, gate: LoweredGate) -> Step:

@@ -41,7 +41,9 @@ def contents(layer: Layer) -> LayerContents:
     """Describe a layer's gates, without their noise."""
     gates = [gate for gate in layer if not gate.noise and gate.name != "barrier"]
     turning = [gate for gate in gates if not gate.clifford]
-    angles = [p.angle for gate in turning for p in gate.parts if isinstance(p, Rotation | Evolution)]
+    angles = [
+        p.angle for gate in turning for p in gate.parts if isinstance(p, Rotation | Evolution)
+    ]
     return LayerContents(
         tuple(sorted({weight for angle in angles for weight in angle.weights})),
         tuple(sorted({wire for gate in turning for wire in gate.qubits})),
@@ -54,13 +56,14 @@ def arrange(form: NormalForm, levels: Mapping[int, int]) -> tuple[list[Layer], l
 
     Routing can put a gate behind one of a later level on its wires. Its rotations are then moved
     back, through the Clifford gates between. Only rotations can be moved, so in a circuit with a
-    channel or an evolution the gate joins that later layer.
+    channel or an evolution the gate that ran ahead joins the earlier layer instead.
 
     Returns:
         The layers, whose product is the body; and for each the body's gates that it stands for.
     """
     noisy = any(gate.noise for gate in form.gates)
-    may_move = not noisy and all(type(step.part) is Rotation for step in form.ansatz)
+    if noisy or any(type(step.part) is not Rotation for step in form.ansatz):
+        levels = _ascending(form, levels)
     count = 1 + max(levels.values(), default=0)
     layers: list[Layer] = [[] for _ in range(count)]
     written: list[Layer] = [[] for _ in range(count)]
@@ -69,13 +72,12 @@ def arrange(form: NormalForm, levels: Mapping[int, int]) -> tuple[list[Layer], l
     for gate in form.body:
         here = max([reached[wire] for wire in gate.qubits], default=0)
         level = here if gate.noise else levels.get(gate.index, here)
-        if level < here and may_move:
+        if level < here:
             late.setdefault(level, []).append(gate)
             written[level].append(gate)
             if cliffords := tuple(p for p in gate.parts if type(p) in CLIFFORD_KINDS):
                 layers[here].append(gate.with_parts(cliffords))
             continue
-        level = max(level, here)
         layers[level].append(gate)
         written[level].append(gate)
         if gate.parts:
@@ -92,6 +94,22 @@ def arrange(form: NormalForm, levels: Mapping[int, int]) -> tuple[list[Layer], l
             layer += [_moved(gate, steps[gate.index], frame) for gate in late.get(level, ())]
     used = [level for level in range(count) if written[level]] or [0]
     return [layers[level] for level in used], [written[level] for level in used]
+
+
+def _ascending(form: NormalForm, levels: Mapping[int, int]) -> dict[int, int]:
+    """Lower each level to the least of those that follow it on the wires."""
+    lowered = {}
+    top = max(levels.values(), default=0)
+    ceiling = [top] * form.num_qubits
+    for gate in reversed(form.body):
+        if not gate.parts:
+            continue
+        level = min([ceiling[wire] for wire in gate.qubits], default=top)
+        if gate.index in levels and not gate.noise:
+            level = lowered[gate.index] = min(level, levels[gate.index])
+        for wire in gate.qubits:
+            ceiling[wire] = level
+    return lowered
 
 
 def _moved(gate: LoweredGate, steps: list[Step], frame: CliffordFrame) -> LoweredGate:

@@ -113,24 +113,29 @@ def _bits(spans: Iterable[Span]) -> float:
 
 def _levels(blocks: list[_Block]) -> tuple[list[int], list[Span]]:
     """Give the level of each block, and for each level a span that holds its axes."""
-    levels, spans = _place(blocks, products_wait=False)
-    if spans and sum(spans[0].signature()) == support(spans[0].basis).bit_count():
-        # It starts by turning every qubit. Commutation alone would blur such rotation blocks,
-        # and put all those of rx and cx gates into one layer.
-        levels, spans = _place(blocks, products_wait=True)
+    # Commutation alone would blur the rotation blocks of an ansatz, and put all those of rx and cx
+    # gates into one layer. But the first of those turns every qubit. A cost Hamiltonian of ZZ terms
+    # does not, and its cycles belong to one layer even if each edge has a weight of its own.
+    levels, spans, waited = _place(blocks, products_wait=True)
+    if waited and sum(spans[0].signature()) < support(spans[0].basis).bit_count():
+        levels, spans, _ = _place(blocks, products_wait=False)
     _gather(blocks, levels, spans)
     return levels, spans
 
 
-def _place(blocks: list[_Block], *, products_wait: bool) -> tuple[list[int], list[Span]]:
-    """Put each block after the last layer that it cannot pass. Give the span of each layer too.
+def _place(blocks: list[_Block], *, products_wait: bool) -> tuple[list[int], list[Span], bool]:
+    """Put each block after the last layer that it cannot pass.
 
     It cannot pass a layer with which it does not commute. With ``products_wait``, nor can it pass
     one that has none of its weights, if one of its axes is a product of that layer's.
+
+    Returns:
+        The blocks' levels, the span of each level, and whether a product had to wait.
     """
     levels: list[int] = []
     spans: list[Span] = []
     weights: list[set[int]] = []
+    waited = False
     for block in blocks:
         level = len(spans)
         while level > max(0, len(spans) - _LOOK_BACK):
@@ -139,6 +144,7 @@ def _place(blocks: list[_Block], *, products_wait: bool) -> tuple[list[int], lis
                 break
             foreign = products_wait and weights[level - 1].isdisjoint(block.weights)
             if foreign and any(axis in span for axis in block.axes):
+                waited = True
                 break
             level -= 1
         if level == len(spans):
@@ -148,7 +154,7 @@ def _place(blocks: list[_Block], *, products_wait: bool) -> tuple[list[int], lis
             spans[level].add(axis)
         weights[level] |= block.weights
         levels.append(level)
-    return levels, spans
+    return levels, spans, waited
 
 
 def _gather(blocks: list[_Block], levels: list[int], spans: list[Span]) -> None:
