@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,9 @@ from qiskit_magic_bounds.model.representation.rounding_angles import round_angle
 from qiskit_magic_bounds.model.user_arrays import known_weights
 from qiskit_magic_bounds.passes.editing import FreeAngles, Leaves, SimplifyingPass, keep_parameters
 from qiskit_magic_bounds.quantity import Quantity
+
+#: How often the choice is made, each time without an angle whose rounding raised the magic.
+_ATTEMPTS = 6
 
 
 class RoundToClifford(SimplifyingPass):
@@ -67,25 +71,30 @@ class RoundToClifford(SimplifyingPass):
         free = FreeAngles(Leaves(circuit, _holds_angles), model.parameters, symbolic=False)
         form = free.model.form
         strings = [string for output in outputs for string in output.terms]
-        chosen = round_angles(
-            [*form.encoding, *form.ansatz],
-            [form.frame.pull_sum(output.terms) for output in outputs],
-            free.remainders,
-            self._tolerance,
-            set(dead_weights(form, strings, len(free.model.parameters.weights))),
-        )
+        dead = set(dead_weights(form, strings, len(free.model.parameters.weights)))
+        steps = [*form.encoding, *form.ansatz]
+        measured = [form.frame.pull_sum(output.terms) for output in outputs]
+        remainders = dict(free.remainders)
+        limit = _log_magic(circuit, model.parameters) + 1e-9
+
+        def rounded(count: int) -> QuantumCircuit:
+            result = free.assigned({weight: free.nearest[weight] for weight, _ in chosen[:count]})
+            return keep_parameters(result, circuit.parameters, from_zero=form.has_inputs)
+
         # Angles that nearly cancel have little magic, and rounding only one of them adds some.
-        limit = _log_magic(circuit, model.parameters) + 1e-9 if chosen else 0.0
-        undone = 1
-        while chosen:
-            rounded = free.assigned({weight: free.nearest[weight] for weight, _ in chosen})
-            rounded = keep_parameters(rounded, circuit.parameters, from_zero=form.has_inputs)
-            if _log_magic(rounded, model.parameters) <= limit:
-                self.property_set["rounding_error"] = chosen[-1][1]
-                return rounded
-            chosen, undone = chosen[:-undone], 2 * undone
-        self.property_set["rounding_error"] = Quantity.upper(0)
-        return circuit
+        def rises(count: int) -> bool:
+            return _log_magic(rounded(count), model.parameters) > limit
+
+        for _ in range(_ATTEMPTS):
+            chosen = round_angles(steps, measured, remainders, self._tolerance, dead)
+            count = len(chosen)
+            if not (count and rises(count)):
+                break
+            # Bisection ends on a count that it has seen not to rise, or on 0.
+            count = bisect_left(range(1, count), True, key=rises)
+            del remainders[chosen[count][0]]
+        self.property_set["rounding_error"] = chosen[count - 1][1] if count else Quantity.upper(0)
+        return rounded(count)
 
 
 def _holds_angles(operation: Any) -> bool:

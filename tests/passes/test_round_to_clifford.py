@@ -174,13 +174,16 @@ def test_a_transpiled_model_keeps_its_basis(level):
     circuit = transpile(circuit, basis_gates=basis, optimization_level=level, seed_transpiler=0)
     rounded, error = run(circuit, ["ZZZ", "XXX", "YIY"], 0.1)
     assert set(rounded.count_ops()) <= set(basis) and error > 0
-    assert len(analyze(rounded, budget=1e4).weights) == 2
+    before, after = (len(analyze(each, budget=1e4).weights) for each in (circuit, rounded))
+    # Levels 2 and 3 spread an angle over several gates, of which none is near a Clifford gate.
+    assert after == 2 if level < 2 else after < before
 
 
 def test_the_magic_does_not_rise():
     circuit = QuantumCircuit(1)
     circuit.ry(0.7, 0), circuit.rx(0.001, 0), circuit.ry(-0.69, 0)
     rounded, _ = run(circuit, ["X", "Z"], 0.8)
+    assert rounded.size() == 2
     assert analyze(rounded).magic.value < analyze(circuit).magic.value < 1.02
 
 
