@@ -67,7 +67,8 @@ if TYPE_CHECKING:
     from qiskit_magic_bounds.report.display.comparison_plots import plot_growth as plot_growth
     from qiskit_magic_bounds.report.display.plots import plot_bounds as plot_bounds
     from qiskit_magic_bounds.report.display.plots import plot_layers as plot_layers
-    from qiskit_magic_bounds.report.report import LayerRecord as LayerRecord
+    from qiskit_magic_bounds.report.display.plots import plot_magic_map as plot_magic_map
+    from qiskit_magic_bounds.report.layer_records import LayerRecord as LayerRecord
     from qiskit_magic_bounds.report.report import Report as Report
     from qiskit_magic_bounds.report.sweep import sweep as sweep
     from qiskit_magic_bounds.simulate.cost import SimulationCost as SimulationCost
@@ -87,7 +88,7 @@ _HOMES = {
     "Growth": "lie.growth",
     "Ideal": "lie.structure.ideals",
     "LayerDimension": "lie.per_layer",
-    "LayerRecord": "report.report",
+    "LayerRecord": "report.layer_records",
     "LieAlgebra": "lie.algebra",
     "MagicBoundsError": "errors",
     "MagicNormAnalysis": "passes.analyses",
@@ -127,6 +128,7 @@ _HOMES = {
     "plot_gradient_variance": "diagnostics.plots",
     "plot_growth": "report.display.comparison_plots",
     "plot_layers": "report.display.plots",
+    "plot_magic_map": "report.display.plots",
     "plot_spectrum": "diagnostics.plots",
     "product_norm": "magic.measures",
     "simulation_cost": "simulate.cost",

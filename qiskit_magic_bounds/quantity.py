@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import decimal
 import math
+import operator
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from decimal import Decimal
+from typing import Any, Literal
 
 Kind = Literal["exact", "upper", "lower", "estimate"]
 
@@ -12,6 +17,9 @@ Kind = Literal["exact", "upper", "lower", "estimate"]
 SIGNS: dict[Kind, str] = {"exact": "=", "upper": "≤", "lower": "≥", "estimate": "≈"}
 
 _ROUNDING = 2.0**-40
+_OUTWARDS = {"upper": decimal.ROUND_CEILING, "lower": decimal.ROUND_FLOOR}
+# The alignment and the width, which are for the whole text, and the rest, which is for the number.
+_FORMAT = re.compile(r"((?:.?[<>^])?(?:[1-9]\d*)?)(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +27,8 @@ class Quantity:
     """A non-negative number, with its kind: exact, an upper or lower bound, or an estimate.
 
     Magic norms and bounds are given as such records. ``float()`` gives the value, and ``str()``
-    puts ``=``, ``≤``, ``≥`` or ``≈`` in front of it.
+    puts ``=``, ``≤``, ``≥`` or ``≈`` in front of it. So does a format such as ``:.2f``, which
+    rounds a bound outwards. Quantities are ordered by their values, among themselves and numbers.
 
     Attributes:
         value: The number; ``inf`` where it overflows a float.
@@ -29,6 +38,9 @@ class Quantity:
 
     >>> print(Quantity.from_log2(2000, "upper"))
     ≤ 1.149e+602
+    >>> third = Quantity.of(1 / 3, "upper")
+    >>> f"{third:.2f}", third < 0.5
+    ('≤ 0.34', True)
     """
 
     value: float
@@ -105,6 +117,45 @@ class Quantity:
 
     def __float__(self) -> float:
         return self.value
+
+    def __lt__(self, other: Quantity | float) -> bool:
+        return self._compare(operator.lt, other)
+
+    def __le__(self, other: Quantity | float) -> bool:
+        return self._compare(operator.le, other)
+
+    def __gt__(self, other: Quantity | float) -> bool:
+        return self._compare(operator.gt, other)
+
+    def __ge__(self, other: Quantity | float) -> bool:
+        return self._compare(operator.ge, other)
+
+    def _compare(self, holds: Callable[[Any, Any], Any], other: Any) -> Any:
+        if isinstance(other, Quantity):
+            value, log2 = other.value, other.log2
+        elif hasattr(other, "__float__") and not getattr(other, "ndim", 0):
+            value, log2 = other, math.log2(other) if other > 0 else -math.inf
+        else:
+            return NotImplemented
+        if self.value == math.inf:  # the logarithm still tells overflowing numbers apart
+            return bool(holds(self.log2, log2))
+        return bool(holds(self.value, value))
+
+    def __format__(self, spec: str) -> str:
+        parts = _FORMAT.fullmatch(spec)
+        assert parts is not None
+        layout, number = parts.groups()
+        if not number:
+            return format(str(self), layout)
+        with decimal.localcontext(decimal.Context(prec=11)) as context:
+            # Eleven digits keep the padding of an upper bound from turning 4 into 4.01.
+            finite = self.value < math.inf
+            value = +Decimal(self.value) if finite else Decimal(2) ** Decimal(self.log2)
+            context.rounding = _OUTWARDS.get(self.kind, decimal.ROUND_HALF_EVEN)
+            text = f"{SIGNS[self.kind]} {value:{number}}"
+        if self.error is not None:
+            text += f" ± {self.error:{number}}"
+        return format(re.sub(r"(?<=[eE][+-])(\d)\b", r"0\1", text), layout)  # as floats do
 
     def __str__(self) -> str:
         text = f"{SIGNS[self.kind]} {self.digits()}"

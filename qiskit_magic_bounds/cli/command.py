@@ -122,7 +122,9 @@ def _analyse(
     weights: NumberFile | None,
 ) -> tuple[Report, str | None]:
     options, note = dict(options), None
-    parameters = split_parameters(circuit.parameters, options.get("inputs"))
+    parameters = split_parameters(
+        circuit.parameters, options.get("inputs"), data.width if data else None
+    )
     if data is not None:
         options["data"], note = data.samples(parameters)
     if weights is not None:

@@ -34,6 +34,11 @@ class NumberFile:
                 self.names = max(table.headings, key=lambda n: len(asked & {*map(str.casefold, n)}))
             self.columns = None if columns is None else chosen_columns(columns, self.names)
 
+    @property
+    def width(self) -> int:
+        """The number of columns that were chosen, or else of all."""
+        return len(self.columns or self.names)
+
     def samples(self, parameters: Parameters) -> tuple[Floats, str]:
         """Give a row for each sample, and a sentence that says where they were found."""
         table, columns = self.table, self.columns

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
@@ -27,6 +27,7 @@ from qiskit_magic_bounds.common.types import (
 )
 from qiskit_magic_bounds.common.validation import checks_keywords
 from qiskit_magic_bounds.dependencies import qiskit_core
+from qiskit_magic_bounds.magic.group_norm import product
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.report.analyze import build_report
 from qiskit_magic_bounds.report.cache import CircuitFacts
@@ -133,14 +134,16 @@ class MagicNormAnalysis(_Analysis):
     """An analysis pass that measures the magic of each layer of the ansatz.
 
     It writes a list to ``property_set["magic_norms"]``, with a :class:`Quantity` for each layer:
-    the (p, q) norm of its Pauli transfer matrix, exact or an upper bound.
+    the (p, q) norm of its Pauli transfer matrix, exact or an upper bound. Their product goes to
+    ``property_set["magic"]``.
 
     Args:
         p: The norm taken of each row of the matrix.
         q: The order of the mean over its rows.
         inputs: The parameters that take the data; by default those named ``x``.
         layers: ``"auto"`` (the default), ``"dag"`` or ``"barriers"``, as in :func:`analyze`.
-        weights: Values at which to take the norms. By default they are bounded over all weights.
+        weights: Values at which to take the norms. By default they are those of a trained
+            circuit, or else the norms are bounded over all weights.
         noise_model: An Aer ``NoiseModel``.
         unital: Whether to drop the identity's row and column.
         budget: The work allowed; ``1e9`` is about a second. Less gives looser upper bounds.
@@ -172,14 +175,16 @@ class MagicNormAnalysis(_Analysis):
     def run(self, dag: DAGCircuit) -> None:
         """Write the norms of ``dag`` to the property set, and leave the circuit as it is."""
         facts, options = self._offer(dag)
-        self.property_set["magic_norms"] = list(facts.norms(options, options.budget))
+        norms = facts.norms(options, options.budget)
+        self.property_set.update(magic_norms=list(norms), magic=product(norms))
 
 
 class DLAAnalysis(_Analysis):
     """An analysis pass that measures the dynamical Lie algebra of the ansatz, layer by layer.
 
     It writes a list to ``property_set["dla_dimensions"]``, with a :class:`LayerDimension` for each
-    layer, whose dimensions are exact or upper bounds.
+    layer, whose dimensions are exact or upper bounds. ``property_set["dla_dimension"]`` gets the
+    whole algebra's, which is an upper bound unless the last layer's are exact.
 
     Args:
         inputs: The parameters that take the data; by default those named ``x``.
@@ -207,11 +212,14 @@ class DLAAnalysis(_Analysis):
     def run(self, dag: DAGCircuit) -> None:
         """Write the dimensions of ``dag`` to the property set, and leave the circuit as it is."""
         facts, options = self._offer(dag)
-        self.property_set["dla_dimensions"] = list(facts.dimensions(options, options.budget)[0])
+        layers, algebra = facts.dimensions(options, options.budget)
+        self.property_set.update(dla_dimensions=list(layers), dla_dimension=algebra.dimension)
 
 
 class RademacherReport(_Analysis):
     """An analysis pass that writes a :class:`Report` to ``property_set["rademacher_report"]``.
+
+    Its least bound goes to ``property_set["rademacher_bound"]``.
 
     It takes the keywords of :func:`analyze`. Those that are not given come from
     :class:`MagicNormAnalysis` and :class:`DLAAnalysis`, if they ran on this circuit; where they
@@ -276,7 +284,8 @@ class RademacherReport(_Analysis):
         inherited = {name: v for given in shared.given.values() for name, v in given.items()}
         options = Options(**inherited | self._given)
         positions = self._positions(dag, options.observable)
-        self.property_set["rademacher_report"] = pass_report(shared.facts, options, positions)
+        report = pass_report(shared.facts, options, positions)
+        self.property_set.update(rademacher_report=report, rademacher_bound=report.best)
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -313,7 +322,6 @@ def running_positions(
 
 def pass_report(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Report:
     """Make a report. If no layout is known, add that to its assumptions."""
-    report = build_report(facts, options, positions)
-    if positions is not None:
-        return report
-    return replace(report, assumptions=(*report.assumptions, _NO_LAYOUT))
+    if positions is None:
+        return build_report(facts, options, None, _NO_LAYOUT)
+    return build_report(facts, options, positions)

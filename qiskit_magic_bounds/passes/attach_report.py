@@ -1,4 +1,4 @@
-"""The pass with which the plugin puts a report in a circuit's metadata."""
+"""The pass with which the plugin puts a report in the property set and the metadata."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from qiskit.dagcircuit import DAGCircuit
 from qiskit.transpiler import AnalysisPass
 
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.lie.per_layer import LayerDimension
 from qiskit_magic_bounds.passes.analyses import pass_report, running_positions
 from qiskit_magic_bounds.report.cache import CircuitFacts
 from qiskit_magic_bounds.report.json_format import fingerprint, to_builtins
@@ -19,6 +20,15 @@ from qiskit_magic_bounds.report.report import METADATA_KEY
 
 OPTIONS_KEY = "magic_bounds_options"
 _FIRST_RUN = "_magic_bounds_first_run"
+# What the three analysis passes write.
+_KEYS = (
+    "magic_norms",
+    "magic",
+    "dla_dimensions",
+    "dla_dimension",
+    "rademacher_report",
+    "rademacher_bound",
+)
 
 
 class AttachReport(AnalysisPass):
@@ -29,8 +39,10 @@ class AttachReport(AnalysisPass):
         self.stage = stage
 
     def run(self, dag: DAGCircuit) -> None:
-        """Analyse ``dag`` with the options in its metadata, and change that metadata alone."""
+        """Analyse ``dag`` with the options in its metadata, and leave its gates as they are."""
         metadata = dict(dag.metadata or {})
+        for key in _KEYS:  # a refusal must not leave those of an earlier stage
+            self.property_set.pop(key, None)
         try:
             stored = self._report(dag, metadata.get(OPTIONS_KEY, {}))
         except Exception as error:
@@ -59,5 +71,9 @@ class AttachReport(AnalysisPass):
             # The options were written before there was a layout.
             options = replace(options, observable_qubits="virtual")
         report = replace(pass_report(CircuitFacts(circuit), options, positions), stage=self.stage)
+        dimensions = [LayerDimension(row.own, row.cumulative, row.kind) for row in report.layers]
+        norms = [row.magic for row in report.layers]
+        values = norms, report.magic, dimensions, report.dla.dimension, report, report.best
+        self.property_set.update(zip(_KEYS, values, strict=True))
         checked = {"fingerprint": fingerprint(circuit)} if self.stage == "scheduling" else {}
         return to_builtins(report) | checked

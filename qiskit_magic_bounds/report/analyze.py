@@ -29,12 +29,21 @@ from qiskit_magic_bounds.model.observable import final_positions, read_observabl
 from qiskit_magic_bounds.model.parameters import describe
 from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
-from qiskit_magic_bounds.model.user_arrays import read_data, read_ranges, read_weights
+from qiskit_magic_bounds.model.user_arrays import (
+    known_weights,
+    read_data,
+    read_ranges,
+    read_weights,
+)
+from qiskit_magic_bounds.pauli.strings import support
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.cache import CircuitFacts, collector_paused
+from qiskit_magic_bounds.report.display.summary import SAMPLING
+from qiskit_magic_bounds.report.layer_records import layer_records
 from qiskit_magic_bounds.report.options import Options
-from qiskit_magic_bounds.report.report import LayerRecord, Report
+from qiskit_magic_bounds.report.report import Report
 from qiskit_magic_bounds.simulate.binding import check_data
+from qiskit_magic_bounds.simulate.observable_magic import observable_magic
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -70,7 +79,8 @@ def analyze(
     model can fit noise, and so bounds how far the true risk can exceed the training risk.
 
     Args:
-        circuit: The model, with its weights unassigned. It may have been transpiled.
+        circuit: The model. It may have been transpiled. A trained one, with its inputs free and its
+            weights bound, gets exact magic and its algebra, but no Rademacher bound.
         observable: A Pauli label, ``SparsePauliOp``, ``SparseObservable``, ``Operator`` or
             PennyLane operator. By default it is Z on every qubit of the circuit as written.
         observable_qubits: For a transpiled circuit as wide as the original, ``"virtual"`` maps the
@@ -78,7 +88,8 @@ def analyze(
             is.
         inputs: The inputs, as parameters, a vector or names, or ``()`` for none. By default they
             are the parameters named ``x`` or ``x[i]``. All others are weights. Where the names
-            leave a doubt, such as ``y`` beside ``x``, the bounds are skipped until this is given.
+            leave a doubt, such as ``y`` beside ``x``, the bounds are skipped until this is given or
+            the columns of ``data`` settle it.
         data: A row for each training sample and a column for each input. It tightens the bounds.
         num_samples: The number of training samples, if there is no ``data``.
         weights: Values at which to take the magic: a mapping, or a sequence in the order of
@@ -87,7 +98,7 @@ def analyze(
         weight_range: ``(low, high)`` for all weights, or a mapping to such pairs. It is needed
             where a weight multiplies an input.
         noise_model: An Aer ``NoiseModel``.
-        layers: How to cut the ansatz into layers: ``"auto"`` by the depth in non-Clifford gates,
+        layers: How to cut the ansatz into layers: ``"auto"`` into blocks of commuting rotations,
             ``"dag"`` by the depth in instructions, or ``"barriers"`` at its barriers.
         p: The norm taken of each row of a Pauli transfer matrix.
         q: The order of the mean over its rows.
@@ -191,8 +202,13 @@ def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int]
 
 @refusing_without_memory()
 @collector_paused()
-def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Report:
-    """Make a report. Reports for several observables of one circuit can share their ``facts``."""
+def build_report(
+    facts: CircuitFacts, options: Options, positions: Sequence[int] | None, *caveats: str
+) -> Report:
+    """Make a report, with some ``caveats`` among its assumptions.
+
+    Reports for several observables of one circuit can share their ``facts``.
+    """
     problem = pose_problem(facts, options, positions)
     norms = facts.norms(options, problem.work.get("magic_at_weights", problem.work["layer_magic"]))
     dimensions, algebra = facts.dimensions(options, problem.work["lie_algebra"])
@@ -207,10 +223,14 @@ def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int]
         else:
             if answers[name].value is None:
                 skipped[name] = "it needs data= or num_samples="
-    notes = [*assumptions(problem, at_weights=options.weights is not None)]
+    notes = [*assumptions(problem, at_weights=options.weights is not None), *caveats, SAMPLING]
     notes += [note for answer in answers.values() for note in answer.notes]
     notes += budget_notes(problem, answers)
     parameters = problem.model.parameters
+    values = known_weights(options.weights, parameters)
+    work = problem.work["observable_magic"]
+    seen = observable_magic(problem.model, problem.observable, values, work)
+    axes = (axis for step in problem.model.noiseless.form.ansatz for axis in step.axes)
     physical = options.observable_qubits == "physical"
     return Report(
         name=str(facts.circuit.name),
@@ -222,10 +242,7 @@ def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int]
         q=problem.q,
         unital=problem.unital,
         delta=float(options.delta),
-        layers=tuple(
-            LayerRecord(norm, size.own, size.cumulative, size.kind)
-            for norm, size in zip(norms, dimensions, strict=True)
-        ),
+        layers=layer_records(problem.model, values, norms, dimensions, seen),
         magic=product(norms),
         dla=at_output(algebra, problem.model, None if physical else positions),
         bounds={"trivial": trivial(problem)}
@@ -239,6 +256,11 @@ def build_report(facts: CircuitFacts, options: Options, positions: Sequence[int]
             problem.model.form, problem.observable.terms, len(parameters.weights)
         ),
         has_data=problem.data is not None,
+        trained=parameters.trained is not None,
+        ansatz_qubits=support(axes).bit_count(),
+        observable_magic=Quantity.of(
+            math.fsum(map(abs, problem.observable.terms.values())), "exact"
+        ),
     )
 
 
@@ -259,7 +281,14 @@ def assumptions(problem: Problem, *, at_weights: bool) -> Iterator[str]:
     names = [describe(parameter.name for parameter in group) for group in (inputs, weights)]
     yield f"Inputs: {names[0]}. Weights: {names[1]}."
     yield problem.observable.reading
-    if not weights:
+    if model.parameters.ambiguous and inputs:
+        yield "Some weights may be inputs, so the magic and the algebra are upper bounds."
+    if model.parameters.trained is not None:
+        yield (
+            "The circuit is taken as trained: its rotations by other than Clifford angles count as "
+            "its weights. To analyse a feature map itself, pass inputs=()."
+        )
+    elif not weights:
         yield "With no weights, the magic bounds speak of all circuits that have no more magic."
     elif at_weights:
         yield "Magic is taken at the given weights. The bounds still cover all weights."
@@ -279,4 +308,3 @@ def assumptions(problem: Problem, *, at_weights: bool) -> Iterator[str]:
     if any(gate.name == "measure" and not gate.parts for gate in model.gates):
         yield "The observable is taken just before the final measurements."
     yield from model.noise.notes if model.noise else ["There is no noise model."]
-    yield "The samples are independent, and the circuit was chosen without looking at them."

@@ -18,20 +18,21 @@ from qiskit.circuit import ParameterExpression, QuantumCircuit
 
 from qiskit_magic_bounds.bounds.sample_size import Covering, Curve
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.limits import MAX_QUBITS
 from qiskit_magic_bounds.quantity import Quantity
 
 if TYPE_CHECKING:
     from qiskit_magic_bounds.report.report import Report
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-#: The fields that format 2 added. Format 1 does not tell them, which ``None`` stands for.
-_SINCE_FORMAT_2 = ("dead_weights", "has_data")
+#: The fields that each format added. In a report of an earlier format they have their defaults.
+_ADDED = {2: ("dead_weights", "has_data"), 3: ("trained", "ansatz_qubits", "observable_magic")}
 
 
-def to_builtins(report: Report) -> dict[str, Any]:
-    """Give a report as dictionaries, lists, strings and small finite numbers."""
-    return {"format_version": FORMAT_VERSION, **_plain(report)}
+def to_builtins(report: Report, **derived: Any) -> dict[str, Any]:
+    """Give a report, and some ``derived`` values, as dictionaries, lists, strings and numbers."""
+    return {"format_version": FORMAT_VERSION, **_plain(derived), **_plain(report)}
 
 
 def from_builtins(stored: Any, cls: type[Report]) -> Report:
@@ -44,9 +45,8 @@ def from_builtins(stored: Any, cls: type[Report]) -> Report:
             f"The stored report has format version {version!r}, and this release reads versions "
             f"1 to {FORMAT_VERSION}. Upgrade qiskit-magic-bounds."
         )
-    if version == 1:
-        stored = stored | dict.fromkeys(_SINCE_FORMAT_2)
-    if missing := [name for name in _SINCE_FORMAT_2 if name not in stored]:
+    expected = [name for since, names in _ADDED.items() if since <= version for name in names]
+    if missing := [name for name in expected if name not in stored]:
         raise damaged(f"it has no {missing[0]}")
     try:
         report = msgspec.convert(stored, cls, strict=False)
@@ -70,7 +70,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, int):
         return value if abs(value) <= 2**53 else str(value)
     if isinstance(value, tuple | list):
-        return [item if type(item) is str else _plain(item) for item in value]
+        if value and type(value[0]) in (str, int):  # names and positions, of which there are many
+            return list(value)
+        return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, msgspec.Struct):
@@ -82,12 +84,12 @@ def _plain(value: Any) -> Any:
 
 def _fault(report: Report) -> str | None:
     """Name the first inconsistency in a stored report, or give ``None`` if there is none."""
-    quantities = [report.magic, *report.bounds.values(), *(row.magic for row in report.layers)]
+    quantities = [report.magic, *report.bounds.values(), report.estimate, report.observable_magic]
+    for row in report.layers:
+        quantities += row.magic, row.observable_magic, row.pauli_terms
     dead = report.dead_weights or ()
     checks = {
-        "a value disagrees with its logarithm": all(
-            map(_consistent, quantities + ([report.estimate] if report.estimate else []))
-        ),
+        "a value disagrees with its logarithm": all(map(_consistent, filter(None, quantities))),
         "the trivial bound is missing": "trivial" in report.bounds,
         "a bound is not of kind 'upper'": all(b.kind == "upper" for b in report.bounds.values()),
         "a bound is both given and skipped": not report.bounds.keys() & report.skipped.keys(),
@@ -100,6 +102,9 @@ def _fault(report: Report) -> str | None:
         "the dead weights are not positions of weights, in order": list(dead)
         == sorted(set(dead).intersection(range(len(report.weights)))),
         "it has no layers": bool(report.layers),
+        "a qubit is out of range": 0
+        <= (report.ansatz_qubits or 0)
+        <= min(report.num_qubits, MAX_QUBITS),
         "a curve is out of range": all(
             curves and all(map(_in_range, curves)) for curves in report.curves.values()
         ),

@@ -1,9 +1,9 @@
-"""``Report``, the result of ``analyze``, and the record that it holds for each layer."""
+"""``Report``, the result of ``analyze``."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -14,40 +14,15 @@ from qiskit_magic_bounds.bounds.sample_size import Curve, generalisation_gap, le
 from qiskit_magic_bounds.common.validation import check_count, check_number
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.algebra import LieAlgebra
-from qiskit_magic_bounds.quantity import Kind, Quantity
+from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report import json_format
 from qiskit_magic_bounds.report.display.summary import summary
 from qiskit_magic_bounds.report.display.tables import Printable, Section
 from qiskit_magic_bounds.report.json_format import fingerprint
+from qiskit_magic_bounds.report.layer_records import LayerRecord
 
 #: Where the plugin leaves its report in a circuit's metadata.
 METADATA_KEY = "magic_bounds"
-
-
-@dataclass(frozen=True)
-class LayerRecord:
-    """The magic and the Lie algebra dimensions of one layer of the ansatz, in ``Report.layers``.
-
-    Attributes:
-        magic: The (p, q) norm of its Pauli transfer matrix, exact or an upper bound.
-        own: The dimension of the Lie algebra of its own generators, each conjugated by the fixed
-            gates before it.
-        cumulative: The same for all layers up to and including it.
-        kind: Whether the two dimensions are ``"exact"`` or ``"upper"``.
-
-    Two RY gates have two commuting generators, and a norm of at most ``√2`` each:
-
-    >>> from qiskit.circuit.library import real_amplitudes
-    >>> from qiskit_magic_bounds import analyze
-    >>> layer = analyze(real_amplitudes(2)).layers[0]
-    >>> str(layer.magic), layer.own, layer.kind
-    ('≤ 2', 2, 'exact')
-    """
-
-    magic: Quantity
-    own: int
-    cumulative: int
-    kind: Kind
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +56,12 @@ class Report(Printable):
             observable, for any input. It is ``None``, for unknown, in a report that was stored in
             format 1.
         has_data: Whether the report was made with ``data=``; ``None`` if that was not stored.
+        trained: Whether the circuit had inputs and no free weights. Its ``weights`` are then its
+            rotations by other than Clifford angles, and it has no bound but the trivial one.
+        ansatz_qubits: On how many qubits the ansatz acts, so that ``4**ansatz_qubits - 1`` is the
+            most that its algebra's dimension could be; ``None`` if that was not stored.
+        observable_magic: The sum of the sizes of the observable's own Pauli coefficients; ``None``
+            if that was not stored.
 
     >>> from qiskit.circuit.library import real_amplitudes
     >>> from qiskit_magic_bounds import analyze
@@ -110,6 +91,9 @@ class Report(Printable):
     stage: str | None = None
     dead_weights: tuple[int, ...] | None = None
     has_data: bool | None = None
+    trained: bool = False
+    ansatz_qubits: int | None = None
+    observable_magic: Quantity | None = None
 
     @property
     def best_name(self) -> str:
@@ -262,8 +246,9 @@ class Report(Printable):
         """Give a row for each layer, for ``pandas.DataFrame``.
 
         Returns:
-            Dictionaries with the keys ``circuit``, ``layer`` (counted from 1), ``magic_log2``,
-            ``magic_kind`` and the fields of :class:`LayerRecord`, with ``magic`` as a float.
+            Dictionaries with the keys ``circuit``, ``layer`` (counted from 1) and
+            the fields of :class:`LayerRecord`. Each ``Quantity`` is a float,
+            with its own ``_log2`` and ``_kind`` beside it.
 
         >>> from qiskit.circuit.library import real_amplitudes
         >>> from qiskit_magic_bounds import analyze
@@ -271,27 +256,37 @@ class Report(Printable):
         >>> [(row["layer"], row["own"]) for row in rows]
         [(1, 2), (2, 2)]
         """
-        return [
-            {"circuit": self.name, "layer": number}
-            | asdict(layer)
-            | {"magic": layer.magic.value, "magic_log2": layer.magic.log2}
-            | {"magic_kind": layer.magic.kind}
-            for number, layer in enumerate(self.layers, 1)
-        ]
+        rows = []
+        for number, layer in enumerate(self.layers, 1):
+            row: dict[str, Any] = {"circuit": self.name, "layer": number}
+            row |= {field.name: getattr(layer, field.name) for field in fields(layer)}
+            for name in ("magic", "observable_magic", "pauli_terms"):
+                quantity = row[name]
+                for key, part in (
+                    (name, "value"),
+                    (f"{name}_log2", "log2"),
+                    (f"{name}_kind", "kind"),
+                ):
+                    row[key] = getattr(quantity, part, None)
+            rows.append(row)
+        return rows
 
     def to_json(self) -> str:
         """Write the report as strict JSON, which :meth:`from_json` reads in every release.
 
         Returns:
-            The text. Infinities, and integers that a double cannot hold, are written as strings.
+            The text, which also has ``best``, ``best_name`` and ``gap`` for other programs to read.
+            Infinities, and integers that a double cannot hold, are written as strings.
 
         >>> from qiskit.circuit.library import real_amplitudes
         >>> from qiskit_magic_bounds import analyze
         >>> stored = json.loads(analyze(real_amplitudes(2)).to_json())
         >>> stored["format_version"], stored["num_qubits"], stored["q"]
-        (2, 2, 'inf')
+        (3, 2, 'inf')
         """
-        return msgspec.json.format(msgspec.json.encode(json_format.to_builtins(self))).decode()
+        gap = None if self.num_samples is None else self.gap()
+        stored = json_format.to_builtins(self, best=self.best, best_name=self.best_name, gap=gap)
+        return msgspec.json.format(msgspec.json.encode(stored)).decode()
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Report:

@@ -1,6 +1,7 @@
 """Reports survive JSON and pickle, and damaged ones are refused."""
 
 import json
+import math
 import pickle
 from dataclasses import replace
 from functools import cache
@@ -50,10 +51,38 @@ def test_huge_integers_and_infinities_survive_strict_parsers():
     assert (copy.dla.dimension, copy.magic.value) == (4**400 - 1, float("inf"))
 
 
+def kept_by_writing_again(path):
+    """Give the keys that a stored report has, as they are after reading and writing it."""
+    old = json.loads(path.read_bytes())
+    new = json.loads(Report.from_json(path.read_bytes()).to_json())
+    assert new.pop("format_version") == 3 != old.pop("format_version")
+    new["layers"] = [{k: v for k, v in layer.items() if v is not None} for layer in new["layers"]]
+    return old, {key: new[key] for key in old}
+
+
+def test_stored_report_of_format_2_opens_whole():
+    path = STORED.with_name("report-format-2.json")
+    old, new = kept_by_writing_again(path)
+    report = Report.from_json(path.read_bytes())
+    assert old == new and report.has_data and not report.trained
+    assert (str(report.best), str(report.gap())) == ("≤ 0.1229", "≤ 0.4715")  # as 0.2.0 gave
+    assert report.layers[0].weights is report.layer_rows()[0]["observable_magic"] is None
+    assert "0.4715" in str(report) and Report.from_json(report.to_json()) == report
+    assert pickle.loads(STORED.with_name("report-0.2.pickle").read_bytes()) == report
+
+
+def test_the_json_has_the_best_bound_and_the_gap():
+    stored = json.loads(iris_json())
+    complexity = (15 / 120) ** 0.5
+    assert (stored["best_name"], stored["best"]["value"]) == ("orbit", pytest.approx(complexity))
+    assert stored["gap"]["value"] == pytest.approx(2 * complexity + (math.log(20) / 240) ** 0.5)
+    assert json.loads(analyze(iris_circuit()).to_json())["gap"] is None
+
+
 def test_stored_report_of_format_1_opens_whole():
     report = Report.from_json(STORED.read_bytes())
-    added = {"format_version": 2, "dead_weights": None, "has_data": None}
-    assert json.loads(report.to_json()) == json.loads(STORED.read_bytes()) | added
+    old, new = kept_by_writing_again(STORED)
+    assert old == new
     assert Report.from_json(report.to_json()) == report
     assert report.dead_weights is None and "Dead weights: unknown" in str(report)
     assert [layer.cumulative for layer in report.layers] == [4, 63, 120, 120]
@@ -62,11 +91,17 @@ def test_stored_report_of_format_1_opens_whole():
 
 
 @pytest.mark.parametrize("stage", ["init", "scheduling"])
-def test_both_formats_open_from_a_circuits_metadata(stage):
+def test_earlier_formats_open_from_a_circuits_metadata(stage):
     circuit = transpile(library.efficient_su2(2, reps=1), **{f"{stage}_method": "magic_bounds"})
     new = Report.from_circuit(circuit)
     assert (new.dead_weights, new.has_data) == ((6, 7), False)
     stored = circuit.metadata["magic_bounds"]
+    del stored["trained"], stored["ansatz_qubits"], stored["observable_magic"]
+    with pytest.raises(MagicBoundsError, match="no trained"):
+        Report.from_circuit(circuit)
+    stored["format_version"] = 2
+    new = replace(new, ansatz_qubits=None, observable_magic=None)
+    assert Report.from_circuit(circuit) == new
     del stored["dead_weights"], stored["has_data"]
     with pytest.raises(MagicBoundsError, match="no dead_weights"):
         Report.from_circuit(circuit)
@@ -83,7 +118,7 @@ def test_impossible_dead_weights_are_refused(dead):
 
 def test_newer_format_is_refused():
     with pytest.raises(MagicBoundsError, match="Upgrade"):
-        Report.from_json(json.dumps(json.loads(iris_json()) | {"format_version": 3}))
+        Report.from_json(json.dumps(json.loads(iris_json()) | {"format_version": 4}))
 
 
 def test_edited_bound_is_refused():

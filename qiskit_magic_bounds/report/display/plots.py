@@ -30,6 +30,8 @@ _DASHES = {"magic_channel": "-.", "magic_mean": "--", "magic_path": ":", "spectr
 def plot_layers(report: Report, *, ax: Axes | None = None) -> Figure:
     """Draw each layer's magic and Lie algebra dimension, and how both grow along the ansatz.
 
+    The observable's magic and its number of terms grow the other way, as it is carried back.
+
     Args:
         report: What :func:`analyze` gives.
         ax: The axes to draw on; by default those of a new figure.
@@ -54,6 +56,15 @@ def plot_layers(report: Report, *, ax: Axes | None = None) -> Figure:
         ("Dimension, own algebra", [size_log2(row.own) for row in layers], kinds, "C0", ":"),
         ("Dimension, cumulative", [size_log2(row.cumulative) for row in layers], kinds, "C0", "-"),
     ]
+    if seen := [row.observable_magic for row in layers if row.observable_magic]:
+        terms = [row.pauli_terms for row in layers if row.pauli_terms]
+        series[:0] = [
+            (label, [q.log2 for q in found], [q.kind for q in found], "C3", style)
+            for label, found, style in (
+                ("Observable's magic", seen, "-"),
+                ("Its Pauli terms", terms, ":"),
+            )
+        ]
     ax = axes(ax)
     scale = LogScale(ax.yaxis, (log2 for _, log2s, *_ in series for log2 in log2s))
     numbers = range(1, len(layers) + 1)
@@ -62,9 +73,52 @@ def plot_layers(report: Report, *, ax: Axes | None = None) -> Figure:
         for label, log2s, marks, colour, style in series
     ]
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="Layer", ylabel=f"({report.p:g}, {report.q:g}) norm, or dimension")
+    ax.set(xlabel="Layer", ylabel=f"({report.p:g}, {report.q:g}) norm, terms or dimension")
     title(ax, report.name)
-    legend(ax, entries + kind_entries([*magic_kinds, *kinds]))
+    legend(ax, entries + kind_entries(kind for _, _, marks, *_ in series for kind in marks))
+    return figure_of(ax)
+
+
+def plot_magic_map(report: Report, *, ax: Axes | None = None) -> Figure:
+    """Draw where a trained circuit's magic sits, as a map of qubits against layers.
+
+    Args:
+        report: What :func:`analyze` gives for a trained circuit, or with ``weights=``.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The Matplotlib figure. Each cell is a :attr:`LayerRecord.qubit_magic`, and is blank where
+        the layer has no rotation on that qubit.
+
+    >>> from qiskit.circuit.library import real_amplitudes
+    >>> from qiskit_magic_bounds import analyze
+    >>> report = analyze(real_amplitudes(2, reps=1), weights=[0, 0.1, 0.7, 0])
+    >>> plot_magic_map(report).axes[0].get_ylabel()
+    'Qubit'
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    layers = check_report(report).layers
+    if any(layer.qubit_magic is None for layer in layers):
+        raise MagicBoundsError(
+            "The report has no values for its weights. Analyse a trained circuit, or pass weights=."
+        )
+    # A transpiled circuit leaves most of a device idle.
+    qubits = sorted({qubit for layer in layers for qubit in layer.qubits or ()}) or [0]
+    row_of = {qubit: row for row, qubit in enumerate(qubits)}
+    cells = np.full((len(qubits), len(layers)), np.nan)
+    for column, layer in enumerate(layers):
+        cells[[row_of[qubit] for qubit in layer.qubits or ()], column] = layer.qubit_magic
+    ax = axes(ax)
+    extent = 0.5, len(layers) + 0.5, len(qubits) - 0.5, -0.5
+    top = np.nanmax(cells, initial=0.5)
+    image = ax.imshow(cells, "YlOrRd", aspect="auto", vmin=0, vmax=top, extent=extent)
+    ax.figure.colorbar(image, ax=ax, label="log₂ magic of the rotations (½ for a T gate)")
+    step = math.ceil(len(qubits) / 20)
+    ax.set_yticks(range(0, len(qubits), step), map(str, qubits[::step]))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="Layer", ylabel="Qubit")
+    title(ax, report.name)
     return figure_of(ax)
 
 

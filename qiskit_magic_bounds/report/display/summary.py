@@ -2,52 +2,56 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.algebra import LieAlgebra
 from qiskit_magic_bounds.model.parameters import describe
-from qiskit_magic_bounds.quantity import SIGNS, Kind, Quantity
-from qiskit_magic_bounds.report.display.tables import Bullets, Line, Section, Table
+from qiskit_magic_bounds.quantity import SIGNS, Kind
+from qiskit_magic_bounds.report.display.tables import Bullets, Section, Table
+from qiskit_magic_bounds.report.display.verdict import (
+    BUDGET_HINT,
+    count_digits,
+    digits,
+    shows_bounds,
+    verdict,
+)
 
 if TYPE_CHECKING:
     from qiskit_magic_bounds.report.report import Report
 
 _SHOWN_LAYERS = 24
-_TARGET_GAP = 0.1
-#: The start of an assumption that is advice, and so stands beside the answer.
-_BUDGET_HINT = "A larger budget="
+#: The first of the assumptions that only the bounds make.
+SAMPLING = "The samples are independent, and the circuit was chosen without looking at them."
 
 
 def summary(report: Report) -> list[Section]:
     """Give the paragraphs, tables and lists of the printed report, with its answer first."""
-    samples = (
-        "no sample count" if report.num_samples is None else _plural(report.num_samples, "sample")
-    )
+    counts = [
+        _plural(report.num_qubits, "qubit"),
+        _plural(len(report.inputs), "input"),
+        _plural(len(report.weights), "trained angle" if report.trained else "weight"),
+    ]
+    if report.num_samples is not None:
+        counts.append(_plural(report.num_samples, "sample"))
     stage = f", at the '{report.stage}' stage" if report.stage else ""
-    norm = f"({report.p:g}, {report.q:g}){', unital' if report.unital else ''}"
-    hints = [note for note in report.assumptions if note.startswith(_BUDGET_HINT)]
+    answer = verdict(report)
+    hints = [note for note in report.assumptions if note.startswith(BUDGET_HINT)]
+    notes = [note for note in report.assumptions if note not in hints]
     blocks: list[Section] = [
-        f"{report.name}{stage}: {_plural(report.num_qubits, 'qubit')}, "
-        f"{_plural(len(report.inputs), 'input')}, {_plural(len(report.weights), 'weight')}, "
-        f"{samples}",
-        _verdict(report),
-        *hints,
+        f"{report.name}{stage}: {', '.join(counts)}",
+        answer,
+        *(hint for hint in hints if hint not in answer),
         *_dead_weights(report),
-        *_bounds(report),
-        Table(("Layer", f"Magic {norm}", "Own algebra", "Cumulative algebra"), _layer_rows(report)),
+        _layers(report),
         f"Product of the layers' magic {report.magic}. Lie algebra: {algebra_text(report.dla)}.",
     ]
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in report.skipped.items():
-        by_reason.setdefault(reason, []).append(name)
-    if by_reason:
-        items = [f"{', '.join(names)}: {reason}." for reason, names in by_reason.items()]
-        blocks.append(Bullets("Skipped", items))
-    return [*blocks, Bullets("Assumptions", [n for n in report.assumptions if n not in hints])]
+    if shows_bounds(report):
+        blocks += _bounds(report)
+    elif SAMPLING in notes:
+        # From here on the notes are those of the bounds.
+        notes = notes[: notes.index(SAMPLING)]
+    return [*blocks, Bullets("Assumptions", notes)]
 
 
 def count_text(count: int, kind: Kind) -> str:
@@ -56,9 +60,7 @@ def count_text(count: int, kind: Kind) -> str:
     >>> count_text(120, "exact"), count_text(4**100 - 1, "upper")
     ('= 120', '≤ 1.607e+60')
     """
-    if count < 10**15:
-        return f"{SIGNS[kind]} {count:,}"
-    return str(Quantity.from_log2(math.log2(count), kind))
+    return f"{SIGNS[kind]} {digits(count)}"
 
 
 def algebra_text(algebra: LieAlgebra) -> str:
@@ -73,16 +75,30 @@ def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _layer_rows(report: Report) -> list[tuple[str, ...]]:
-    def row(index: int) -> tuple[str, ...]:
+def _layers(report: Report) -> Table:
+    def row(index: int) -> list[str]:
         layer = report.layers[index]
-        sizes = (count_text(size, layer.kind) for size in (layer.own, layer.cumulative))
-        return str(index + 1), str(layer.magic), *sizes
+        names = layer.weights or ()
+        weights = describe(names) if names else ""
+        if report.trained or len(weights) > 18:
+            weights = _plural(len(names), "angle" if report.trained else "weight")
+        return [
+            str(index + 1),
+            weights,
+            str(layer.magic),
+            str(layer.observable_magic or ""),
+            f"{SIGNS[terms.kind]} {count_digits(terms)}" if (terms := layer.pauli_terms) else "",
+            *(count_text(size, layer.kind) for size in (layer.own, layer.cumulative)),
+        ]
 
+    norm = f"({report.p:g}, {report.q:g}){', unital' if report.unital else ''}"
+    header = ["Layer", "Weights", f"Magic {norm}", "Observable's magic", "Its terms"]
+    header += ["Own algebra", "Cumulative"]
     count, half = len(report.layers), _SHOWN_LAYERS // 2
     if count <= _SHOWN_LAYERS:
-        return [*map(row, range(count))]
-    return [*map(row, range(half)), ("…",) * 4, *map(row, range(count - half, count))]
+        return Table(header, [*map(row, range(count))])
+    gap = ["…"] * len(header)
+    return Table(header, [*map(row, range(half)), gap, *map(row, range(count - half, count))])
 
 
 def _dead_weights(report: Report) -> list[Section]:
@@ -98,7 +114,7 @@ def _dead_weights(report: Report) -> list[Section]:
 
 
 def _bounds(report: Report) -> list[Section]:
-    """Give a table of the bounds that say something, least first, and one line for the others."""
+    """Give a table of the bounds that say something, least first, and why others are skipped."""
     trivial = report.bounds["trivial"]
     others = [(name, bound) for name, bound in report.bounds.items() if name != "trivial"]
     others.sort(key=lambda entry: entry[1].log2)
@@ -107,36 +123,17 @@ def _bounds(report: Report) -> list[Section]:
         for name, bound in others
         if bound.log2 < trivial.log2
     ]
-    vacuous = ", ".join(f"{name} {bound.digits()}" for name, bound in others[len(rows) :])
     rows.append(("trivial", str(trivial), "the observable's norm"))
     if report.estimate is not None:
         rows.insert(0, ("lower estimate", str(report.estimate), "not a bound; ± a standard error"))
-    table = Table(("Bound", "Rademacher complexity", ""), rows)
-    return [table, Line(f"These are vacuous: {vacuous}.")] if vacuous else [table]
-
-
-def _verdict(report: Report) -> str:
-    if report.num_samples is None:
-        text = "Without samples, every bound but the trivial one is skipped."
-    elif len(report.bounds) == 1:
-        text = "Every bound but the trivial one is skipped, for the reasons below."
-    elif report.vacuous:
-        text = (
-            f"Every bound is vacuous{' or skipped' if report.skipped else ''}: none is below the "
-            "trivial one, which holds for any model."
-        )
-    else:
-        gap = report.gap()
-        text = (
-            f"The Rademacher complexity is at most {report.best.digits()} ({report.best_name}). "
-            f"With probability {1 - report.delta:.10g}, true risk exceeds training risk by at most "
-            f"{gap.digits()} for a 1-Lipschitz loss in [0, 1]"
-            f"{', which is vacuous' if gap.value >= 1 else ''}."
-        )
-    with suppress(MagicBoundsError):
-        needed = count_text(report.samples_needed(_TARGET_GAP), "upper")[2:]
-        text += f" For a gap of {_TARGET_GAP} on any data, {needed} samples are enough."
-    return text
+    blocks: list[Section] = [Table(("Bound", "Rademacher complexity", ""), rows)]
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in report.skipped.items():
+        by_reason.setdefault(reason, []).append(name)
+    if by_reason:
+        items = [f"{', '.join(names)}: {reason}." for reason, names in by_reason.items()]
+        blocks.append(Bullets("Skipped", items))
+    return blocks
 
 
 _PER_TABLE = 3
@@ -158,8 +155,6 @@ def comparison(reports: Mapping[str, Report]) -> list[Section]:
         shown = labels[start : start + _PER_TABLE]
         rows = [(title, *(columns[label][title] for label in shown)) for title in titles]
         blocks.append(Table(("", *shown), rows))
-    if vacuous := ", ".join(name for name in useful if not useful[name]):
-        blocks.append(Line(f"These are vacuous wherever they apply: {vacuous}."))
     skipped: dict[tuple[str, str], list[str]] = {}
     for label, report in reports.items():
         for reason in dict.fromkeys(report.skipped.values()):

@@ -26,10 +26,6 @@ class Bullets:
     items: Sequence[str]
 
 
-class Line(str):
-    """A paragraph that is never broken into lines."""
-
-
 #: A string is a paragraph.
 Section = str | Table | Bullets
 
@@ -66,7 +62,7 @@ def to_text(blocks: Sequence[Section]) -> str:
     console = Console(file=buffer, width=WIDTH, color_system=None, force_jupyter=False)
     for block in blocks:
         if isinstance(block, str):
-            console.print(Text(printable(block)), soft_wrap=isinstance(block, Line))
+            console.print(Text(printable(block)))
         elif isinstance(block, Bullets):
             console.print(Text(printable(block.title)))
             grid = table.Table.grid("", table.Column(overflow="fold"), padding=(0, 1))
