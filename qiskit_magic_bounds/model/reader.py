@@ -189,7 +189,8 @@ def _trained(model: CircuitModel) -> CircuitModel:
     written = freed(model.gates, as_bound.layered_form.gates)
     if model.layer_mode != "auto" or model.noiseless is not model:
         return written
-    if len({len(layer.weights) for layer in written.layer_contents}) == 1:
+    # The last layer may be short, since a transpiler moves its rotations to earlier ones.
+    if len({len(layer.weights) for layer in written.layer_contents[:-1]}) <= 1:
         return written
     # Synthesis spreads a rotation over several gates, which leaves ragged layers. Merging undoes
     # that, but it would also join rotations that the user wrote apart, so it is the second choice.

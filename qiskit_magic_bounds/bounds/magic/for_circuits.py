@@ -230,6 +230,7 @@ class MagicCone:
             [g for g in layer if g in kept or g.clifford or (g.index in moved and not g.noise)]
             for layer in model.layers
         ]
+        own = [[] if all(gate.clifford for gate in layer) else layer for layer in own]
         return [_Cut(self, by_wires, None), _Cut(self, own, known)]
 
     @cached_property
