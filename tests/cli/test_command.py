@@ -210,8 +210,6 @@ def test_unreadable_circuits_get_one_line(refusal):
         binary = file.read()
     text = qasm3.dumps(PAIR)
     number = text[: text.index("\nh ")].count("\n") + 2
-    only_inputs = QuantumCircuit(1)
-    only_inputs.ry(Parameter("x"), 0)
     cases = [(binary[:size], "cut short") for size in range(6, len(binary), 97)] + [
         (b"", "empty"),
         (text[:-5], "cut short"),
@@ -220,7 +218,6 @@ def test_unreadable_circuits_get_one_line(refusal):
         (text.replace("\nh ", "\n? ", 1), f"line {number}"),
         ("OPENQASM 2.0;\nqreg q[1];\nh q;", "line 3"),
         (b"\x89PNG\r\n\x1a\n\xff", "neither"),
-        (only_inputs, "weights"),
     ]
     for content, cause in cases:
         line = refusal(save("bad file", content))

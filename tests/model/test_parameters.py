@@ -59,9 +59,9 @@ def test_unnamed_inputs_are_ambiguous():
     assert not split(using(*w)).ambiguous
 
 
-def test_trained_model_is_refused_with_the_fix():
-    with pytest.raises(MagicBoundsError, match=r"weights=.*inputs=\(\)"):
-        read_circuit(using(*x))
+def test_a_circuit_with_inputs_alone_is_a_trained_one():
+    assert read_circuit(using(*x)).parameters.trained == ()
+    assert read_circuit(using(*x), inputs=()).parameters.trained is None
 
 
 @pytest.mark.parametrize("inputs", ["y", [Parameter("y")], ["x[7]"], [0], 3, [x[0], x[0]], set(x)])

@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import pytest
 from qiskit import qpy, transpile
-from qiskit.circuit import library
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.transpiler import CouplingMap
 
@@ -69,7 +68,7 @@ def test_scheduling_report_goes_stale():
 @pytest.mark.parametrize("stage", STAGES)
 @pytest.mark.parametrize(
     ("circuit", "message"),
-    [(library.zz_feature_map(2), "no weights"), (with_options(samples=3), "num_samples")],
+    [(with_options(weights=[0.1]), "weights has shape"), (with_options(samples=3), "num_samples")],
 )
 def test_refusal_is_a_warning_until_the_report_is_read(stage, circuit, message):
     with pytest.warns(UserWarning, match=message):

@@ -60,7 +60,7 @@ def test_a_hundred_qubits():
     assert report.magic.log2 == pytest.approx(11 * 50 * math.log2(3))
     assert (report.dla.dimension, report.dla.kind) == (4**100 - 1, "exact")
     assert report.vacuous
-    assert "Every bound is vacuous" in str(report)
+    assert "no bound is useful" in str(report)
 
 
 @pytest.mark.parametrize(("gate", "level"), DEVICES)
@@ -164,7 +164,10 @@ def test_trained_weights_change_the_magic_and_no_bound(iris):
 
 def test_layers_describe_the_whole_ansatz_whatever_the_observable(iris):
     report = analyze(iris_circuit(), observable="IIIZ")
-    assert (report.layers, report.dla) == (iris.layers, iris.dla)
+    unseen = {"observable_magic": None, "pauli_terms": None}
+    layers = [[replace(layer, **unseen) for layer in each.layers] for each in (report, iris)]
+    assert layers[0] == layers[1] and report.dla == iris.dla
+    assert report.layers[0].pauli_terms < iris.layers[0].pauli_terms
 
 
 def test_gap(iris):
@@ -184,8 +187,8 @@ def test_printing(iris):
     text = str(iris)
     for expected in (
         "so(16)",
-        "132.2",
-        "vacuous",
+        "11.62",
+        "too weak to be useful",
         iris.best.digits(),
         "x[0] … x[3]",
         "θ[0] … θ[15]",
@@ -194,16 +197,15 @@ def test_printing(iris):
         assert expected in iris._repr_html_()
 
 
-def test_the_answer_comes_first_and_vacuous_bounds_take_one_line():
+def test_the_answer_comes_first_and_vacuous_bounds_are_left_out():
     circuit = library.z_feature_map(2).compose(library.efficient_su2(2, reps=1))
     report = analyze(circuit, num_samples=100)
     hint = "A larger budget= would tighten orbit."
     text = str(replace(report, assumptions=(*report.assumptions, hint)))
-    marks = [report.best.digits(), hint, "Dead weights: ", "Bound ", "Layer ", "Assumptions"]
+    marks = [report.best.digits(), hint, "Dead weights: ", "Layer ", "Bound ", "Assumptions"]
     assert sorted(marks, key=text.index) == marks and text.count(hint) == 1
     vacuous = [name for name, bound in report.bounds.items() if bound.value > 1]
-    (line,) = [line for line in text.splitlines() if any(name in line for name in vacuous)]
-    assert len(vacuous) > 1 and all(name in line for name in vacuous)
+    assert len(vacuous) > 1 and not any(name in text for name in vacuous)
 
 
 def test_names_stay_plain_text():

@@ -46,7 +46,7 @@ def test_a_possible_input_is_not_taken_for_a_weight(names):
     assert all("inputs=" in reason for reason in report.skipped.values())
     assert list(analyze(circuit, data=np.ones((3, 2))).bounds) == ["trivial"]
     with pytest.raises(MagicBoundsError, match="inputs="):
-        mb.estimate_rademacher(circuit, np.ones((3, 1)))
+        mb.estimate_rademacher(circuit, np.ones((3, 2)))
     assert "parameter_covering" in analyze(circuit, inputs=(), num_samples=100).bounds
 
 
@@ -63,10 +63,11 @@ def test_usual_names_need_no_option(names):
     assert found.bounds == told.bounds and len(found.bounds) > 1
 
 
-def test_measures_refuse_a_second_feature():
-    for analysis in (mb.DLAAnalysis, mb.MagicNormAnalysis):
-        with pytest.raises(MagicBoundsError, match="beside x"):
-            analysis()(named("x y w"))
+def test_with_a_second_feature_the_passes_give_upper_bounds():
+    found = {}
+    mb.DLAAnalysis()(named("x y w"), found)
+    mb.MagicNormAnalysis()(named("x y w"), found)
+    assert found["magic"].kind == found["dla_dimensions"][-1].kind == "upper"
     with pytest.raises(MagicBoundsError, match="named y"):
         mb.magic_bound(named("w y"), 10)
 
@@ -222,12 +223,13 @@ def test_plots_say_what_is_skipped():
 
 
 @pytest.mark.parametrize("name", ["lie_algebra", "path_norm", "product_norm"])
-def test_no_measure_takes_a_second_feature_for_a_weight(name):
+def test_a_measure_with_a_second_feature_covers_the_named_one(name):
     import qiskit_magic_bounds
 
     circuit = QuantumCircuit(1)
     for gate, symbol in (("rx", "x"), ("rz", "y"), ("ry", "w")):
         getattr(circuit, gate)(Parameter(symbol), 0)
-    with pytest.raises(MagicBoundsError, match="inputs are not known"):
-        getattr(qiskit_magic_bounds, name)(circuit)
-    getattr(qiskit_magic_bounds, name)(circuit, inputs=["x", "y"])
+    measure = getattr(qiskit_magic_bounds, name)
+    found, known = measure(circuit), measure(circuit, inputs=["x", "y"])
+    assert found.kind == "upper"
+    assert getattr(found, "dimension", found) >= getattr(known, "dimension", known)
