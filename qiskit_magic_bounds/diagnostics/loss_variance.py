@@ -27,6 +27,7 @@ from qiskit_magic_bounds.diagnostics.variances import Effort, estimate_variances
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.lie.dimension import dimension_range
 from qiskit_magic_bounds.model.observable import read_observable
+from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.model.representation.generators import Generator, generator_sequence
@@ -117,8 +118,12 @@ def _deep_limit(
     ensemble: Ensemble, terms: PauliSum, work: float, rng: np.random.Generator
 ) -> Quantity:
     model = ensemble.model
-    if any(high - low < math.tau * (1 - 1e-12) for low, high in ensemble.ranges.values()):
-        raise NotApplicableError("the formulas are for weights that range over a whole turn")
+    # Any range has the same limit, but a narrow one is chosen to stay far from it.
+    angles = (step.part.angle for step in model.form.ansatz if isinstance(step.part, Rotation))
+    periods = {weight: common_period(own) for weight, own in slopes_by_weight(angles).items()}
+    for weight, (low, high) in ensemble.ranges.items():
+        if high - low < min(periods.get(weight, math.tau), math.tau) * (1 - 1e-12):
+            raise NotApplicableError("the formulas are for weights that range over a whole turn")
     if _ties_generators(model.form.ansatz):
         raise NotApplicableError(
             "a weight is shared by gates that do not make one generator, so the circuit may not "

@@ -119,10 +119,8 @@ def estimate_variances(
         zero = Quantity.of(0, "exact")
         return Spread(zero, (zero,) * count, None, "no weight is in the light cone")
     cliffords = _Cliffords(ensemble, steps, measured)
-    found, reason = (
-        [],
-        "is not made of Pauli rotations by independent uniform angles, on a product state",
-    )
+    found: list[_Tally] = []
+    reason = "is not made of Pauli rotations by independent uniform angles, on a product state"
     if cliffords.possible and not cliffords.departures:
         try:
             found.append(cliffords.run(effort, rng))

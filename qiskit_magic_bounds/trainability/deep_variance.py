@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +22,7 @@ from qiskit_magic_bounds.lie.classify.components import classify
 from qiskit_magic_bounds.lie.closure.float_basis import Subspace
 from qiskit_magic_bounds.lie.conjugate_generators import float_generators
 from qiskit_magic_bounds.lie.dimension import dimension_range
-from qiskit_magic_bounds.lie.structure.ideals import ideals
+from qiskit_magic_bounds.lie.structure.ideals import Ideal, ideals
 from qiskit_magic_bounds.lie.structure.invariant_subspace import invariant_subspace
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
@@ -39,6 +41,8 @@ from qiskit_magic_bounds.simulate.expectations import expectations
 from qiskit_magic_bounds.simulate.trotter import evolution_semantics
 
 _MOST_TERMS = 1024
+#: The shares of an observable's norm, and of a state's squared norm, that rounding can misplace.
+_NORM_ERROR, _PURITY_ERROR = 1e-11, 1e-13
 
 
 def deep_variance(
@@ -82,15 +86,19 @@ def deep_variance(
     if pure and full and (size := math.hypot(*terms.values())):  # a uniformly random state
         return Quantity.from_log2(2 * math.log2(size) - math.log2(2**model.num_qubits + 1), "exact")
     if rows is not None:
-        for split in (_orbits, _ideals):
-            with suppress(OverBudgetError, NotApplicableError):
-                parts = split(sequence, strings, terms, Budget(work))
-                return _from_parts(parts, terms, model, form, rows, Budget(2 * work))
+        purities = partial(_purities, model, form, rows, Budget(2 * work))
+        with suppress(OverBudgetError, NotApplicableError):
+            return _from_parts(_orbits(sequence, strings, terms, Budget(work)), terms, purities)
+        with suppress(OverBudgetError, NotApplicableError):
+            parts = _ideals(sequence, Budget(work))
+            if _holds_observable(parts, terms) or _holds_state(parts, model.num_qubits, purities):
+                # The group leaves the centre as it is, so that only adds to the mean.
+                return _from_parts([part for part in parts if not part.is_centre], terms, purities)
     if strings:
         return _cap(strings, terms)
     if rows is None:
         raise NotApplicableError("it needs the samples")
-    raise NotApplicableError("the observable is not in it, or it is too large to split")
+    raise NotApplicableError("the observable is not in it, nor is the state, or it is too large")
 
 
 def _with_fixed_start(form: NormalForm) -> NormalForm:
@@ -108,11 +116,12 @@ def _with_fixed_start(form: NormalForm) -> NormalForm:
 def _at_front(terms: PauliSum, sequence: GeneratorSequence) -> PauliSum:
     """Conjugate the traceless observable back through the ansatz's fixed rotations."""
     terms = {string: value for string, value in terms.items() if string != IDENTITY}
+    floor = 1e-13 * math.hypot(*terms.values())
     for item in reversed(sequence):
         if len(terms) > _MOST_TERMS:
             break
         if isinstance(item, FixedRotation):
-            terms = conjugate(terms, item.axis, item.angle, floor=1e-13)
+            terms = conjugate(terms, item.axis, item.angle, floor)
     if len(terms) > _MOST_TERMS:
         raise NotApplicableError("the observable has too many terms")
     return terms
@@ -137,42 +146,59 @@ def _orbits(
     return orbits
 
 
-def _ideals(
-    sequence: GeneratorSequence, strings: list[PauliString], terms: PauliSum, budget: Budget
-) -> list[Subspace]:
-    """Give the simple ideals, if the observable is in the algebra (Ragone et al., Theorem 1)."""
+def _ideals(sequence: GeneratorSequence, budget: Budget) -> list[Ideal]:
     size = dimension_range(sequence, Budget(budget.left))
     if size.lower < size.upper:  # rounding may have broken a relation
         raise NotApplicableError
-    found = ideals(sequence, budget)
-    inside = math.fsum(ideal.weight(terms) for ideal in found)
-    if inside < (1 - 1e-9) * math.fsum(value**2 for value in terms.values()):
-        raise NotApplicableError
-    return [ideal for ideal in found if not ideal.is_centre]
+    return ideals(sequence, budget)
+
+
+def _holds_observable(parts: list[Ideal], terms: PauliSum) -> bool:
+    """Measure what the projections leave. A difference of squared norms would hide a small term."""
+    rest = defaultdict(float, terms)
+    for part in parts:
+        values = np.array([terms.get(string, 0.0) for string in part.strings])
+        inside = values if part.rows is None else part.rows @ values @ part.rows
+        for string, value in zip(part.strings, inside, strict=True):
+            rest[string] -= value
+    return math.hypot(*rest.values()) <= _NORM_ERROR * math.hypot(*terms.values())
+
+
+def _holds_state(
+    parts: list[Ideal], num_qubits: int, purities: Callable[[Subspace], Floats]
+) -> bool:
+    """Tell whether the parts hold all of ``Σ⟨P⟩²``, which is at most ``2ⁿ − 1`` without ``I``."""
+    whole = 2**num_qubits - 1
+    if sum(len(part.strings) for part in parts) < whole:
+        return False
+    inside = np.sum([purities(part) for part in parts], axis=0)
+    return bool(inside.min() >= (1 - _PURITY_ERROR) * whole)
+
+
+def _purities(
+    model: CircuitModel, form: NormalForm, rows: Floats, budget: Budget, part: Subspace
+) -> Floats:
+    """Give the mean of ``Σ⟨B⟩²`` over a part's basis, for each way to run the encoding."""
+    found = []
+    for semantics in evolution_semantics(form.encoding):
+        values = expectations(model, rows, part.strings, budget, semantics, form)
+        projected = values if part.rows is None else values @ part.rows.T
+        found.append(np.square(projected).sum(axis=1).mean())
+    return np.array(found)
 
 
 def _from_parts(
-    parts: list[Subspace],
-    terms: PauliSum,
-    model: CircuitModel,
-    form: NormalForm,
-    rows: Floats,
-    budget: Budget,
+    parts: Sequence[Subspace], terms: PauliSum, purities: Callable[[Subspace], Floats]
 ) -> Quantity:
     """Sum ``P(ρ)·P(O)/dimension``, where ``P`` is the squared norm of a projection on a part.
 
     If evolutions in the encoding can run in several ways, give the largest sum as a bound.
     """
-    totals = dict.fromkeys(evolution_semantics(form.encoding), 0.0)
+    totals = np.zeros(1)
     for part in parts:
         if weight := part.weight(terms):
-            for semantics in totals:
-                values = expectations(model, rows, part.strings, budget, semantics, form)
-                projected = values if part.rows is None else values @ part.rows.T
-                purity = float(np.square(projected).sum(axis=1).mean())
-                totals[semantics] += weight * purity / part.dimension
-    most = max(totals.values())
-    return Quantity.upper(most) if len(totals) > 1 else Quantity.of(most, "exact")
+            totals = totals + weight * purities(part) / part.dimension
+    return Quantity.upper(totals.max()) if len(totals) > 1 else Quantity.of(totals[0], "exact")
 
 
 def _cap(strings: list[PauliString], terms: PauliSum) -> Quantity:

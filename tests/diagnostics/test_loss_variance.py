@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
-from qiskit.circuit.library import efficient_su2, qaoa_ansatz, real_amplitudes, z_feature_map
+from qiskit.circuit.library import HGate, efficient_su2, qaoa_ansatz, real_amplitudes, z_feature_map
 from qiskit.quantum_info import Operator, Pauli, SparsePauliOp
 from qiskit_aer import noise
 from scipy.linalg import expm
-from scipy.stats import special_ortho_group
+from scipy.stats import special_ortho_group, unitary_group
 
 from qiskit_magic_bounds import MagicBoundsError, gradient_variance, loss_variance
 from tests.diagnostics.oracles import assert_close, state
@@ -107,6 +107,48 @@ def test_the_deep_limit_of_qaoa():
     assert found.kind == "exact" and found.value == pytest.approx(truth, rel=0.06)
     with pytest.raises(MagicBoundsError, match="observable is not in it"):
         loss_variance(circuit, deep=True)
+
+
+def test_the_deep_limit_of_qaoa_over_its_own_period():
+    cost = SparsePauliOp.from_sparse_list([("ZZ", [j, (j + 1) % 6], 1) for j in range(6)], 6)
+    circuit, options = qaoa_ansatz(cost, reps=3), {"observable": cost, "deep": True}
+    for limits in (None, (0, np.pi)):
+        found = loss_variance(circuit, weight_range=limits, **options)
+        assert found.kind == "exact" and found.value == pytest.approx(4)
+    with pytest.raises(MagicBoundsError, match="whole turn"):
+        loss_variance(circuit, weight_range=(0, 3), **options)
+
+
+def test_a_large_conserved_term_hides_no_term_outside_the_algebra():
+    weight, circuit = Parameter("w"), QuantumCircuit(2)
+    circuit.ry(weight, [0, 1])
+    observable = SparsePauliOp(["IY", "YI", "ZZ"], [1e5, 1e5, 1])  # the output is cos² w
+    with pytest.raises(MagicBoundsError, match="not in it"):
+        loss_variance(circuit, observable=observable, deep=True)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-19])
+def test_the_deep_limit_holds_in_any_unit(unit):
+    circuit = real_amplitudes(1, reps=0)
+    circuit.rz(0.7, 0)  # the output is cos 0.7 · sin w
+    found = loss_variance(circuit, observable=SparsePauliOp("X", unit), deep=True)
+    assert found.value / unit**2 == pytest.approx(np.cos(0.7) ** 2 / 2)
+
+
+def test_the_deep_limit_with_only_the_state_in_the_algebra():
+    w, circuit = ParameterVector("w", 3), QuantumCircuit(2)
+    circuit.x(0)
+    circuit.crx(w[0], 0, 1)
+    circuit.cry(w[1], 0, 1)
+    circuit.cp(w[2], 0, 1)
+    observable = SparsePauliOp(["ZI", "XX", "XZ"], [1, 0.7, 0.5])
+    states = np.zeros((20_000, 4), complex)
+    states[:, 1::2] = unitary_group.rvs(2, len(states), random_state=0)[:, 0]
+    truth = np.einsum("si,ij,sj->s", states.conj(), observable.to_matrix(), states).real.var()
+    found = loss_variance(circuit, observable=observable, deep=True)
+    assert found.kind == "exact" and found.value == pytest.approx(truth, rel=0.03)
+    with pytest.raises(MagicBoundsError, match="nor is the state"):
+        loss_variance(circuit.compose(HGate(), [0], front=True), observable=observable, deep=True)
 
 
 def test_the_deep_limit_is_refused_without_a_theorem():
