@@ -174,9 +174,10 @@ def placed_cost(
         if sum(len(gate.qubits) > 1 for gates, _ in pieces for gate in gates) <= _MOST_CONTRACTED
     ]
     noisy = any(isinstance(step.part, Channel) for step in steps)
+    # A tie goes to the first. Of a Clifford circuit, only the observable's strings are followed.
     counts = {
-        "density matrix" if noisy else "state vector": _least(_on_register, in_frame),
         "Pauli propagation": _least(_propagation, in_frame),
+        "density matrix" if noisy else "state vector": _least(_on_register, in_frame),
         "small Lie algebra": _least(_in_algebra, in_frame),
         "tensor network": _least(_contraction, on_wires),
     }

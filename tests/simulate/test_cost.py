@@ -215,3 +215,9 @@ def test_the_pass_follows_the_layout():
     placed = simulation_cost(transpile(circuit, optimization_level=0, **target), observable="IIIZ")
     assert manager.property_set["simulation_cost"] == placed
     assert placed.operations == simulation_cost(circuit, observable="IIIZ").operations
+
+
+def test_a_clifford_circuit_needs_no_state_vector():
+    circuit = efficient_su2(40, reps=40)
+    cost = simulation_cost(circuit, weights=np.full(circuit.num_parameters, np.pi / 2))
+    assert (cost.method, cost.operations.value) == ("Pauli propagation", 1)
