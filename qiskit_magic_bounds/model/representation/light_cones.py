@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import filterfalse
 
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
@@ -25,12 +25,13 @@ def wire_cone(
 
 
 def string_cone(
-    steps: Sequence[Step], strings: Iterable[PauliString] | Span
+    steps: Sequence[Step], strings: Iterable[PauliString] | Span, inert: Container[Step] = ()
 ) -> tuple[list[Step], Span]:
     """Give the steps that can change ``strings``, and a span that holds all they can become.
 
     A step that commutes with the whole span at its point has no effect on the observable. Unlike
-    the cone of wires, this one does not change under routing.
+    the cone of wires, this one does not change under routing. A step in ``inert`` is listed like
+    any other, but is taken to make no new string.
     """
     span = strings.copy() if isinstance(strings, Span) else Span(strings)
     live = []
@@ -43,7 +44,7 @@ def string_cone(
                 continue
             turning.add(axis)
         live.append(step)
-        if held.issuperset(step.axes):
+        if held.issuperset(step.axes) or step in inert:
             continue
         if isinstance(step.part, Evolution):
             _close(span, step.axes)

@@ -12,20 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, Rotation
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
+from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
-from qiskit_magic_bounds.pauli.strings import (
-    IDENTITY,
-    PauliString,
-    PauliSum,
-    anticommute,
-    bits,
-    pack,
-    support,
-    unpack,
-)
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum, anticommute
 from qiskit_magic_bounds.quantity import Quantity
 
 #: How often the cones are found anew, after roundings that may have shrunk them.
@@ -80,7 +72,7 @@ class _Move:
     """Neighbouring steps of one weight that commute, and so are rounded at once."""
 
     weight: int
-    mask: int
+    steps: list[Step]
     turns: PauliSum
 
     @property
@@ -89,11 +81,28 @@ class _Move:
         return 2 * math.sin(min(_half_range(self.turns), math.pi) / 2)
 
 
-class _Costs:
-    """What each rounding can change in each output.
+def _moves(steps: Sequence[Step], remainders: Mapping[int, float]) -> list[_Move]:
+    moves: list[_Move] = []
+    for j, step in enumerate(steps):
+        part, axis = step.part, step.axes[0]
+        if not (isinstance(part, Rotation | Evolution) and part.angle.slopes):
+            continue
+        weight, slope = part.angle.slopes[0]
+        if weight not in remainders:
+            continue
+        follows = moves and moves[-1].weight == weight and moves[-1].steps[-1] is steps[j - 1]
+        if not follows or any(anticommute(axis, other) for other in moves[-1].turns):
+            moves.append(_Move(weight, [], {}))
+        # An evolution counts as the worst rotation, since a product formula may overshoot.
+        turn = math.pi if isinstance(part, Evolution) else slope * remainders[weight]
+        move = moves[-1]
+        move.steps.append(step)
+        move.turns[axis] = move.turns.get(axis, 0.0) + step.signs[0] * turn
+    return moves
 
-    A set of axes is a mask, whose lowest bit is that of the last step.
-    """
+
+class _Costs:
+    """What each rounding can change in each output, as more and more angles are rounded."""
 
     def __init__(
         self,
@@ -104,36 +113,19 @@ class _Costs:
     ) -> None:
         self._outputs, self._weights = outputs, list(remainders)
         self._half_ranges = list(map(_half_range, outputs))
-        axes: list[PauliString] = []
-        masks: list[int] = []  # for each axis, all those of its step
-        self._moves: list[_Move] = []
-        for step in reversed(steps):
-            if isinstance(step.part, Channel) and step.part.pauli:  # it turns no string
-                continue
-            mask = (1 << len(step.axes)) - 1 << len(axes)
-            self._add_to_moves(step, mask, remainders)
-            axes += step.axes
-            masks += [mask] * len(step.axes)
+        self._moves = _moves(steps, remainders)
+        self._move_of = {step: j for j, move in enumerate(self._moves) for step in move.steps}
         self._chords = [0.0 if move.weight in dead else move.chord for move in self._moves]
-        self._move_of = np.full(len(axes), -1)
-        for j, move in enumerate(self._moves):
-            self._move_of[list(bits(move.mask))] = j
-        # For each qubit, the axes with an X part there; then those with a Z part.
-        width = support(axes).bit_length()
-        self._columns = [
-            dict(enumerate(pack(unpack([axis[side] for axis in axes], width).T))) for side in (0, 1)
-        ]
-        # An axis in a cone brings in the rest of its step, and the earlier axes that it can turn.
-        self._brought = [
-            mask | self._anticommuting(axis) >> j << j
-            for j, (axis, mask) in enumerate(zip(axes, masks, strict=True))
-        ]
+        self._cones = {string: steps for terms in outputs for string in terms}
 
     def after(self, rounded: Collection[int]) -> dict[int, Floats]:
         """Give each weight's cost by output, in the circuit in which ``rounded`` are Clifford."""
-        gone = sum(move.mask for move in self._moves if move.weight in rounded)
-        strings = {string for terms in self._outputs for string in terms}
-        seen = {string: self._moves_in_cone(string, gone) for string in strings}
+        gone = {step for move in self._moves if move.weight in rounded for step in move.steps}
+        seen = {}
+        for string, outer in self._cones.items():
+            # Rounding only shrinks a cone, so the last one holds the next.
+            cone = self._cones[string] = string_cone(outer, [string], inert=gone)[0]
+            seen[string] = list({self._move_of[step] for step in cone if step in self._move_of})
         table = np.zeros((len(self._outputs), len(self._moves)))
         for row, terms, half_range in zip(table, self._outputs, self._half_ranges, strict=True):
             for string, value in terms.items():
@@ -143,39 +135,3 @@ class _Costs:
         for move, column in zip(self._moves, (table * self._chords).T, strict=True):
             costs[move.weight] += column
         return costs
-
-    def _add_to_moves(self, step: Step, mask: int, remainders: Mapping[int, float]) -> None:
-        part, axis = step.part, step.axes[0]
-        if not (isinstance(part, Rotation | Evolution) and part.angle.slopes):
-            return
-        weight, slope = part.angle.slopes[0]
-        if weight not in remainders:
-            return
-        # An evolution counts as the worst rotation, since a product formula may overshoot.
-        turn = math.pi if isinstance(part, Evolution) else slope * remainders[weight]
-        last = self._moves[-1] if self._moves else None
-        if (
-            last is None
-            or last.weight != weight
-            or not last.mask << 1 & mask
-            or any(anticommute(axis, other) for other in last.turns)
-        ):
-            self._moves.append(last := _Move(weight, 0, {}))
-        last.mask |= mask
-        last.turns[axis] = last.turns.get(axis, 0.0) + step.signs[0] * turn
-
-    def _moves_in_cone(self, string: PauliString, gone: int) -> Indices:
-        cone, passed = self._anticommuting(string), gone
-        while waiting := cone & ~passed:
-            latest = waiting & -waiting
-            cone |= self._brought[latest.bit_length() - 1]
-            passed |= latest
-        moves = np.unique(self._move_of[unpack([cone], len(self._move_of))[0]])
-        return moves[moves >= 0]
-
-    def _anticommuting(self, string: PauliString) -> int:
-        mask = 0
-        for columns, half in zip(self._columns, string[::-1], strict=True):
-            for qubit in bits(half):
-                mask ^= columns.get(qubit, 0)
-        return mask
