@@ -79,7 +79,8 @@ def effective_observable(
     >>> len(encoding), operator.paulis.to_labels(), operator.coeffs.real.round(3).tolist()
     (1, ['Z', 'X'], [0.878, -0.479])
     """
-    model = read_circuit(circuit, inputs=inputs)
+    # The encoding is copied from the circuit, and the automatic layers may move its angles.
+    model = read_circuit(circuit, inputs=inputs, layers="dag")
     parameters, width = model.parameters, model.num_qubits
     work = Budget.from_option(budget, SIMULATION).left
     positions = final_positions(circuit.layout, observable)

@@ -159,3 +159,17 @@ def test_other_refusals_name_the_fix():
         effective_observable(circuit, observable="ZI")
     fixed = transpile(circuit, basis_gates=["u", "cx"])
     check_outputs(fixed, SparsePauliOp("ZI"), *effective_observable(fixed, observable="ZI"))
+
+
+def test_rotations_that_could_merge_across_an_input_count_once():
+    circuit = QuantumCircuit(2)
+    circuit.h(0)
+    circuit.rz(0.5, 0)
+    circuit.rz(Parameter("x"), 0)
+    circuit.rz(0.3, 1)
+    circuit.cx(0, 1)
+    for angle in 0.2, 0.4:
+        circuit.rz(angle, 0)
+        circuit.cx(0, 1)
+    observable = SparsePauliOp(["IX", "XX"], [1.0, 0.5])
+    check_outputs(circuit, observable, *effective_observable(circuit, observable=observable))
