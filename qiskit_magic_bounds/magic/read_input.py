@@ -68,7 +68,7 @@ class CircuitLayers:
             inputs = ()
         read = partial(read_circuit, circuit, layers=layers, noise_model=noise_model)
         model = read(inputs=inputs)
-        if model.parameters.trained == ():  # a feature map alone, which is then the subject
+        if inputs is None and model.parameters.trained == ():  # a feature map is then the subject
             model = read(inputs=())
         self._gates = [gate for layer in model.layers for gate in layer]
         self._layers = [parts_of(layer) for layer in model.layers]

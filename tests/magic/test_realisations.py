@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, library
-from qiskit.quantum_info import Operator, SparsePauliOp, random_unitary
+from qiskit.quantum_info import PTM, Operator, SparsePauliOp, random_unitary
 from qiskit.transpiler import PassManager
 from qiskit_aer.noise import pauli_error
 
@@ -145,3 +145,28 @@ def test_the_search_refuses():
         least_magic(measured)
     with pytest.raises(MagicBoundsError, match="Expected a circuit"):
         least_magic("circuit")
+
+
+def test_a_trained_circuit_is_searched_without_its_encoding():
+    ansatz = QuantumCircuit(2)
+    ansatz.ry(0.4, 0)
+    ansatz.cx(1, 0)
+    ansatz.cx(1, 0)
+    ansatz.ry(-0.2, 0)
+    trained = library.zz_feature_map(2).compose(ansatz)
+    found = least_magic(trained)
+    least = np.abs(PTM(Operator(ansatz)).data).sum(axis=1).max()
+    assert found.original.kind == "exact"
+    assert found.original.value == pytest.approx((np.cos(0.4) + np.sin(0.4)) * least)
+    assert found.norm.value == pytest.approx(least)
+    assert Operator(found.circuit.assign_parameters([0.3, 0.8])).equiv(
+        Operator(trained.assign_parameters([0.3, 0.8]))
+    )
+
+
+def test_weights_that_cancel_are_merged_behind_an_encoding():
+    circuit, weight = library.zz_feature_map(2), Parameter("θ")
+    circuit.ry(weight, 0)
+    circuit.swap(0, 1)
+    circuit.ry(-weight, 1)
+    assert "ry" not in MergeRotations()(circuit).count_ops()

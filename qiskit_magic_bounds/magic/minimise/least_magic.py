@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -19,10 +20,15 @@ from qiskit_magic_bounds.common.budget import Budget, share_out
 from qiskit_magic_bounds.common.types import LayerMode, UnitaryLike
 from qiskit_magic_bounds.common.validation import check_choice, check_count
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.magic.group_norm import Measure, Orders, check_mean_order, read_orders
+from qiskit_magic_bounds.magic.group_norm import Measure, check_mean_order, read_orders
 from qiskit_magic_bounds.magic.measures import take_measure
-from qiskit_magic_bounds.magic.minimise.merge_rotations import CHECKING_WORK, merge_rotations
-from qiskit_magic_bounds.magic.read_input import CircuitLayers, as_circuit
+from qiskit_magic_bounds.magic.minimise.merge_rotations import (
+    CHECKING_WORK,
+    merge_rotations,
+    rewritten_layers,
+)
+from qiskit_magic_bounds.magic.read_input import as_circuit
+from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
 from qiskit_magic_bounds.pauli.matrices import same_state
@@ -84,7 +90,8 @@ def least_magic(
     that round nothing.
 
     Args:
-        circuit: A unitary circuit, a gate or an ``Operator``. All its parameters are free.
+        circuit: A unitary circuit, a gate or an ``Operator``. A trained circuit is measured
+            without its encoding, as by :func:`analyze`. In any other, all parameters are free.
         p: As in :func:`~qiskit_magic_bounds.magic_norm`.
         q: As in :func:`~qiskit_magic_bounds.magic_norm`.
         measure: ``"product"``, ``"mean"`` or ``"path"``.
@@ -125,6 +132,7 @@ def least_magic(
             "unitary Operator."
         )
     gates = read_circuit(given, inputs=(), layers=layers).gates
+    inputs = _trained_inputs(given)
     kinds = {type(part) for gate in gates for part in gate.parts}
     if Channel in kinds or any(gate.name == "measure" for gate in gates):
         raise MagicBoundsError(
@@ -141,13 +149,15 @@ def least_magic(
     work = share_out(budget, defaults)
 
     def measured(candidate: QuantumCircuit) -> tuple[Quantity, int]:
-        cut = CircuitLayers(candidate, work["measures"] / count, layers=layers, inputs=())
+        cut = rewritten_layers(candidate, work["measures"] / count, layers, inputs)
         return take_measure(cut, measure, orders, order), len(cut.widths) - 1
 
     original, own_depth = measured(given)
     limit = depth or (own_depth if measure == "mean" else math.inf)
     best = (original, given.copy(), "as given") if own_depth <= limit else None
-    for method, candidate in _candidates(starts, orders, layers, work["merging"], fuses=fuses):
+    merging = work["merging"] / len(starts)
+    merge = partial(merge_rotations, orders=orders, layers=layers, inputs=inputs, work=merging)
+    for method, candidate in _candidates(starts, merge, fuses=fuses):
         norm, size = measured(candidate)
         better = size <= limit and (best is None or norm.log2 < best[0].log2 - 1e-9)
         if better and _equal(candidate, given, seed):
@@ -158,6 +168,14 @@ def least_magic(
             "Allow more with depth=."
         )
     return Realisation(best[1], Quantity.from_log2(best[0].log2, "upper"), original, best[2])
+
+
+def _trained_inputs(circuit: QuantumCircuit) -> list[str]:
+    """Name the inputs of a trained circuit. A feature map alone is measured as an ansatz."""
+    parameters = split_parameters(circuit.parameters, None)
+    if parameters.weights or not read_circuit(circuit, layers="dag").parameters.trained:
+        return []
+    return [parameter.name for parameter in parameters.inputs]
 
 
 def _starts(
@@ -185,16 +203,14 @@ def _starts(
 
 def _candidates(
     starts: list[tuple[str, QuantumCircuit]],
-    orders: Orders,
-    layers: str,
-    work: float,
+    merge: Callable[[QuantumCircuit], QuantumCircuit],
     *,
     fuses: bool,
 ) -> Iterator[tuple[str, QuantumCircuit]]:
     """Yield each start with its rotations merged, and then with its blocks fused."""
     fuse = PassManager([passes.Collect2qBlocks(), passes.ConsolidateBlocks(force_consolidate=True)])
     for prefix, start in starts:
-        merged = merge_rotations(start, orders, layers=layers, inputs=(), work=work / len(starts))
+        merged = merge(start)
         yield f"{prefix}merging rotations", merged
         if fuses and not merged.num_parameters:
             yield f"{prefix}fusing two-qubit blocks", fuse.run(merged)

@@ -6,7 +6,7 @@ Axes are compared in the Clifford frame, so rotations merge through Clifford gat
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -74,8 +74,7 @@ def merge_rotations(
         return circuit
 
     def size(candidate: QuantumCircuit) -> float:
-        kept = [parameter for parameter in candidate.parameters if parameter.name in names]
-        norms = CircuitLayers(candidate, work / 2, layers=layers, inputs=kept).norms(orders)
+        norms = rewritten_layers(candidate, work / 2, layers, names).norms(orders)
         return product([norm.quantity() for norm in norms]).log2
 
     try:
@@ -83,6 +82,14 @@ def merge_rotations(
     except MagicBoundsError:  # control flow has no measure, but the gates around it do
         rise = size(_fenced(merged)) - size(_fenced(circuit))
     return merged if rise <= 1e-9 else circuit
+
+
+def rewritten_layers(
+    circuit: QuantumCircuit, work: float, layers: str, inputs: Collection[str]
+) -> CircuitLayers:
+    """Cut a rewritten circuit into layers. Some of the original's ``inputs`` may have cancelled."""
+    kept = [parameter for parameter in circuit.parameters if parameter.name in inputs]
+    return CircuitLayers(circuit, work, layers=layers, inputs=kept)
 
 
 def _fenced(circuit: QuantumCircuit) -> QuantumCircuit:
