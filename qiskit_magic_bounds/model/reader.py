@@ -33,6 +33,9 @@ from qiskit_magic_bounds.model.simplify.stray_rotations import return_strays
 from qiskit_magic_bounds.model.trained import free_angles
 from qiskit_magic_bounds.model.user_arrays import count_columns
 
+# The gates in which synthesis for a device leaves its angles.
+_SYNTHESISED = {"rz", "u"}
+
 
 @dataclass(frozen=True, eq=False)
 class CircuitModel:
@@ -79,10 +82,16 @@ class CircuitModel:
         """
         return self._arranged[0]
 
+    @property
+    def written_layers(self) -> list[Layer]:
+        """The gates of each layer on the wires on which the circuit has them."""
+        return self._arranged[1]
+
     @cached_property
     def layer_contents(self) -> list[LayerContents]:
         """The weights, qubits and gates of each layer, as the circuit has them."""
-        return [contents(layer) for layer in self._arranged[1]]
+        encoding = {step.gate.index for step in self.layered_form.encoding if not step.gate.noise}
+        return [contents(layer, encoding) for layer in self.written_layers]
 
     @cached_property
     def wire_layers(self) -> list[Layer]:
@@ -107,7 +116,7 @@ class CircuitModel:
     @cached_property
     def generators(self) -> GeneratorSequence:
         """The ansatz's generators in the Clifford frame, without the noise of a noise model."""
-        layer_of = {gate.index: j for j, layer in enumerate(self._arranged[1]) for gate in layer}
+        layer_of = {gate.index: j for j, layer in enumerate(self.written_layers) for gate in layer}
         return generator_sequence(self.noiseless.form.ansatz, layer_of, self.parameters.doubtful)
 
     @property
@@ -189,10 +198,10 @@ def _trained(model: CircuitModel) -> CircuitModel:
     written = freed(model.gates, as_bound.layered_form.gates)
     if model.layer_mode != "auto" or model.noiseless is not model:
         return written
-    # The last layer may be short, since a transpiler moves its rotations to earlier ones.
-    if len({len(layer.weights) for layer in written.layer_contents[:-1]}) <= 1:
-        return written
     # Synthesis spreads a rotation over several gates, which leaves ragged layers. Merging undoes
-    # that, but it would also join rotations that the user wrote apart, so it is the second choice.
+    # that, but a layer's gates then no longer hold its angles, so other circuits stay as written.
+    names = {step.gate.name for step in written.layered_form.ansatz if step.trainable}
+    if not names <= _SYNTHESISED or len({len(c.weights) for c in written.layer_contents}) == 1:
+        return written
     merged = return_strays(as_bound.form.gates, model.num_qubits)
     return min(written, freed(merged, merged), key=lambda found: len(found.layers))

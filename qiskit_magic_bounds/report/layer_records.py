@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.lie.per_layer import LayerDimension
 from qiskit_magic_bounds.model.reader import CircuitModel
+from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.model.representation.layers import Layer
 from qiskit_magic_bounds.quantity import Kind, Quantity
+from qiskit_magic_bounds.simulate.observable_magic import angle_values
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class LayerRecord:
         pauli_terms: The number of those coefficients, likewise.
         qubit_magic: At given weights, a number for each of ``qubits``: the sum over its rotations
             of ``log₂(|cos θ| + |sin θ|)``. The qubits of a gate share its part equally, and an
-            angle that is not known counts as the most, ½.
+            angle that holds an input counts as the most, ½.
 
     Two RY gates have two commuting generators, and a norm of at most ``√2`` each:
 
@@ -68,9 +69,10 @@ def layer_records(
 ) -> tuple[LayerRecord, ...]:
     """Gather each layer's measures. ``seen`` has the observable's magic and its terms."""
     names = [weight.name for weight in model.parameters.weights]
+    value = None if values is None else angle_values(model.parameters, values)
     records = []
     for layer, contents, norm, size, (magic, terms) in zip(
-        model.layers, model.layer_contents, norms, dimensions, seen, strict=True
+        model.written_layers, model.layer_contents, norms, dimensions, seen, strict=True
     ):
         records.append(
             LayerRecord(
@@ -79,30 +81,28 @@ def layer_records(
                 cumulative=size.cumulative,
                 kind=size.kind,
                 weights=tuple(names[position] for position in contents.weights),
-                qubits=tuple(contents.qubits),
-                gates=tuple(contents.gates),
+                qubits=contents.qubits,
+                gates=contents.gates,
                 observable_magic=magic,
                 pauli_terms=terms,
-                qubit_magic=None if values is None else _by_qubit(layer, contents.qubits, values),
+                qubit_magic=None if value is None else _by_qubit(layer, contents.qubits, value),
             )
         )
     return tuple(records)
 
 
-def _by_qubit(layer: Layer, qubits: Sequence[int], values: Floats) -> tuple[float, ...]:
-    totals: dict[int, float] = defaultdict(float)
-    for part in (part for gate in layer for part in gate.parts):
-        if not isinstance(part, Rotation | Evolution):
-            continue
-        angle = part.angle
-        # An evolution counts as one step of its product formula.
-        factors = list(part.terms.values()) if isinstance(part, Evolution) else [1.0]
-        if angle.rest is None:
-            value = angle.offset + sum(slope * values[weight] for weight, slope in angle.slopes)
-            turns = [factor * value for factor in factors]
-            bits = sum(math.log2(abs(math.cos(turn)) + abs(math.sin(turn))) for turn in turns)
-        else:
-            bits = len(factors) / 2
-        for qubit in part.qubits:
-            totals[qubit] += bits / len(part.qubits)
-    return tuple(float(totals[qubit]) for qubit in qubits)
+def _by_qubit(
+    layer: Layer, qubits: Sequence[int], value: Callable[[Angle], float]
+) -> tuple[float, ...]:
+    totals = dict.fromkeys(qubits, 0.0)
+    for gate in layer:
+        bits = 0.0
+        for part in gate.parts:
+            if isinstance(part, Rotation | Evolution) and not gate.noise:
+                # An evolution counts as one step of its product formula.
+                for factor in part.terms.values() if isinstance(part, Evolution) else [1.0]:
+                    turn = math.pi / 4 if part.angle.inputs else factor * value(part.angle)
+                    bits += math.log2(abs(math.cos(turn)) + abs(math.sin(turn)))
+        for qubit in gate.qubits if bits else ():
+            totals[qubit] += bits / len(gate.qubits)
+    return tuple(totals.values())

@@ -6,7 +6,7 @@ The proofs are in ``docs/proofs/observable-magic.md``.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -134,19 +134,36 @@ def _wire_bounds(model: CircuitModel, observable: Observable) -> Iterator[tuple[
         yield np.logaddexp2.reduce(sizes + widths), np.logaddexp2.reduce(2.0 * widths)
 
 
+def angle_values(parameters: Parameters, weights: Floats) -> Callable[[Angle], float]:
+    """Give the function that evaluates an angle without inputs."""
+    binding, values = (
+        Binding(Samples(parameters, np.empty((1, 0))), weights[None]),
+        weights.tolist(),
+    )
+
+    def value(angle: Angle) -> float:
+        if angle.rest is not None:
+            return float(binding.value(angle).item())
+        total = angle.offset  # arrays would take several times as long
+        for weight, slope in angle.slopes:
+            total += slope * values[weight]
+        return total
+
+    return value
+
+
 def at_weights(
     gates: Sequence[LoweredGate], parameters: Parameters, weights: Floats | None
 ) -> Sequence[LoweredGate]:
     """Fix each rotation that has no input. One by a Clifford angle then splits no string."""
     if weights is None:
         return gates
-    binding = Binding(Samples(parameters, np.empty((1, 0))), weights[None])
+    value = angle_values(parameters, weights)
 
     def fixed(parts: Iterable[GatePart]) -> Iterator[GatePart]:
         for part in parts:
             if isinstance(part, Rotation) and part.angle.trainable and not part.angle.inputs:
-                angle = Angle(binding.value(part.angle).item())
-                yield from rotation_parts(part.qubits, part.axis, angle)
+                yield from rotation_parts(part.qubits, part.axis, Angle(value(part.angle)))
             else:
                 yield part
 
@@ -271,7 +288,7 @@ def _moved(masses: PauliSum, step: Step, budget: Budget) -> PauliSum:
         raise OverBudgetError
     part, angle = step.part, step.fixed_angle
     if isinstance(part, Rotation):
-        budget.spend(2 * PYTHON_STEP * len(masses))
+        budget.spend(PYTHON_STEP * len(masses))
         ((a, b),) = step.axes
         stays = turns = 1.0
         if angle is not None:
@@ -284,6 +301,8 @@ def _moved(masses: PauliSum, step: Step, budget: Budget) -> PauliSum:
                     moved[x, z] = stays * mass + turns * masses[partner]
                 else:
                     moved[x, z], moved[partner] = stays * mass, turns * mass + _LEAST_MASS
+        # New strings are the dear ones, so a list that has stopped growing lasts longer.
+        budget.spend(4 * PYTHON_STEP * (len(moved) - len(masses)))
         return moved
     if isinstance(part, Channel):
         work = PYTHON_STEP * (len(step.axes) + 2 * part.fact(_widest_row)[1])

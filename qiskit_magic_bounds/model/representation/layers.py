@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from itertools import groupby
 from typing import NamedTuple
 
@@ -37,9 +37,11 @@ class LayerContents(NamedTuple):
     gates: tuple[int, ...]
 
 
-def contents(layer: Layer) -> LayerContents:
-    """Describe a layer's gates, without their noise."""
+def contents(layer: Layer, encoding: Set[int]) -> LayerContents:
+    """Describe a layer's gates, without their noise. ``encoding`` has the indices of its gates."""
     gates = [gate for gate in layer if not gate.noise and gate.name != "barrier"]
+    # A rotation that joins the encoding leaves its quarter turns behind.
+    gates = [gate for gate in gates if gate.index not in encoding or not gate.clifford]
     turning = [gate for gate in gates if not gate.clifford]
     angles = [
         p.angle for gate in turning for p in gate.parts if isinstance(p, Rotation | Evolution)
