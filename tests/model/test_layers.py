@@ -105,7 +105,12 @@ def test_a_field_stays_in_its_block_where_leaving_would_add_magic():
 
 @pytest.mark.parametrize(
     ("ansatz", "count"),
-    [(real_amplitudes(4, reps=3), 4), (efficient_su2(4, reps=2), 3), (n_local(4, "rx", "cx"), 4)],
+    [
+        (real_amplitudes(4, reps=3), 4),
+        (efficient_su2(4, reps=2), 3),
+        # With other entanglers so many of the axes recur that merging saves a layer.
+        (n_local(4, "rx", "cx", "circular"), 4),
+    ],
 )
 def test_a_trained_circuit_keeps_its_layers_and_its_unitary(ansatz, count):
     values = dict(zip(ansatz.parameters, np.linspace(0.1, 1.2, ansatz.num_parameters), strict=True))
