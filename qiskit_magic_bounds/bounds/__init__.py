@@ -6,7 +6,6 @@ with the assumption that fails. The families do not import each other.
 Entry points:
 
 - ``catalogue``: ``THEOREMS``, every bound by name, and ``apply_theorem``.
-- ``termwise``: a theorem applied to each term of a local sum.
 - ``problem``: ``Problem`` and ``Bound``.
 - ``sample_size``: ``PowerLaw``, ``Covering``, ``generalisation_gap`` and ``least_samples``.
 - ``magic``: the bounds of Bu et al.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 
 from qiskit_magic_bounds.bounds.dla_covering import dla_covering
 from qiskit_magic_bounds.bounds.fourier.bound import fourier
@@ -20,10 +20,11 @@ from qiskit_magic_bounds.bounds.parameter_covering import parameter_covering
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import Covering, scaled_bound
 from qiskit_magic_bounds.bounds.spectral.bound import spectral
-from qiskit_magic_bounds.bounds.termwise import termwise
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.trained import TRAINED
 from qiskit_magic_bounds.quantity import Quantity
+
+logger = logging.getLogger(__name__)
 
 Theorem = Callable[[Problem], Bound]
 
@@ -33,7 +34,7 @@ THEOREMS: dict[str, Theorem] = {
     "magic_mean": magic_mean,
     "magic_path": magic_path,
     "dla_covering": dla_covering,
-    "parameter_covering": partial(termwise, parameter_covering),
+    "parameter_covering": parameter_covering,
     "orbit": orbit,
     "spectral": spectral,
     "fourier": fourier,
@@ -63,10 +64,7 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
             "the observable's largest terms vanish on idle qubits, and the rest is lost in their "
             "rounding; leave those terms out"
         )
-    try:
-        bound = theorem(problem.normalised)
-    except MemoryError:
-        raise NotApplicableError("the process has too little memory for it") from None
+    bound = theorem(problem.normalised)
     curves = tuple(curve.scaled(scale) for curve in bound.curves)
     if any(isinstance(c, Covering) and math.inf in (s for _, s in c.terms) for c in curves):
         raise NotApplicableError("its covering numbers overflow; scale the observable down")
@@ -74,16 +72,12 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
     if problem.num_samples is not None:
         values += [curve.at(problem.num_samples) for curve in curves]
     value = min(values, key=lambda v: v.log2, default=None)
-    hope = None if bound.with_more_work is None else bound.with_more_work * scale
-    return replace(bound, curves=curves, value=value, with_more_work=hope)
+    logger.info("The bound %s gives %s.", theorem.__name__, value)
+    return replace(bound, curves=curves, value=value)
 
 
 def budget_notes(problem: Problem, answers: Mapping[str, Bound]) -> list[str]:
-    """Say that a larger budget would help, if a bound that it stopped would gain a twentieth."""
-    values = [answer.value.value for answer in answers.values() if answer.value is not None]
-    best = min([problem.observable.norm, *values])
-    hopes = {name: a.with_more_work for name, a in answers.items() if a.with_more_work is not None}
-    if not hopes or min(hopes.values()) >= 0.95 * best:
+    """Say which tasks a budget stopped, if it stopped any and there is a bound to tighten."""
+    if not problem.stopped or all(answer.value is None for answer in answers.values()):
         return []
-    name = min(hopes, key=hopes.__getitem__)
-    return [f"A larger budget= should tighten the best bound: {name} ran out of its share."]
+    return [f"A larger budget= may tighten the bounds: it stopped {' and '.join(problem.stopped)}."]

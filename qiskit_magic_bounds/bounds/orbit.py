@@ -8,7 +8,6 @@ are in ``docs/proofs/orbit.md``, and those for noise in ``docs/proofs/noise.md``
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
     capacity,
     damping_step,
     orbit_curve,
-    orbit_with_more_work,
     reachable,
     term_scales,
     too_wide_for_noise,
@@ -66,13 +64,12 @@ def _unital(problem: Problem) -> Bound:
     """Give the bound that ignores the strength of the noise, or nothing if that is not unital."""
     if damping_step(problem):
         return Bound()
-    curve, hope = problem.fact(orbit_curve), orbit_with_more_work(problem)
+    curve = problem.fact(orbit_curve)
     if problem.data is None or not problem.model.form.has_inputs:
-        return Bound((curve,), with_more_work=hope)
-    totals = [_local_total(problem)] if is_local_sum(problem) else []
-    totals += _whole_totals(problem)
-    value = _value(problem, min(totals)) if totals and min(totals) < math.inf else None
-    return Bound((curve,), value, with_more_work=hope)
+        return Bound((curve,))
+    local = _local_total(problem) if is_local_sum(problem) else math.inf
+    total = min([local, *_whole_totals(problem)])
+    return Bound((curve,), _value(problem, total) if total < math.inf else None)
 
 
 def _value(problem: Problem, total: float) -> Quantity:
@@ -96,7 +93,8 @@ def _whole_totals(problem: Problem) -> list[float]:
             for cone in cones
             if (found := reachable(cone.steps, cone.terms, 10 * limit / (len(cone.steps) + 1)))
         ]
-        groupings += [apart] * (len(apart) == len(cones))
+        if len(apart) == len(cones):
+            groupings.append(apart)
     return [
         max(
             sum(length * math.sqrt(draws.squares[columns].sum()) for length, columns in grouping)
@@ -124,19 +122,24 @@ def _attenuated(problem: Problem) -> Bound:
     if problem.model.form.reupload or errors < _RARE or problem.fact(too_wide_for_noise):
         return Bound()
     whole, cones = whole_cone(problem), problem.fact(term_cones) or []
-    groupings = [cones] * bool(cones)
+    groupings = [cones] if cones else []
     if len(cones) != 1 and len(whole.span) <= _NARROW:
         groupings.append([whole])
-    bounds = []
-    for grouping in groupings:
-        with suppress(OverBudgetError):
-            work = problem.work["attenuation"] / len(groupings)
-            bounds.append(_by_ellipsoids(problem, grouping, work))
-    return Bound.least(bounds)
+    share = problem.work["attenuation"] / max(1, len(groupings))
+    return Bound.least([_by_ellipsoids(problem, grouping, share) for grouping in groupings])
 
 
 def _by_ellipsoids(problem: Problem, cones: list[Cone], work: float) -> Bound:
-    found = [ellipsoid(cone.steps, cone.terms, Budget(work / len(cones))) for cone in cones]
+    """Add up a bound for each cone, or give none if the strings of one are too many."""
+    found = []
+    for cone in cones:
+        budget = Budget(work / len(cones))
+        try:
+            found.append(ellipsoid(cone.steps, cone.terms, budget))
+        except OverBudgetError:
+            if budget.ran_out:
+                problem.note_stop("following the observable through the noise")
+            return Bound()
     lengths = [math.hypot(*cone.terms.values()) for cone in cones]
     scale = sum(
         length * math.sqrt(_largest_sum(cone, axes, work / len(cones)))

@@ -15,14 +15,17 @@ import numpy as np
 from qiskit.synthesis import MatrixExponential, SuzukiTrotter
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
-from qiskit_magic_bounds.bounds.sample_size import Covering
+from qiskit_magic_bounds.bounds.sample_size import Covering, PowerLaw
 from qiskit_magic_bounds.bounds.shared.input_scales import has_scales, scales_of
+from qiskit_magic_bounds.bounds.shared.term_cones import is_local_sum, traceless
 from qiskit_magic_bounds.bounds.shared.weight_moments import moment_bound, moment_curves
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.array_expressions import Formula, derivative, evaluate
 from qiskit_magic_bounds.model.representation.angles import Angle, common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
+from qiskit_magic_bounds.pauli.strings import IDENTITY
+from qiskit_magic_bounds.quantity import Quantity
 
 _PERIOD = 2 * math.pi
 
@@ -48,6 +51,38 @@ def grid_covering(sweeps: Sequence[float], low: float, high: float) -> tuple[Cov
 
 
 def parameter_covering(problem: Problem) -> Bound:
+    """Cover the observable whole, and a local sum also term by term, and give the better bound.
+
+    The complexity of a sum is at most the sum of those of its terms.
+    """
+    whole = _cover(problem)
+    if not is_local_sum(problem):
+        return whole
+    terms = traceless(problem.observable.terms)
+    constant = abs(problem.observable.terms.get(IDENTITY, 0.0))
+    work = {part: share / len(terms) for part, share in problem.work.items()}
+    risk = problem.risk / len(terms)
+    count = problem.num_samples
+    value, failure = constant / math.sqrt(count or 1), 0.0
+    logs: list[float] = []
+    for string, coefficient in terms.items():
+        observable = replace(problem.observable, terms={string: 1.0})
+        bound = _cover(replace(problem, observable=observable, work=work, risk=risk))
+        failure += bound.failure
+        laws = [c for c in bound.curves if isinstance(c, PowerLaw) and c.exponent == 0.5]
+        if laws:
+            logs.append(math.log2(abs(coefficient)) + min(law.at(1).log2 for law in laws))
+        if count is not None:
+            found = [bound.value, *(curve.at(count) for curve in bound.curves)]
+            value += abs(coefficient) * min([1.0, *(v.value for v in found if v is not None)])
+    curves: tuple[PowerLaw, ...] = ()
+    if len(logs) == len(terms):
+        curves = (PowerLaw(float(np.logaddexp2.reduce(logs)), shift=constant),)
+    apart = Bound(curves, None if count is None else Quantity.upper(value), failure)
+    return Bound.least([whole, apart])
+
+
+def _cover(problem: Problem) -> Bound:
     """Apply :func:`grid_covering` to the weights that can affect the observable.
 
     Where all trainable gates are rotations, the moments in the weights usually give less.

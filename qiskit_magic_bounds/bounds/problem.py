@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,8 @@ from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliSum, support
 from qiskit_magic_bounds.quantity import Quantity
 
+logger = logging.getLogger(__name__)
+
 _Fact = TypeVar("_Fact")
 
 
@@ -33,28 +36,23 @@ class Bound:
         value: A bound for the data at hand.
         failure: The probability that ``value`` is wrong, where it rests on random draws.
         notes: Assumptions for the report to list.
-        with_more_work: Where a budget stopped the theorem, a forecast of its bound without that
-            limit. It is no bound, and only decides whether the report suggests a larger budget.
     """
 
     curves: tuple[Curve, ...] = ()
     value: Quantity | None = None
     failure: float = 0.0
     notes: tuple[str, ...] = ()
-    with_more_work: float | None = None
 
     @classmethod
     def least(cls, bounds: Sequence[Bound]) -> Bound:
         """Keep the best of several bounds. It is wrong if any is, so their failures add up."""
         values = [bound.value for bound in bounds if bound.value is not None]
         ranked = sorted(bounds, key=lambda b: math.inf if b.value is None else b.value.log2)
-        hopes = [bound.with_more_work for bound in bounds if bound.with_more_work is not None]
         return cls(
             tuple(dict.fromkeys(curve for bound in bounds for curve in bound.curves)),
             min(values, key=lambda value: value.log2, default=None),
             math.fsum(bound.failure for bound in bounds),
             next((bound.notes for bound in ranked if bound.notes), ()),
-            min(hopes, default=None),
         )
 
 
@@ -77,6 +75,7 @@ class Problem:
         seed: The seed of all random draws.
         work: The work that each part of the report may do.
         risk: The fraction of a theorem's probability of failure that this problem may use.
+        stopped: The tasks that a budget has stopped. Problems derived from this one share the list.
     """
 
     model: CircuitModel
@@ -93,11 +92,18 @@ class Problem:
     seed: int
     work: Mapping[str, float]
     risk: float = 1.0
+    stopped: list[str] = field(default_factory=list)
     _facts: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     def budget(self, part: str) -> Budget:
         """Give one part of the report its share of the work."""
         return Budget(self.work[part])
+
+    def note_stop(self, task: str) -> None:
+        """Record that a budget stopped a task, for the report and the log."""
+        if task not in self.stopped:
+            logger.info("The budget stopped %s.", task)
+            self.stopped.append(task)
 
     def fact(self, derive: Callable[[Problem], _Fact]) -> _Fact:
         """Give ``derive(self)``, computed once for all the bounds that ask for it."""

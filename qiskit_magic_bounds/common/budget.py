@@ -6,6 +6,7 @@ back to a cheaper method with a looser result. ``costs`` has the figures.
 
 from __future__ import annotations
 
+import logging
 import math
 import numbers
 from collections.abc import Iterator, Mapping
@@ -14,12 +15,19 @@ from contextlib import contextmanager
 from qiskit_magic_bounds.common.costs import MAX_NUMBERS
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 
+logger = logging.getLogger(__name__)
+
 
 class Budget:
-    """The work that a computation may still do, ``left``, and what it has ``spent`` itself."""
+    """The work that a computation may still do, ``left``, and what it has ``spent`` itself.
+
+    ``ran_out`` tells whether it has turned a step down. Limits on memory and size raise the same
+    error, and a larger budget does not lift those.
+    """
 
     def __init__(self, work: float) -> None:
         self.left, self.spent = work, 0.0
+        self.ran_out = False
 
     @classmethod
     def from_option(cls, budget: float | None, default: float) -> Budget:
@@ -35,11 +43,16 @@ class Budget:
 
     def affords(self, work: float) -> bool:
         """Tell whether ``work`` is left, without taking it."""
-        return work <= self.left
+        if work <= self.left:
+            return True
+        self.ran_out = True
+        return False
 
     def spend(self, work: float) -> None:
         """Take ``work`` before doing it, or take nothing and raise :class:`OverBudgetError`."""
         if work > self.left:
+            self.ran_out = True
+            logger.debug("A budget stopped a step, with %.3g of its work left.", self.left)
             raise OverBudgetError
         work = min(work, 1e300)  # an integer such as 4**1000 does not fit a float
         self.left -= work
@@ -54,6 +67,7 @@ class Budget:
             yield loan
         finally:
             self.left -= min(allowed - loan.left, self.left)
+            self.ran_out |= loan.ran_out
 
 
 def share_out(budget: float | None, defaults: Mapping[str, float]) -> dict[str, float]:

@@ -7,6 +7,7 @@ the lower bound until it finishes, meets the upper one or runs out of work.
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -42,6 +43,8 @@ from qiskit_magic_bounds.model.representation.generators import (
 from qiskit_magic_bounds.pauli.arrays import anticommutation
 from qiskit_magic_bounds.pauli.components import DisjointSets, mask_of
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, pack, support, unpack
+
+logger = logging.getLogger(__name__)
 
 #: Below this many strings, symmetry saves less than finding it costs.
 _SMALL = 128
@@ -106,11 +109,13 @@ def dimension_range(
     sequence = trim_front(trim_back(sequence))
     envelope = range_of_strings(classify(s for item in sequence for s in strings_of(item)))
     if all(map(is_string, sequence)):
+        logger.debug("Classifying the strings gives the algebra %s.", envelope.name)
         return envelope
     work, residues = budget.left, Residues()
     unitary = UnitaryBlocks(sequence, envelope.upper, budget)
     dressing = any(isinstance(item, FixedRotation) for item in sequence)
-    if unitary.find(_BEFORE_DRESSING * dressing) == envelope.upper:
+    if unitary.find(_BEFORE_DRESSING if dressing else 0.0) == envelope.upper:
+        logger.debug("Unitary blocks give the algebra %s.", envelope.name)
         return envelope
     found, floats = _range_modulo(residues, sequence, envelope, unitary, budget, enough)
     if found.lower == found.upper >= _CONFIRMED_FROM and not (found.name or residues.small):
@@ -169,7 +174,8 @@ def _range_modulo(
     with suppress(OverBudgetError), budget.share(share) as dressing:
         for terms, floats in dressed_generators(sequence, residues, dressing):
             if terms and (key := frozenset(terms.items())) not in pairs:
-                dressing.spend(STRING_COST * len(terms) * (len(terms) > 1))
+                if len(terms) > 1:
+                    dressing.spend(STRING_COST * len(terms))
                 pairs[key] = terms, floats
         dressed = True
     sums = peel((terms for terms, _ in pairs.values()), budget)
@@ -278,8 +284,15 @@ def _range_of_block(
                 break
             if lower > rank and closure.out_of_reach(lower):
                 break
-        else:  # a closure that ends below a proved bound has met a coincidence modulo the prime
-            upper = rank if rank == lower else upper
+        else:
+            # The closure has finished. If it ended below a proved lower bound, two elements have
+            # coincided modulo the prime, and its rank is no upper bound.
+            if rank == lower:
+                upper = rank
+    if lower < upper and budget.ran_out:
+        logger.info("The budget stopped a Lie closure at the dimension %d.", lower)
+    else:
+        logger.debug("A Lie closure modulo a prime reached the dimension %d.", lower)
     return DimensionRange(lower, upper)
 
 

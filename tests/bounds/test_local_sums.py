@@ -1,4 +1,4 @@
-"""Sums of local terms on wide circuits, and the note that a larger budget would help."""
+"""Sums of local terms on wide circuits, and the note that a budget stopped the work."""
 
 import numpy as np
 import pytest
@@ -103,7 +103,7 @@ def test_a_mean_of_a_hundred_terms_is_no_worse_than_one_of_them(reps):
     assert not suggests_budget(mean)
 
 
-def test_the_report_suggests_a_budget_only_where_one_helps():
+def test_the_report_suggests_a_budget_only_where_one_stopped_the_work():
     circuit = zz_feature_map(4, reps=1).compose(real_amplitudes(4, reps=3))
     data = np.random.default_rng(0).uniform(0, 1, (120, 4))
     wide = {"observable": weighted_z(np.full(40, 0.025)), "num_samples": 1000}

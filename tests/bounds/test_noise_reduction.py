@@ -362,13 +362,15 @@ def test_a_trace_of_coherent_error_does_not_lower_the_bound():
     assert bound(5e-14) >= bound(0) * (1 - 1e-9)
 
 
-def test_a_report_without_memory_skips_a_bound_or_is_refused(monkeypatch):
+def test_a_report_without_memory_is_refused(monkeypatch):
     def fail(*_):
         raise MemoryError
 
     circuit = noisy_model(0, 0.1)
     monkeypatch.setitem(catalogue.THEOREMS, "orbit", fail)
-    assert "memory" in analyze(circuit, num_samples=10).skipped["orbit"]
+    with pytest.raises(MagicBoundsError, match="too little memory"):
+        analyze(circuit, num_samples=10)
+    monkeypatch.undo()
     monkeypatch.setattr(cache, "layer_norms", lambda *_, **__: fail())
     with pytest.raises(MagicBoundsError, match="too little memory"):
         analyze(circuit, num_samples=10)

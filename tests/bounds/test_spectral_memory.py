@@ -3,13 +3,15 @@
 import tracemalloc
 
 import numpy as np
+import pytest
 from qiskit.circuit.library import real_amplitudes, z_feature_map
 from qiskit.quantum_info import random_hermitian
 
-from qiskit_magic_bounds import analyze
+from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.bounds.shared.signed_samples import signed_samples
 from qiskit_magic_bounds.bounds.spectral import observable_terms
 from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound
+from qiskit_magic_bounds.common import budget
 from tests.bounds.suprema import pose, uniform
 
 
@@ -35,10 +37,18 @@ def test_no_cut_is_sought_for_a_dense_observable(monkeypatch):
     assert part.turns and part.cuts == []
 
 
-def test_without_memory_for_the_draws_the_bound_is_looser(monkeypatch):
+def test_where_the_draws_would_not_fit_the_bound_is_looser(monkeypatch):
+    full = analyze(model(3), data=uniform(40, 3)).bounds["spectral"].value
+    monkeypatch.setattr(budget, "MAX_NUMBERS", 1000)
+    report = analyze(model(3), data=uniform(40, 3))
+    assert full < report.bounds["spectral"].value < 1
+    assert not any("budget=" in note for note in report.assumptions)
+
+
+def test_without_memory_for_the_draws_the_call_is_refused(monkeypatch):
     def out_of_memory(*_):
         raise MemoryError
 
-    full = analyze(model(3), data=uniform(40, 3)).bounds["spectral"].value
     monkeypatch.setattr(PerDrawBound, "__call__", out_of_memory)
-    assert full < analyze(model(3), data=uniform(40, 3)).bounds["spectral"].value < 1
+    with pytest.raises(MagicBoundsError, match="too little memory"):
+        analyze(model(3), data=uniform(40, 3))

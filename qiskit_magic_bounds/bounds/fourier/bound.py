@@ -5,6 +5,7 @@ The proofs are in docs/proofs/fourier.md, and for trainable input scales in docs
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,6 +40,8 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.quantity import Quantity
+
+logger = logging.getLogger(__name__)
 
 _PRUNING_SHARE = 0.2
 _NARROW_SPAN = 12
@@ -97,9 +100,9 @@ def fourier(problem: Problem) -> Bound:
         return Bound(curves)
     methods = []
     if basis is not None and coordinates:
-        with suppress(OverBudgetError, MemoryError):
+        with suppress(OverBudgetError):
             methods.append(by_masses(problem, coordinates, basis, work))
-    with suppress(OverBudgetError, MemoryError):
+    with suppress(OverBudgetError):
         methods.append(by_weights(problem, steps, work))
     return replace(_with_data(problem, methods), curves=curves)
 
@@ -110,7 +113,7 @@ def _with_scales(problem: Problem, steps: Sequence[Step]) -> Bound:
     centred = (high - low) / 2 * (band_parseval(band.points) + band.slack)
     certain = Bound(value=Quantity.upper(centred + abs(low + high) / 2 / len(band.points) ** 0.5))
     methods = []
-    with suppress(OverBudgetError, MemoryError):
+    with suppress(OverBudgetError):
         methods.append(by_band(problem, band, problem.work["spectral"]))
     drawn = _with_data(problem, methods)
     best = min(certain, drawn, key=lambda bound: float(bound.value or math.inf))
@@ -124,7 +127,7 @@ def _basis(
     """Give the pruned basis if that is affordable, else the full one if it is small, else none."""
     if len(coordinates) > 10 or math.prod(box(coordinates)) > min(_MAX_BOX, 1e3 + budget.left / 50):
         return None
-    with suppress(OverBudgetError, MemoryError):
+    with suppress(OverBudgetError):
         if problem.measured and len(steps) <= _MAX_PRUNED_STEPS:
             return pruned_basis(steps, list(problem.measured), coordinates, budget)
     return whole_basis(coordinates)
@@ -139,8 +142,9 @@ def _with_data(problem: Problem, methods: Sequence[FourierPlan]) -> Bound:
 
     def forecast(method: FourierPlan) -> float:
         pilot = draw_sums(method.features(), count, count=_PILOT_DRAWS, seed=problem.seed + 1)
-        excess = math.sqrt(2 * count * math.log(1 / FAILURE) / method.draws)
-        excess *= count > method.draws.bit_length()
+        excess = 0.0
+        if count > method.draws.bit_length():  # with fewer samples, all signs are listed
+            excess = math.sqrt(2 * count * math.log(1 / FAILURE) / method.draws)
         return float(method.suprema(pilot.sums).mean()) + norm * excess + count * method.error
 
     if not methods:
@@ -152,6 +156,7 @@ def _with_data(problem: Problem, methods: Sequence[FourierPlan]) -> Bound:
         return Bound()
     method = methods[forecasts.index(min(forecasts))]
     draws = draw_sums(method.features(), count, count=method.draws, seed=problem.seed)
+    logger.info("fourier bounds %d draws by %s.", len(draws.sums), method.name)
     suprema = []
     with progress("Computing the Fourier bound", len(draws.sums)) as advance:
         for some in chunks(len(draws.sums), max(8, len(draws.sums) // 16)):

@@ -28,7 +28,7 @@ from qiskit_magic_bounds.bounds.fourier.input_angles import InputAngle, coordina
 from qiskit_magic_bounds.bounds.fourier.l1_dual import Points, expand, grid_shape, step_work
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.shared.weight_moments import weight_degrees
-from qiskit_magic_bounds.common.budget import Budget, chunks
+from qiskit_magic_bounds.common.budget import Budget, chunks, require_memory
 from qiskit_magic_bounds.common.costs import MAX_NUMBERS, REPORT, WORTH_COMPILING
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
@@ -67,6 +67,7 @@ class FourierPlan:
     """A way to write ``f(x_i) = ⟨w, r_i⟩``, and to bound ``sup |⟨w, Σ ε_i r_i⟩|``.
 
     Attributes:
+        name: What the log calls it.
         features: Yields the vectors ``r_i`` as rows, in blocks.
         suprema: Gives the bound for each row of signed sums.
         radius: An upper bound on ``‖w‖₂``.
@@ -74,6 +75,7 @@ class FourierPlan:
         error: An upper bound on ``|f(x_i) − ⟨w, r_i⟩|``, where the two are not equal.
     """
 
+    name: str
     features: Callable[[], Iterator[Floats]]
     suprema: Callable[[Floats], Floats]
     radius: float
@@ -97,7 +99,11 @@ def by_masses(
         if math.prod(shape) <= _MAX_GRID and max(shape) * max(basis.shape) <= _MAX_GRID:
             each = (steps + 4) * step_work(basis, shape, extra) + len(data) * (3 + size / 10)
             plans.append(((shape, extra, steps), (work - extra**2 * (size + extra) / 4) / each))
+    # Without re-uploading, spectral has the data, and this bound is only tried in passing.
+    if problem.model.form.reupload and plans and max(n for _, n in plans) < _FEWEST_DRAWS:
+        problem.note_stop("fitting fourier to the data")
     (shape, extra, steps), draws = _choose(plans, size, _ENOUGH // size)
+    require_memory(extra * size)
     parameters = problem.model.parameters
     angles = np.array([coordinate_values(c, parameters, data) for c in coordinates]).T
     if not np.isfinite(angles).all():
@@ -106,6 +112,7 @@ def by_masses(
         basis, shape, basis_values(basis, angles[np.arange(extra) * len(data) // extra])
     )
     return FourierPlan(
+        "masses on a grid",
         lambda: (basis_values(basis, angles[rows]) for rows in chunks(len(data), _BLOCK // size)),
         lambda sums: half * points.suprema(sums, steps) + abs(middle * sums[:, 0]),
         problem.observable.norm,
@@ -137,6 +144,7 @@ def by_band(problem: Problem, band: Band, work: float) -> FourierPlan:
     density, draws = _choose(plans, size, 6 * _ENOUGH // size)
     affordable = ((work - setup) / draws - summing) / each[density] - 1
     if affordable < 0:
+        problem.note_stop("fitting fourier to the data")
         raise OverBudgetError
     rounds = int(min(affordable, _USUAL_ROUNDS * max(1, work / REPORT["spectral"]), _MOST_ROUNDS))
     grid = BandGrid(band.points, density)
@@ -147,6 +155,7 @@ def by_band(problem: Problem, band: Band, work: float) -> FourierPlan:
             yield np.column_stack((np.full(len(found), abs(middle)), half * found))
 
     return FourierPlan(
+        "masses in a band",
         features,
         lambda sums: np.abs(sums[:, 0]) + grid.suprema(sums[:, 1:], rounds),
         math.sqrt(2) if middle else 1.0,
@@ -188,7 +197,7 @@ def by_weights(problem: Problem, steps: Sequence[Step], work: float) -> FourierP
         corners = (expand(tables, sums[some].T) for some in chunks(len(sums), 2**17 // grid))
         return np.concatenate([np.abs(found, out=found).max(axis=1) for found in corners])
 
-    return FourierPlan(lambda: iter([values]), suprema, 1.0, draws)
+    return FourierPlan("a grid of weights", lambda: iter([values]), suprema, 1.0, draws)
 
 
 def _choose(plans: Sequence[tuple[_Plan, float]], size: int, enough: int) -> tuple[_Plan, int]:

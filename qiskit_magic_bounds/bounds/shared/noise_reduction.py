@@ -40,9 +40,10 @@ from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.expectations import clusters
 
-# These only choose which of several valid bounds get the data and the work. The first three are
-# probabilities of no error, and the next two are fractions of the observable's size.
+# These thresholds only choose which of several valid bounds get the data and the work.
+# Probabilities that no error occurs:
 _FAINT, _WEAK, _LIKELY = 0.9995, 0.99, 0.5
+# Distances from Pauli noise, as fractions of the observable's size:
 _NEARLY_PAULI, _FAR_FROM_PAULI = 0.02, 0.5
 _NARROW_SPAN, _NOISY_QUBITS = 16, 6
 # A curve with a constant keeps its factor as a float, which has to survive any rescaling.
@@ -71,13 +72,12 @@ class Reduction:
         count = self.problem.num_samples
         added = sum(part.at(count) for part in self.excess) if count else math.inf
         laws = [curve for curve in bound.curves if isinstance(curve, PowerLaw)]
-        value, hope = bound.value, bound.with_more_work
+        value = bound.value
         return Bound(
             tuple(dict.fromkeys(curve for law in laws for curve in self._curves(law))),
             None if value is None else Quantity.upper(self.probability * value.value + added),
             bound.failure,
             bound.notes,
-            None if hope is None else self.probability * hope + added,
         )
 
     def _curves(self, law: PowerLaw) -> Iterable[PowerLaw]:

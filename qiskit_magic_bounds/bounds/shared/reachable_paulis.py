@@ -17,7 +17,6 @@ from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.bounds.shared.term_cones import (
     Cone,
-    middle_cone,
     term_shapes,
     traceless,
     whole_cone,
@@ -32,9 +31,9 @@ from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
 
 _FIRST_LOOK = 64
 _MOST_STRINGS = 2048
-# The work that goes into a forecast, however small the budget.
-_CLOSER_LOOK = 2e7
-# The logarithm of a factor on 1/√m that no number of samples makes up for.
+# The work allowed for recognising free fermions, however small the budget.
+_FERMION_WORK = 2e7
+# A bound of 2**_USELESS/√m needs over 10¹² samples to say anything.
 _USELESS = 20
 
 
@@ -85,7 +84,7 @@ def capacity(
     least = (1 << sum(span.signature())) - 1
     if least <= 1:
         return least
-    most = max(limit * 4 * PYTHON_STEP * (len(steps) + 1), _CLOSER_LOOK) / STRING_COST
+    most = max(limit * 4 * PYTHON_STEP * (len(steps) + 1), _FERMION_WORK) / STRING_COST
     if components := fermion_components(steps, strings, most):
         least = min(least, sum(part.copies * max(1, part.size // 2) for part in components))
     if found := reachable(steps, strings, min(limit, _MOST_STRINGS, 4 * least + 4)):
@@ -170,30 +169,6 @@ def term_scales(problem: Problem) -> list[tuple[float, float]] | None:
         (shape.size, _log2_root(shape.cone, work * (shape.size / total + 1 / len(shapes))))
         for shape in shapes
     ]
-
-
-def orbit_with_more_work(problem: Problem) -> float | None:
-    """Forecast the bound from a closer look at one term, where the budget stopped it."""
-    whole, work = whole_cone(problem), problem.work["orbit"]
-    if problem.num_samples is None or not whole.terms:
-        return None
-    if len(whole.terms) == 1 and (work >= _CLOSER_LOOK or len(whole.span) > _MOST_STRINGS):
-        return None
-    middle = problem.fact(middle_cone)
-    if (shapes := problem.fact(term_shapes)) is not None:
-        scales = problem.fact(term_scales)
-        shape, (_, found) = next(
-            pair
-            for pair in zip(shapes, scales or [], strict=True)
-            if any(member.string in middle.terms for member in pair[0].members)
-        )
-        middle = shape.cone
-    log2 = _log2_root(middle, max(work, _CLOSER_LOOK))
-    if shapes is not None and log2 >= found:
-        return None
-    log2_root_samples = math.log2(problem.num_samples) / 2
-    constant = abs(problem.measured.get(IDENTITY, 0.0)) * 2.0**-log2_root_samples
-    return whole.size * 2.0 ** min(log2 - log2_root_samples, 1) + constant
 
 
 def _log2_root(cone: Cone, work: float) -> float:

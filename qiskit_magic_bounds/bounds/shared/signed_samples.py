@@ -14,7 +14,7 @@ import numpy as np
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import reachable
 from qiskit_magic_bounds.bounds.shared.sign_draws import Draws, draw_sums
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone
+from qiskit_magic_bounds.bounds.shared.term_cones import Cone, whole_cone
 from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.progress import progress
@@ -60,6 +60,7 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
     each = 8 * len(data) + PYTHON_STEP * (len(steps) + 40)
     found = reachable(steps, problem.measured, min(MOST_STRINGS, budget.left / each))
     if found is None:
+        note_stopped_simulation(problem, whole_cone(problem))
         return None
     columns = {string: j for j, string in enumerate([IDENTITY, *sorted(found - {IDENTITY})])}
     reach = len(columns)
@@ -68,7 +69,8 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
             columns.setdefault(string, len(columns))
     ways = evolution_semantics(problem.model.form.encoding)
     each_draw = len(ways) * len(data) * (2 + len(columns) / 15)
-    numbers = MOST_NUMBERS / (2 if len(problem.measured) > 2**12 else 1)  # its terms take room too
+    # An observable of very many terms takes room too, so its draws get half as much.
+    numbers = MOST_NUMBERS / 2 if len(problem.measured) > 2**12 else MOST_NUMBERS
     count = int(min(MOST_DRAWS, numbers / len(columns), budget.left / 8 / each_draw))
     count = max(count, FEWEST_DRAWS)
     try:
@@ -79,20 +81,21 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
             tables = [np.concatenate(list(rows)) for rows in blocks]
             blocks = [[table] for table in tables]
         draws = [draw_sums(rows, len(data), count=count, seed=problem.seed) for rows in blocks]
-    except (OverBudgetError, MemoryError):
+    except OverBudgetError:
+        if budget.ran_out:
+            note_stopped_simulation(problem, whole_cone(problem))
         return None
     return SignedSamples(columns, reach, draws, tables)
 
 
-def can_be_simulated(problem: Problem, cone: Cone) -> bool:
-    """Tell whether only the budget, and no limit on memory, can stop a cone's simulation."""
-    if 1 << len(cone.span) > MOST_STRINGS:
-        return False
+def note_stopped_simulation(problem: Problem, cone: Cone) -> None:
+    """Record that the budget stopped a cone's simulation, unless no budget would allow it."""
     encoding = problem.model.form.encoding
-    if "any" in evolution_semantics(encoding):
-        return False
+    if 1 << len(cone.span) > MOST_STRINGS or "any" in evolution_semantics(encoding):
+        return
     parts = clusters(string_cone(encoding, cone.span.basis)[0])
-    return all(wires.bit_count() <= _WIDEST for wires, _ in parts)
+    if all(wires.bit_count() <= _WIDEST for wires, _ in parts):
+        problem.note_stop("simulating the encoding")
 
 
 def _blocks(

@@ -92,7 +92,7 @@ def whole_cone(problem: Problem) -> Cone:
 
 
 def middle_cone(problem: Problem) -> Cone:
-    """Give the cone of one term, which stands for the others when work or gains are predicted."""
+    """Give the cone of one term, which stands for the others when work is predicted."""
     terms = list(traceless(problem.measured).items())
     string, value = terms[len(terms) // 2]
     return Cone({string: value}, *string_cone(problem.cone[0], [string]))
@@ -108,6 +108,7 @@ def term_cones(problem: Problem) -> list[Cone] | None:
     middle = problem.fact(middle_cone)
     each = PYTHON_STEP * (2 * len(whole.steps) + len(middle.steps) * (20 + len(middle.span)))
     if not problem.budget("term_cones").affords(len(whole.terms) * each):
+        problem.note_stop("finding each term's light cone")
         return None
     return [Cone({s: value}, *string_cone(whole.steps, [s])) for s, value in whole.terms.items()]
 

@@ -17,9 +17,10 @@ from qiskit_magic_bounds.bounds.shared.signed_samples import (
     MOST_DRAWS,
     MOST_NUMBERS,
     MOST_STRINGS,
+    note_stopped_simulation,
     signed_samples,
 )
-from qiskit_magic_bounds.bounds.shared.term_cones import Shape, term_shapes
+from qiskit_magic_bounds.bounds.shared.term_cones import Shape, middle_cone, term_shapes
 from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.costs import BLAS_SPEEDUP, PYTHON_STEP
 from qiskit_magic_bounds.common.progress import progress
@@ -62,6 +63,8 @@ def term_samples(problem: Problem) -> list[ShapeSamples | None]:
                     found.append(None)
             waiting -= len(shape.members)
             advance(len(shape.members))
+    if None in found:
+        note_stopped_simulation(problem, problem.fact(middle_cone))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from qiskit_magic_bounds.bounds.shared.signed_samples import (
 )
 from qiskit_magic_bounds.bounds.spectral.eigenvalues import range_method
 from qiskit_magic_bounds.bounds.spectral.observable_terms import (
+    METHOD_TASK,
     ObservableTerms,
     affordable_methods,
     all_terms,
@@ -30,7 +32,7 @@ from qiskit_magic_bounds.bounds.spectral.observable_terms import (
 from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound
 from qiskit_magic_bounds.bounds.spectral.select_method import (
     best_count,
-    gain_of_costlier,
+    fits_enough_draws,
     refinement,
     select_methods,
     sum_over_terms,
@@ -40,9 +42,9 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
 from qiskit_magic_bounds.quantity import Quantity
 
+logger = logging.getLogger(__name__)
+
 _PILOT = 12
-# However large the budget, the draws are limited, and leave the bound this far above the mean.
-_CONFIDENCE_FLOOR = 1.06
 
 
 class Methods(NamedTuple):
@@ -52,13 +54,11 @@ class Methods(NamedTuple):
         first: The baseline from which gains are measured.
         quick: The bound for every draw.
         fine: A costlier bound, and the number of draws that get it.
-        gain: The factor by which methods that the budget excludes would lower ``quick``.
     """
 
     first: PerDrawBound
     quick: PerDrawBound
     fine: tuple[PerDrawBound, int] | None = None
-    gain: float = 1.0
 
 
 class Sizes(NamedTuple):
@@ -75,10 +75,7 @@ def average(problem: Problem, work: float, risk: float = 1.0) -> Bound | None:
     if (samples := problem.fact(signed_samples)) is None:
         return None
     share = work / len(samples.draws)
-    try:
-        return worst([_whole(problem, samples, draws, share, risk) for draws in samples.draws])
-    except MemoryError:
-        return None
+    return worst([_whole(problem, samples, draws, share, risk) for draws in samples.draws])
 
 
 def worst(bounds: Sequence[Bound]) -> Bound:
@@ -87,7 +84,7 @@ def worst(bounds: Sequence[Bound]) -> Bound:
     # probability of failure is kept.
     riskiest = max(bounds, key=lambda bound: bound.failure)
     largest = max(bounds, key=lambda bound: float(bound.value or 0))
-    return replace(riskiest, value=largest.value, with_more_work=largest.with_more_work)
+    return replace(riskiest, value=largest.value)
 
 
 def _whole(
@@ -98,24 +95,27 @@ def _whole(
         methods = _for_any_channel(problem, samples, draws.set_aside(_PILOT)[0], work)
         shift, radius = 0.0, norm
     else:
-        methods = unital_methods(
-            all_terms(problem, samples, work / 6), samples.columns, draws, work
-        )
+        part = all_terms(problem, samples, work / 6)
+        methods = unital_methods(problem, part, samples.columns, draws, work)
         shift, radius = problem.measured.get(IDENTITY, 0.0), math.hypot(*problem.measured.values())
     sizes = Sizes(shift, radius, norm, samples.reach)
-    bound = bound_mean(methods, draws, sizes, work, risk)
+    bound = bound_mean(problem, methods, draws, sizes, work, risk)
     return replace(bound, value=Quantity.upper(float(bound.value or 0) + SIMULATION_ERROR * norm))
 
 
 def unital_methods(
-    part: ObservableTerms, columns: Mapping[PauliString, int], draws: Draws, work: float
+    problem: Problem,
+    part: ObservableTerms,
+    columns: Mapping[PauliString, int],
+    draws: Draws,
+    work: float,
 ) -> Methods:
     """Choose the methods for terms whose light cone is unital, on the pilot draws."""
     pilot, rest = draws.set_aside(_PILOT)
     first = part.length_method()
     if not part.steps:
         return Methods(first, first)
-    methods = list(affordable_methods(whole_builders(part, columns), part.work))
+    methods = list(affordable_methods(whole_builders(part, columns), part.work, problem))
     if terms := single_terms(part):
         share = work / len(terms)
         apart = [
@@ -125,22 +125,30 @@ def unital_methods(
             for t in terms
         ]
         methods.append(sum_over_terms(apart))
+    if not all(fits_enough_draws(method, work) for method in methods):
+        problem.note_stop(METHOD_TASK)
     quick = select_methods(first, methods, pilot, work)
     fine = refinement(part, quick, pilot, work, len(rest.sums))
-    return Methods(first, quick, fine, gain_of_costlier(methods, quick, pilot, work))
+    return Methods(first, quick, fine)
 
 
-def bound_mean(methods: Methods, draws: Draws, sizes: Sizes, work: float, risk: float) -> Bound:
+def bound_mean(
+    problem: Problem, methods: Methods, draws: Draws, sizes: Sizes, work: float, risk: float
+) -> Bound:
     """Apply the methods to as many draws as are worth it, and bound the complexity."""
     pilot, rest = draws.set_aside(_PILOT)
-    first, quick, fine, gain = methods
+    first, quick, fine = methods
     if draws.exhaustive and len(draws.sums) * quick.work <= work:
         final = draws
         if fine and len(draws.sums) * fine[0].work <= work:
             fine = fine[0], len(draws.sums)
     else:
         mean, ceiling = (float(method(pilot).mean()) for method in (quick, first))
-        final = rest.rows(slice(best_count(mean, ceiling, quick.work, work, len(rest.sums))[1]))
+        count = best_count(mean, ceiling, quick.work, work, len(rest.sums))[1]
+        final = rest.rows(slice(count))
+    logger.info("spectral bounds %d draws by %s.", len(final.sums), quick.name)
+    if fine:
+        logger.info("spectral refines %d of them by %s.", fine[1], fine[0].name)
 
     def suprema(method: PerDrawBound, sums: Floats, advance: Callable[[float], None]) -> Floats:
         shifts = np.outer([sizes.shift, -sizes.shift], sums[:, 0])
@@ -155,21 +163,11 @@ def bound_mean(methods: Methods, draws: Draws, sizes: Sizes, work: float, risk: 
     )
     if not bound.failure:
         return bound
-    # More draws would bring the confidence limit down to about the mean of those that were taken.
-    limit = gain * float(coarse.mean())
-    if refined is not None and len(refined):
-        some = coarse[: len(refined)]
-        limit = min(limit, float(coarse.mean() - (some - np.fmin(some, refined)).mean()))
-    hope = _CONFIDENCE_FLOOR * limit / draws.num_samples
-    return replace(bound, notes=(draws_note(len(final.sums)),), with_more_work=hope)
-
-
-def draws_note(count: int) -> str:
-    """Say that the bound is a confidence limit."""
-    return (
-        f"spectral rests on {count} random draws of the signs, and is wrong with probability at "
-        f"most {FAILURE:g}."
+    note = (
+        f"spectral rests on {len(final.sums)} random draws of the signs, and is wrong with "
+        f"probability at most {FAILURE:g}."
     )
+    return replace(bound, notes=(note,))
 
 
 def _for_any_channel(
@@ -187,5 +185,5 @@ def _for_any_channel(
         for size in {reach, len(samples.columns)}
     ]
     return Methods(
-        first, select_methods(first, affordable_methods(builders, work / 6), pilot, work)
+        first, select_methods(first, affordable_methods(builders, work / 6, problem), pilot, work)
     )

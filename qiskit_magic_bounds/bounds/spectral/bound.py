@@ -6,18 +6,17 @@ The proofs are in ``docs/proofs/spectral.md``, and those for noise in ``docs/pro
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.noise_reduction import least_bound, reductions
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import damping_step, orbit_curve
-from qiskit_magic_bounds.bounds.shared.signed_samples import can_be_simulated, signed_samples
-from qiskit_magic_bounds.bounds.shared.term_cones import is_local_sum, whole_cone
+from qiskit_magic_bounds.bounds.shared.signed_samples import signed_samples
+from qiskit_magic_bounds.bounds.shared.term_cones import is_local_sum
 from qiskit_magic_bounds.bounds.spectral.average import average
 from qiskit_magic_bounds.bounds.spectral.eigenvalues import trace_bound
-from qiskit_magic_bounds.bounds.spectral.local_terms import DATA_GAIN, by_terms
+from qiskit_magic_bounds.bounds.spectral.local_terms import by_terms
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.errors import NotApplicableError
 
@@ -46,19 +45,16 @@ def _single_upload(problem: Problem) -> Bound:
     if problem.data is None or not problem.model.form.has_inputs:
         return Bound((curve,))
     work = min(problem.work["spectral"], 1e15)
+    bounds, risk, whole_work = [], problem.risk, work
     if not damped and is_local_sum(problem):
-        share = _WHOLE_SHARE if problem.fact(signed_samples) else 0.0
-        risk = problem.risk / 2 if share else problem.risk
-        bounds = [by_terms(problem, work * (1 - share), risk)]
-        if whole := average(problem, work * share, risk):
-            bounds.append(replace(whole, with_more_work=None))
-    elif whole := average(problem, work, problem.risk):
-        bounds = [whole]
-    else:
-        bounds = []
+        share = 0.0
+        if problem.fact(signed_samples):
+            share, risk = _WHOLE_SHARE, risk / 2
+        bounds.append(by_terms(problem, work * (1 - share), risk))
+        whole_work = work * share
+    if whole := average(problem, whole_work, risk):
+        bounds.append(whole)
     traced = trace_bound(problem, Budget(work / 20 if bounds else work))
-    if not bounds and can_be_simulated(problem, whole_cone(problem)):
-        bounds = [Bound(with_more_work=DATA_GAIN * curve.at(len(problem.data)).value)]
     return Bound.least([Bound((curve,), traced), *bounds])
 
 

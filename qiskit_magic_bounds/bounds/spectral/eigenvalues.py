@@ -86,7 +86,7 @@ def trace_bound(problem: Problem, budget: Budget) -> Quantity | None:
             _root_trace(problem, budget, w)
             for w in evolution_semantics(problem.model.form.encoding)
         )
-    except (OverBudgetError, MemoryError):
+    except OverBudgetError:
         return None
     return Quantity.upper((high - low) / 2 * root / count + abs(high + low) / 2 / math.sqrt(count))
 

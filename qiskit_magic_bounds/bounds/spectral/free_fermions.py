@@ -9,7 +9,7 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import fermion_components
 from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound, eigenvalue_work
-from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.lie.classify.components import Component
@@ -32,6 +32,7 @@ def fermion_method(
     budget.spend(
         sum(part.copies * (20 * PYTHON_STEP + part.copies) * part.size**2 for part in components)
     )
+    require_memory(sum(part.copies * max(part.copies, part.size**2) for part in components))
     position = {string: j for j, string in enumerate(columns)}
     tables = [_Modes(part, position) for part in components]
     coefficients = np.array([[terms.get(string, 0.0) for string in columns]])

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qiskit_magic_bounds.bounds.spectral.bilinear.free_angles import whole_multiples
-from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.lie.closure.float_basis import OrthonormalCoordinates, Subspace
@@ -82,6 +82,7 @@ class StringBrackets:
     def columns(self, subspace: Subspace) -> Floats:
         """Give the basis of a subspace, with a row for each of ``strings``."""
         self._budget.spend(_STORED_ENTRY * len(self.strings) * subspace.dimension)
+        require_memory(len(self.strings) * subspace.dimension)
         basis = np.zeros((len(self.strings), subspace.dimension))
         basis[[self.position[string] for string in subspace.strings]] = subspace.vectors.T
         return basis

@@ -12,16 +12,13 @@ from itertools import islice
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import term_scales
 from qiskit_magic_bounds.bounds.shared.sign_draws import FAILURE
-from qiskit_magic_bounds.bounds.shared.signed_samples import SIMULATION_ERROR, can_be_simulated
-from qiskit_magic_bounds.bounds.shared.term_cones import Shape, middle_cone, term_shapes
+from qiskit_magic_bounds.bounds.shared.signed_samples import SIMULATION_ERROR
+from qiskit_magic_bounds.bounds.shared.term_cones import Shape, term_shapes
 from qiskit_magic_bounds.bounds.shared.term_samples import ShapeSamples, term_samples
 from qiskit_magic_bounds.bounds.spectral.average import Sizes, bound_mean, unital_methods, worst
 from qiskit_magic_bounds.bounds.spectral.observable_terms import ObservableTerms
 from qiskit_magic_bounds.pauli.strings import IDENTITY
 from qiskit_magic_bounds.quantity import Quantity
-
-#: A cautious forecast of what the data would leave of a bound that could not use them.
-DATA_GAIN = 0.8
 
 
 def by_terms(problem: Problem, work: float, risk: float) -> Bound:
@@ -29,30 +26,28 @@ def by_terms(problem: Problem, work: float, risk: float) -> Bound:
     count = len(problem.require_data())
     shapes, scales = problem.fact(term_shapes) or [], problem.fact(term_scales) or []
     total = sum(shape.size for shape in shapes)
-    value = hope = abs(problem.measured.get(IDENTITY, 0.0)) / math.sqrt(count)
+    value = abs(problem.measured.get(IDENTITY, 0.0)) / math.sqrt(count)
     failure = 0.0
     found = problem.fact(term_samples)
-    stopped = None in found and can_be_simulated(problem, problem.fact(middle_cone))
     for shape, (_, log2), samples in zip(shapes, scales, found, strict=True):
-        without_data = 2.0 ** min(1.0, log2 - math.log2(count) / 2)
-        own = min(1.0, without_data)
-        forecast = min(own, DATA_GAIN * without_data) if stopped else own
+        own = 2.0 ** min(0.0, log2 - math.log2(count) / 2)
         if samples is not None:
             fraction = shape.size / total
-            bound = _for_shape(shape, samples, work * fraction, risk * fraction * (1 - 1e-12))
+            allowed = risk * fraction * (1 - 1e-12)  # rounding must not take the sum past risk
+            bound = _for_shape(problem, shape, samples, work * fraction, allowed)
             own = min(own, float(bound.value or 0) + SIMULATION_ERROR)
-            forecast = min(own, bound.with_more_work or own)
             failure += bound.failure
         value += shape.size * own
-        hope += shape.size * forecast
     note = (
         "spectral bounds the observable term by term. It rests on random draws of the terms and "
         f"the signs, and is wrong with probability at most {FAILURE:g}."
     )
-    return Bound((), Quantity.upper(value), failure, (note,) if failure else (), hope)
+    return Bound((), Quantity.upper(value), failure, (note,) if failure else ())
 
 
-def _for_shape(shape: Shape, samples: ShapeSamples, work: float, risk: float) -> Bound:
+def _for_shape(
+    problem: Problem, shape: Shape, samples: ShapeSamples, work: float, risk: float
+) -> Bound:
     """Bound the weighted mean of the complexities of a shape's members, each at size 1."""
     work /= len(samples.draws)
     cone, columns = shape.cone, samples.columns
@@ -60,9 +55,8 @@ def _for_shape(shape: Shape, samples: ShapeSamples, work: float, risk: float) ->
         cone.steps, cone.terms, dict(islice(columns.items(), 1, None)), work / 6, cone.steps
     )
     sizes = Sizes(shift=0.0, radius=1.0, norm=math.inf, reach=len(columns))
-    return worst(
-        [
-            bound_mean(unital_methods(part, columns, draws, work), draws, sizes, work, risk)
-            for draws in samples.draws
-        ]
-    )
+    bounds = []
+    for draws in samples.draws:
+        methods = unital_methods(problem, part, columns, draws, work)
+        bounds.append(bound_mean(problem, methods, draws, sizes, work, risk))
+    return worst(bounds)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -32,6 +31,7 @@ from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 
 Builder = Callable[[Budget], PerDrawBound | None]
 
+METHOD_TASK = "a tighter method of spectral"
 _MANY_TERMS = 1024
 
 
@@ -120,12 +120,21 @@ def all_terms(problem: Problem, samples: SignedSamples, work: float) -> Observab
     return ObservableTerms(problem.cone[0], traceless(problem.measured), columns, work, ansatz)
 
 
-def affordable_methods(builders: Sequence[Builder], work: float) -> Iterator[PerDrawBound]:
-    """Yield the methods that apply, and that can each be prepared with ``work``."""
+def affordable_methods(
+    builders: Sequence[Builder], work: float, problem: Problem | None = None
+) -> Iterator[PerDrawBound]:
+    """Yield the methods that apply, and that can each be prepared with ``work``.
+
+    If a ``problem`` is given, it is told of those that the budget stops.
+    """
     for builder in builders:
-        with suppress(OverBudgetError, MemoryError):
-            if method := builder(Budget(work)):
+        budget = Budget(work)
+        try:
+            if method := builder(budget):
                 yield method
+        except OverBudgetError:
+            if problem and budget.ran_out:
+                problem.note_stop(METHOD_TASK)
 
 
 def whole_builders(part: ObservableTerms, columns: Mapping[PauliString, int]) -> list[Builder]:

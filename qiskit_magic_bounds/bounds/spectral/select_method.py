@@ -30,7 +30,7 @@ from qiskit_magic_bounds.pauli.strings import IDENTITY
 #: The fewest draws that are worth taking.
 FEWEST = 40
 
-# The whole budget is worth spending for this fraction off the bound.
+# Spending the whole budget counts as much as a bound that is larger by this fraction.
 _PRICE = 0.045
 _LOG_ODDS = 17
 _LEAST_GAIN = 0.004
@@ -61,7 +61,7 @@ def select_methods(
     ``first`` is a baseline that costs next to nothing.
     """
     ceiling = float(first(pilot).mean())
-    tried = [(m, m(pilot)) for m in (first, *others) if m is first or m.work * 4 * FEWEST <= work]
+    tried = [(m, m(pilot)) for m in (first, *others) if m is first or fits_enough_draws(m, work)]
     chosen: list[PerDrawBound] = []
     bounds, score = np.full((2, len(pilot)), np.inf), math.inf
     while tried:
@@ -78,13 +78,9 @@ def select_methods(
     return pointwise_minimum(chosen)
 
 
-def gain_of_costlier(
-    methods: Iterable[PerDrawBound], chosen: PerDrawBound, pilot: Floats, work: float
-) -> float:
-    """Try the methods that are too costly to choose on one draw, and give their least ratio."""
-    costly = [method for method in methods if work < method.work * 4 * FEWEST <= 40 * work]
-    own = float(chosen(pilot[:1]).max()) if costly else 0.0
-    return min([1.0, *(float(method(pilot[:1]).max()) / own for method in costly if own)])
+def fits_enough_draws(method: PerDrawBound, work: float) -> bool:
+    """Tell whether the work pays for enough draws of a method to try it on the pilot draws."""
+    return method.work * 4 * FEWEST <= work
 
 
 def best_count(
