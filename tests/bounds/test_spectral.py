@@ -22,7 +22,7 @@ from qiskit_magic_bounds import analyze
 from qiskit_magic_bounds.bounds.catalogue import apply_theorem
 from qiskit_magic_bounds.bounds.orbit import orbit
 from qiskit_magic_bounds.bounds.problem import Bound
-from qiskit_magic_bounds.bounds.spectral import average
+from qiskit_magic_bounds.bounds.spectral import bound as module
 from qiskit_magic_bounds.bounds.spectral.bound import spectral
 from qiskit_magic_bounds.bounds.spectral.eigenvalues import trace_bound
 from qiskit_magic_bounds.common.budget import Budget
@@ -169,11 +169,11 @@ def test_a_random_bound_for_either_meaning_is_declared(monkeypatch):
     """The larger bound is certain, but the smaller may be too small, and hide the larger truth."""
     answers = [Bound(value=Quantity.of(0.5, "upper"))]
     answers.append(Bound(value=Quantity.of(0.4, "upper"), failure=1e-6, notes=("random",)))
-    monkeypatch.setattr(average, "_whole", lambda *_: answers.pop())
+    monkeypatch.setattr(module, "_whole", lambda *_: answers.pop())
     circuit = QuantumCircuit(1)
     circuit.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), Parameter("x")), [0])
     circuit.rz(W[0], 0)
-    bound = average.average(pose(circuit, "X", data=uniform(5, 1)), 1e9)
+    bound = module.average(pose(circuit, "X", data=uniform(5, 1)), 1e9)
     assert (bound.value.value, bound.failure, bound.notes) == (0.5, 1e-6, ("random",))
 
 

@@ -9,7 +9,7 @@ from qiskit.quantum_info import random_hermitian
 
 from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.bounds.shared.signed_samples import signed_samples
-from qiskit_magic_bounds.bounds.spectral import observable_terms
+from qiskit_magic_bounds.bounds.spectral import methods
 from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound
 from qiskit_magic_bounds.common import budget
 from tests.bounds.suprema import pose, uniform
@@ -31,9 +31,9 @@ def test_long_rows_of_sums_are_taken_a_few_at_a_time():
 
 
 def test_no_cut_is_sought_for_a_dense_observable(monkeypatch):
-    monkeypatch.setattr(observable_terms, "search_cuts", None)
+    monkeypatch.setattr(methods, "search_cuts", None)
     problem = pose(model(6), random_hermitian(64, seed=1), data=uniform(5, 6))
-    part = observable_terms.all_terms(problem, signed_samples(problem), 1e9)
+    part = methods.all_terms(problem, signed_samples(problem), 1e9)
     assert part.turns and part.cuts == []
 
 

@@ -8,14 +8,14 @@ from qiskit.circuit.library import efficient_su2, n_local, real_amplitudes, zz_f
 from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_magic_bounds.bounds.shared.signed_samples import signed_samples
-from qiskit_magic_bounds.bounds.spectral import invariant_subspaces as symmetry
-from qiskit_magic_bounds.bounds.spectral.bilinear.identities import PRIME, SampledValues, spans
-from qiskit_magic_bounds.bounds.spectral.observable_terms import (
+from qiskit_magic_bounds.bounds.spectral import sectors as symmetry
+from qiskit_magic_bounds.bounds.spectral.methods import (
     affordable_methods,
     all_terms,
+    costly_builders,
     whole_builders,
 )
-from qiskit_magic_bounds.bounds.spectral.select_method import costly_builders
+from qiskit_magic_bounds.bounds.spectral.relaxation import PRIME, SampledValues, spans
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.lie.structure.invariant_subspace import invariant_subspace
 from qiskit_magic_bounds.simulate.expectations import expectations

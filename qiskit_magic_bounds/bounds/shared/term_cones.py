@@ -102,7 +102,7 @@ def term_cones(problem: Problem) -> list[Cone] | None:
     """Give a cone for each traceless term, or ``None`` if that is over the budget."""
     whole = whole_cone(problem)
     if len(whole.terms) < 2:
-        return [whole] * len(whole.terms)
+        return [whole] if whole.terms else []
     if len(whole.terms) > _DENSE * len(whole.span):
         return None
     middle = problem.fact(middle_cone)
@@ -158,7 +158,8 @@ def _standard_form(
         len(set(weights)) == len(weights) and all(a.slopes for _, a in rotations)
     )
     if free:
-        rotations = _by_level(rotations)
+        order = standard_order([(step.axes[0], angle) for step, angle in rotations])
+        rotations = [rotations[j] for j in order]
     strings = [string, *(step.axes[0] for step, _ in rotations)]
     wires = sorted(
         bits(support(strings)), key=lambda j: [(x >> j & 1, z >> j & 1) for x, z in strings]
@@ -178,11 +179,13 @@ def _standard_form(
     return restrict(string, wires), local, wires
 
 
-def _by_level(rotations: list[tuple[Step, Angle]]) -> list[tuple[Step, Angle]]:
-    """Reorder rotations that commute, so that the order does not depend on the transpiler's."""
-    axes = [step.axes[0] for step, _ in rotations]
+def standard_order(rotations: Sequence[tuple[PauliString, Angle]]) -> list[int]:
+    """Order rotations so that, among those that commute, the transpiler's order does not matter.
+
+    A rotation's level is one more than that of any earlier one with which it anticommutes.
+    """
+    axes = [axis for axis, _ in rotations]
     levels: list[int] = []
     for index, row in enumerate(anticommutation(axes, axes)):
         levels.append(1 + max((levels[j] for j in bits(row & (1 << index) - 1)), default=0))
-    order = sorted(range(len(axes)), key=lambda j: (levels[j], rotations[j][1].weights))
-    return [rotations[j] for j in order]
+    return sorted(range(len(axes)), key=lambda j: (levels[j], rotations[j][1].weights))

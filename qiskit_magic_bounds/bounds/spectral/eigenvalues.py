@@ -1,27 +1,33 @@
 """Bounds from the eigenvalues of ``A = Σᵢ εᵢ·ρ(xᵢ)``, or of its projection on some strings.
 
-``eigenvalue_method`` and ``range_method`` bound one draw of the signs. ``trace_bound`` bounds the
-mean over all signs directly, for any channel.
+``eigenvalue_method`` and ``range_method`` bound one draw of the signs. So does ``fermion_method``,
+for an observable that is quadratic in the fermions of a free-fermion ansatz. ``trace_bound`` bounds
+the mean over all signs directly, for any channel.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Problem
+from qiskit_magic_bounds.bounds.shared.reachable_paulis import fermion_components
 from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound, eigenvalue_work, paired
 from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.errors import OverBudgetError
+from qiskit_magic_bounds.lie.classify.components import Component
+from qiskit_magic_bounds.lie.classify.free_fermions import root_graph
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
+from qiskit_magic_bounds.pauli.arrays import anticommutation
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
-from qiskit_magic_bounds.pauli.matrices import BlockMatrices
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
+from qiskit_magic_bounds.pauli.matrices import BlockMatrices, walsh_hadamard
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, multiply
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.encoded_states import gram, reduced_states
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, evolution_semantics
@@ -113,3 +119,63 @@ def _roots(matrices: Complexes) -> float:
     """Add up the roots of the eigenvalues, each raised first by more than its rounding."""
     values = np.linalg.eigvalsh(matrices)
     return float(np.sqrt(values.clip(0) + 1e-13 * values.max()).sum())
+
+
+def fermion_method(
+    steps: Sequence[Step], terms: PauliSum, columns: Mapping[PauliString, int], budget: Budget
+) -> PerDrawBound | None:
+    """Pair the singular values of the matrices of ``O`` and of ``A`` in the Majorana modes."""
+    components = fermion_components(steps, terms)
+    noisy = any(isinstance(step.part, Channel) for step in steps)
+    if components is None or any(noisy and part.copies > 1 for part in components):
+        return None
+    budget.spend(
+        sum(part.copies * (20 * PYTHON_STEP + part.copies) * part.size**2 for part in components)
+    )
+    require_memory(sum(part.copies * max(part.copies, part.size**2) for part in components))
+    position = {string: j for j, string in enumerate(columns)}
+    tables = [_Modes(part, position) for part in components]
+    coefficients = np.array([[terms.get(string, 0.0) for string in columns]])
+    own = [table.singular_values(coefficients) for table in tables]
+    indices = list(columns.values())
+
+    def batch(sums: Floats) -> Floats:
+        pairs = zip(own, (table.singular_values(sums[:, indices]) for table in tables), strict=True)
+        return np.sum([(o * a).sum(axis=2).mean(axis=1) / 2 for o, a in pairs], axis=0)
+
+    work = sum(
+        p.copies * (2 * eigenvalue_work(p.size + 1) + p.copies * p.size**2) for p in components
+    )
+    return PerDrawBound("fermion modes", work, batch)
+
+
+class _Modes:
+    """The string ``z·iγ_aγ_b`` for each central string ``z`` and each pair of modes."""
+
+    def __init__(self, component: Component, position: Mapping[PauliString, int]) -> None:
+        strings = component.strings
+        paths, cycles = [IDENTITY, strings[0]], []
+        if len(strings) > 1:
+            root = root_graph(strings, anticommutation(strings, strings), (1 << len(strings)) - 1)
+            assert root is not None
+            paths, cycles = root.paths, root.cycles
+        centre = [(IDENTITY, 0)]
+        for cycle in cycles:
+            centre += [(s, power + k) for z, power in centre for s, k in [multiply(z, cycle)]]
+        self._places = np.zeros((len(centre), len(paths), len(paths)), np.intp)
+        self._signs = np.zeros(self._places.shape)
+        # The path to mode b is iγ₀γ_b, and so i times the product of two paths is iγ_aγ_b.
+        for a, b in combinations(range(len(paths)), 2):
+            pair, phase = multiply(paths[a], paths[b])
+            for copy, (z, power) in enumerate(centre):
+                string, more = multiply(z, pair)
+                if string in position:
+                    self._places[copy, a, b] = position[string]
+                    self._signs[copy, a, b] = 1 - ((a > 0) + phase + power + more & 2)
+        self._walsh = walsh_hadamard(np.eye(len(centre)))
+
+    def singular_values(self, coefficients: Floats) -> Floats:
+        """Give an array with the axes sum, sector and mode."""
+        upper = coefficients[:, self._places] * self._signs
+        upper = (self._walsh @ upper.reshape(*upper.shape[:2], -1)).reshape(upper.shape)
+        return np.linalg.svd(upper - upper.swapaxes(2, 3), compute_uv=False)

@@ -1,4 +1,8 @@
-"""Write the model as a bilinear form, and bound it by Cauchy-Schwarz.
+"""Write the model as a bilinear form, and bound it by Cauchy-Schwarz. This suits shallow circuits.
+
+The ansatz is first written as Pauli rotations whose angles may take any value. That only enlarges
+the class of functions, so a bound on it holds for the model. The order of those rotations does not
+depend on the wires, and so not on routing.
 
 A *cut* assigns each angle to the left or the right *side*. Then ``U†OU = Σⱼ Lⱼ·Rⱼ``, where the
 Pauli sums ``Lⱼ`` depend only on the left angles and ``Rⱼ`` only on the right ones. Each ``j`` is a
@@ -8,17 +12,22 @@ strings.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from fractions import Fraction
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.spectral.bilinear.free_angles import FreeRotation
+from qiskit_magic_bounds.bounds.shared.reachable_paulis import turning_axes
+from qiskit_magic_bounds.bounds.shared.term_cones import standard_order
 from qiskit_magic_bounds.bounds.spectral.per_draw_bound import eigenvalue_work
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.model.representation.clifford_frame import Step
+from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.strings import (
     IDENTITY,
     PauliString,
@@ -27,6 +36,80 @@ from qiskit_magic_bounds.pauli.strings import (
     multiply,
     support,
 )
+
+_LARGEST_MULTIPLE = 32
+
+_WIDEST_BEAM = 256
+
+
+_Key = TypeVar("_Key")
+
+
+@dataclass(frozen=True, slots=True)
+class FreeRotation:
+    """The rotation ``exp(−i·multiple·t·axis/2)``, where ``t`` is free angle number ``angle``.
+
+    If ``fixed`` is given, that is the angle, and ``angle`` only numbers the rotation.
+    """
+
+    axis: PauliString
+    angle: int
+    multiple: int
+    fixed: float | None
+
+
+def whole_multiples(factors: Mapping[_Key, float]) -> list[dict[_Key, int]]:
+    """Split numbers into groups, each of which is exactly small integer multiples of one number.
+
+    >>> whole_multiples({"a": 0.5, "b": -1.0}), whole_multiples({"a": 0.1, "b": 0.7})
+    ([{'a': 1, 'b': -2}], [{'a': 1}, {'b': 1}])
+    """
+    exact = {key: Fraction(value) for key, value in factors.items()}
+    denominator = math.lcm(*(value.denominator for value in exact.values()))
+    unit = Fraction(math.gcd(*(int(value * denominator) for value in exact.values())), denominator)
+    together = max(map(abs, exact.values())) <= _LARGEST_MULTIPLE * unit
+    groups: dict[Fraction, dict[_Key, int]] = {}
+    for key, value in exact.items():
+        own = unit if together else abs(value)
+        groups.setdefault(own, {})[key] = int(value / own)
+    return list(groups.values())
+
+
+def free_rotations(steps: Sequence[Step]) -> list[FreeRotation] | None:
+    """Give rotations, last first, that cover the steps; ``None`` if a step has no such form.
+
+    Rotations share an angle if theirs are integer multiples of one multiple of a weight. Any other
+    rotation gets an angle of its own, which only enlarges the class. Pauli noise is left out, and
+    since it flips signs between the rotations, all their angles are then free and independent.
+    """
+    rotations = [step for step in reversed(steps) if turning_axes(step)]
+    angles = [step.part.angle for step in rotations if isinstance(step.part, Rotation)]
+    if len(angles) < len(rotations):
+        return None
+    slopes: dict[int, dict[int, float]] = {}
+    for index, (step, angle) in enumerate(zip(rotations, angles, strict=True)):
+        plain = len(angle.slopes) == 1 and angle.rest is None and not angle.offset
+        if plain and len(rotations) == len(steps):
+            weight, slope = angle.slopes[0]
+            slopes.setdefault(weight, {})[index] = step.signs[0] * slope
+    shared: dict[int, tuple[Hashable, int]] = {
+        index: ((weight, number), multiple)
+        for weight, members in slopes.items()
+        for number, group in enumerate(whole_multiples(members))
+        for index, multiple in group.items()
+    }
+
+    axes = [step.axes[0] for step in rotations]
+    numbers: dict[Hashable, int] = {}
+    turns = []
+    for index in standard_order(list(zip(axes, angles, strict=True))):
+        key, multiple = shared.get(index, (index, 1))
+        fixed = rotations[index].fixed_angle if len(rotations) == len(steps) else None
+        turns.append(
+            FreeRotation(axes[index], numbers.setdefault(key, len(numbers)), multiple, fixed)
+        )
+    return turns
+
 
 #: For each string ``P`` of one side of a branch: the ``k`` for which ``iᵏ·P`` has a real
 #: coefficient, and the row that holds this coefficient.
@@ -174,16 +257,16 @@ def _block(left: _Factor, right: _Factor, columns: Mapping[PauliString, int]) ->
         for first, (a, _) in left.items()
     ]
     table = np.array(products)
-    rows = (np.array([row for _, row in factor.values()]) for factor in (left, right))
-    return Branch(next(rows), next(rows), table[..., 0], table[..., 1].astype(float))
+    left_rows, right_rows = (
+        np.array([row for _, row in factor.values()]) for factor in (left, right)
+    )
+    return Branch(left_rows, right_rows, table[..., 0], table[..., 1].astype(float))
 
 
 def _norm_work(rows: int, columns: int) -> float:
     least = min(rows, columns)
     return rows * columns * (4 + least / 8) + eigenvalue_work(least)
 
-
-_WIDEST_BEAM = 256
 
 #: The left and the right strings of a branch, each string packed into one integer. A beam holds
 #: millions of them, which take several times the memory in sets.
@@ -214,10 +297,13 @@ def search_cuts(
                 break
             budget.spend(work)
             new = turn.angle == len(sides)
-            # The two sides are alike for one string, so the first angle may as well go left.
-            for side in (
-                (0, 1)[: 1 + (done > 0 or len(strings) > 1)] if new else [sides[turn.angle]]
-            ):
+            if not new:
+                choices = [sides[turn.angle]]
+            elif done == 0 and len(strings) <= 1:
+                choices = [0]  # for one string the sides are alike, so the first angle goes left
+            else:
+                choices = [0, 1]
+            for side in choices:
                 after = _rotated_branches(branches, x << width | z, z << width | x, side)
                 count = sum(len(left) + len(right) for left, right in after)
                 if count <= limit:
