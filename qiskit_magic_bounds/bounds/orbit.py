@@ -13,20 +13,23 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import NOTHING, PowerLaw
-from qiskit_magic_bounds.bounds.shared.attenuation import ellipsoid
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.noise_reduction import least_bound
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
-    capacity,
+    cone_capacity,
     damping_step,
+    ellipsoid,
     orbit_curve,
     reachable,
     term_scales,
     too_wide_for_noise,
 )
-from qiskit_magic_bounds.bounds.shared.signed_samples import SIMULATION_ERROR, signed_samples
+from qiskit_magic_bounds.bounds.shared.signed_samples import (
+    SIMULATION_ERROR,
+    signed_samples,
+    term_samples,
+)
 from qiskit_magic_bounds.bounds.shared.term_cones import Cone, is_local_sum, term_cones, whole_cone
-from qiskit_magic_bounds.bounds.shared.term_samples import term_samples
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
@@ -165,7 +168,6 @@ def _largest_sum(cone: Cone, axes: dict[PauliString, float], work: float) -> flo
     """Bound ``Σ u_P·⟨P⟩²`` in any state: each square is at most 1, and their sum is limited."""
     count = (1 << sum(Span(axes).signature())) - 1
     if all(step.part.unital for step in cone.steps if isinstance(step.part, Channel)):
-        limit = work / (4 * PYTHON_STEP * (len(cone.steps) + 1))
-        count = min(count, capacity(cone.steps, cone.terms, cone.span, limit))
+        count = min(count, cone_capacity(cone, work))
     others = sorted((value for string, value in axes.items() if string != IDENTITY), reverse=True)
     return axes.get(IDENTITY, 0.0) + math.fsum(others[: min(count, len(others))])

@@ -11,7 +11,7 @@ from qiskit.quantum_info import Statevector
 from scipy.optimize import linprog, minimize
 
 from qiskit_magic_bounds import analyze
-from qiskit_magic_bounds.bounds.fourier.band_masses import BandGrid
+from qiskit_magic_bounds.bounds.fourier.band import BandGrid
 from qiskit_magic_bounds.bounds.fourier.l1_dual import Points
 from qiskit_magic_bounds.bounds.shared.sign_draws import Draws
 from tests.bounds.formulas import pauli_sum

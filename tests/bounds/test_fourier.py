@@ -11,11 +11,14 @@ from qiskit_machine_learning.circuit.library import raw_feature_vector
 from scipy.optimize import linprog
 
 from qiskit_magic_bounds import analyze, estimate_rademacher
-from qiskit_magic_bounds.bounds.fourier.bound import fourier
-from qiskit_magic_bounds.bounds.fourier.frequencies import basis_values, pruned_basis
-from qiskit_magic_bounds.bounds.fourier.input_angles import coordinate_values, find_coordinates
+from qiskit_magic_bounds.bounds.fourier.bound import by_weights, fourier
+from qiskit_magic_bounds.bounds.fourier.frequencies import (
+    basis_values,
+    coordinate_values,
+    find_coordinates,
+    pruned_basis,
+)
 from qiskit_magic_bounds.bounds.fourier.l1_dual import Points, grid_shape
-from qiskit_magic_bounds.bounds.fourier.per_draw import by_weights
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.report.analyze import pose_problem
 from qiskit_magic_bounds.report.cache import CircuitFacts

@@ -15,10 +15,8 @@ from scipy.integrate import quad
 from scipy.optimize import linprog
 
 from qiskit_magic_bounds import analyze, estimate_rademacher
-from qiskit_magic_bounds.bounds.fourier.band import band_parseval, find_band
-from qiskit_magic_bounds.bounds.fourier.band_masses import BandGrid
+from qiskit_magic_bounds.bounds.fourier.band import BandGrid, band_parseval, find_band, has_parity
 from qiskit_magic_bounds.bounds.fourier.bound import fourier
-from qiskit_magic_bounds.bounds.fourier.reflection import has_parity
 from qiskit_magic_bounds.bounds.shared.weight_moments import moment_bound, moment_constant
 from tests.bounds.soundness import violations
 from tests.bounds.test_fourier import pose

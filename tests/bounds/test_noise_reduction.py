@@ -31,10 +31,9 @@ from qiskit_aer import noise
 from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.bounds import catalogue
 from qiskit_magic_bounds.bounds.shared import noise_reduction
-from qiskit_magic_bounds.bounds.shared.attenuation import ellipsoid
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.pauli_twirl import harmless_probability, remainder
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import too_wide_for_noise
+from qiskit_magic_bounds.bounds.shared.reachable_paulis import ellipsoid, too_wide_for_noise
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.pauli.strings import from_label
 from qiskit_magic_bounds.report import cache

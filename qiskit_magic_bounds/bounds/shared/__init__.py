@@ -1,17 +1,14 @@
 """Computations that several families of bounds use. Only ``bounds`` imports them.
 
 - ``reachable_paulis``: ``reachable`` and ``orbit_curve``, on the Pauli strings over which an
-  observable can spread.
-- ``signed_samples``: ``signed_samples``, the encoded data's expectations of those strings, summed
-  with random signs.
+  observable can spread, and ``ellipsoid``, how far noise shrinks their coefficients.
+- ``term_cones``: the light cone of each term of a sum, and the shapes that those share.
+- ``signed_samples``: the encoded data's expectations of those strings, summed with random signs.
 - ``sign_draws``: ``draw_sums`` and ``Draws.bound``, which turn a bound for each draw of the signs
   into a bound on the Rademacher complexity.
-- ``input_scales``: ``scaled_angle``, an angle such as ``w·x + b`` evaluated on the data.
-- ``term_cones`` and ``term_samples``: the light cone of each term of a sum, the shapes that those
-  share, and the encoded data within them.
 - ``noise_reduction``: ``least_bound``, which carries bounds for simpler noise over to a noisy
-  model, with ``pauli_twirl`` and ``twirl_error``.
+  model, with ``pauli_twirl``.
 - ``cancel_across_noise``: an equal noisy model without the fixed rotations of synthesis.
-- ``attenuation``: ``ellipsoid``, how far noise shrinks each coefficient of the observable.
+- ``input_scales``: ``scaled_angle``, an angle such as ``w·x + b`` evaluated on the data.
 - ``weight_moments``: ``moment_curves``, a bound from the model's degree in each weight.
 """

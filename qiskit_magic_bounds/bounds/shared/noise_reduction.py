@@ -16,7 +16,13 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
-from qiskit_magic_bounds.bounds.shared.pauli_twirl import harmless_probability, twirled
+from qiskit_magic_bounds.bounds.shared.pauli_twirl import (
+    Excess,
+    harmless_probability,
+    twirl_distance,
+    twirl_error,
+    twirled,
+)
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
     orbit_curve,
     term_scales,
@@ -29,7 +35,6 @@ from qiskit_magic_bounds.bounds.shared.term_cones import (
     term_shapes,
     whole_cone,
 )
-from qiskit_magic_bounds.bounds.shared.twirl_error import Excess, twirl_distance, twirl_error
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, Rotation

@@ -8,8 +8,7 @@ trainable input scales in docs/proofs/scales.md.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence, Set
-from dataclasses import replace
+from collections.abc import Mapping, Sequence, Set
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.bounds.shared.input_scales import ScaledAngle, has_scales, scaled_angle
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
-from qiskit_magic_bounds.model.representation.angles import Angle, common_period, slopes_by_weight
+from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Rotation
 from qiskit_magic_bounds.pauli.span import Span
@@ -50,9 +49,8 @@ def moment_constant(count: int, log_peaks: float, sweeps: Sequence[float] = ()) 
         cosine = math.lgamma(half + 0.5) - math.lgamma(half + 1) - math.log(math.pi) / 2
         gaussian = half * math.log(2) + math.lgamma(half + 0.5) - math.log(math.pi) / 2
         # The integral of the window's envelope to the power p.
-        window = math.sqrt(3 * math.pi / half) + 4 * half / (2 * half - 1) * math.pi ** (
-            1 - 2 * half
-        )
+        tails = 4 * half / (2 * half - 1) * math.pi ** (1 - 2 * half)
+        window = math.sqrt(3 * math.pi / half) + tails
         scales = float(np.log((roots + math.sqrt(window)) ** 2 / math.pi).sum())
         return (log_peaks + scales - count * cosine + gaussian) / (2 * half)
 
@@ -92,7 +90,7 @@ def moment_bound(problem: Problem) -> Quantity | None:
         return None
     unbiased = {step for step, angle in scaled.items() if not angle.biased}
     choices = [(*_apart(steps, problem.measured, unbiased), _sweeps(problem, scaled, centre=True))]
-    if (degrees := _bias_degrees(steps, scaled)) is not None:
+    if (degrees := weight_degrees(steps, scaled)) is not None:
         peaks = math.fsum(math.log(2 * k) for k, _ in degrees.values())
         choices.append((len(degrees), peaks, _sweeps(problem, scaled, centre=False)))
     if not all(sum(sweeps) < 1e300 for _, _, sweeps in choices):
@@ -114,19 +112,6 @@ def _sweeps(problem: Problem, scaled: dict[Step, ScaledAngle], *, centre: bool) 
     return [
         float(r.max()) * (problem.ranges[j][1] - problem.ranges[j][0]) for j, r in rates.items()
     ]
-
-
-def _bias_degrees(
-    steps: Sequence[Step], scaled: dict[Step, ScaledAngle]
-) -> dict[int, tuple[int, float]] | None:
-    """Give ``weight_degrees`` with the scales held fixed."""
-    angles = []
-    for step in steps:
-        if step.trainable and isinstance(step.part, Rotation):
-            scales = scaled[step].factors if step in scaled else {}
-            others = tuple(j for j in step.part.angle.nonlinear if j not in scales)
-            angles.append(replace(step.part.angle, nonlinear=others))
-    return _degrees(angles)
 
 
 def _apart(
@@ -152,7 +137,10 @@ def _apart(
             if waiting:
                 checks, waiting = Span([*checks, *waiting]).basis, {}
             fewer = _commutant(checks, step.axes[0])
-            count, peaks, checks = count + 1, peaks + (len(fewer) < len(checks)), fewer
+            count += 1
+            if len(fewer) < len(checks):
+                peaks += 1
+            checks = fewer
     return count, peaks * math.log(2)
 
 
@@ -183,16 +171,21 @@ def _commutant(basis: list[PauliString], axis: PauliString) -> list[PauliString]
     return even + [multiply(odd[0], string)[0] for string in odd[1:]]
 
 
-def weight_degrees(steps: Sequence[Step]) -> dict[int, tuple[int, float]] | None:
-    """Give the model's degree in each weight and its period, if it is a polynomial in them all."""
-    parts = [step.part for step in steps if step.trainable]
-    angles = [part.angle for part in parts if isinstance(part, Rotation)]
-    return _degrees(angles) if len(angles) == len(parts) else None
+def weight_degrees(
+    steps: Sequence[Step], scaled: Mapping[Step, ScaledAngle] | None = None
+) -> dict[int, tuple[int, float]] | None:
+    """Give the model's degree in each weight and its period, if it is a polynomial in them all.
 
-
-def _degrees(angles: Sequence[Angle]) -> dict[int, tuple[int, float]] | None:
-    if any(angle.nonlinear for angle in angles):
-        return None
+    The input scales of the ``scaled`` steps are held fixed.
+    """
+    angles = []
+    for step in steps:
+        if not step.trainable:
+            continue
+        scales = scaled[step].factors if scaled and step in scaled else {}
+        if not isinstance(step.part, Rotation) or set(step.part.angle.nonlinear) - set(scales):
+            return None
+        angles.append(step.part.angle)
     degrees = {}
     for weight, found in slopes_by_weight(angles).items():
         period = common_period(found)

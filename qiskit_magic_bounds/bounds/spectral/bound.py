@@ -31,11 +31,12 @@ from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
 from qiskit_magic_bounds.bounds.shared.sign_draws import FAILURE, Draws
 from qiskit_magic_bounds.bounds.shared.signed_samples import (
     SIMULATION_ERROR,
+    ShapeSamples,
     SignedSamples,
     signed_samples,
+    term_samples,
 )
 from qiskit_magic_bounds.bounds.shared.term_cones import Shape, is_local_sum, term_shapes
-from qiskit_magic_bounds.bounds.shared.term_samples import ShapeSamples, term_samples
 from qiskit_magic_bounds.bounds.spectral.eigenvalues import range_method, trace_bound
 from qiskit_magic_bounds.bounds.spectral.methods import (
     METHOD_TASK,
