@@ -18,7 +18,7 @@ from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.classify.components import Component, classify
-from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable
+from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, QubitSymmetry
 from qiskit_magic_bounds.lie.closure.despite_rounding import (
     clear_terms,
     split_by_frequency,
@@ -26,7 +26,6 @@ from qiskit_magic_bounds.lie.closure.despite_rounding import (
 )
 from qiskit_magic_bounds.lie.closure.exact import ExactClosure
 from qiskit_magic_bounds.lie.closure.prime_field import PRIME, SECOND_PRIME, ExactSum, Residues
-from qiskit_magic_bounds.lie.closure.qubit_symmetry import QubitSymmetry
 from qiskit_magic_bounds.lie.closure.unitary_blocks import UnitaryBlocks
 from qiskit_magic_bounds.lie.conjugate_generators import (
     dressed_generators,

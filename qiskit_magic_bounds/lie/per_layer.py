@@ -107,7 +107,9 @@ class _LayerAlgebras:
             reached = max(passed, bisect(self._rotations, members[-1]) if members else 0)
             batches.append(self._strings(members + self._rotations[passed:reached]))
             passed = reached
-            plain += plain == layer and not passed and layer not in self._sums
+            # Count the first layers that hold single strings only, whose envelope is exact.
+            if plain == layer and not passed and layer not in self._sums:
+                plain += 1
         envelope = StringAlgebra(batches)
         sizes = envelope.dimensions
         ranges = [DimensionRange(size, size) for size in sizes[:plain]]
@@ -129,10 +131,9 @@ class _LayerAlgebras:
             ranges.append(last)
         uppers = list(accumulate((found.upper for found in reversed(ranges)), min))
         ranges = [DimensionRange(found.lower, uppers.pop()) for found in ranges]
-        return [
-            *ranges,
-            whole if whole.lower >= last.lower else DimensionRange(last.lower, whole.upper),
-        ]
+        if whole.lower < last.lower:
+            whole = DimensionRange(last.lower, whole.upper)
+        return [*ranges, whole]
 
     def own(self, layer: int, ceiling: int) -> DimensionRange:
         """Bound the dimension of one layer's generators."""

@@ -15,7 +15,8 @@ from qiskit_magic_bounds.pauli.strings import (
     shortened,
 )
 
-# A basis that is longer than the first is searched only as far as the second, from its end.
+# In a basis of more than _LONG strings, ``commutes`` tries only the last _GLANCE one by one, and
+# then asks ``_Columns``.
 _LONG, _GLANCE = 256, 16
 
 
@@ -30,10 +31,11 @@ class Span:
     def __init__(self, strings: Iterable[PauliString] = ()) -> None:
         #: The strings that enlarged the span when they were added.
         self.basis: list[PauliString] = []
-        # The first eliminates X parts, with the Z parts as tags; the second, what is left of those.
+        # _with_x eliminates the X parts, and carries the Z parts along as tags. A string whose X
+        # part cancels leaves a string of Z, which _diagonal eliminates.
         self._with_x, self._diagonal = Echelon(), Echelon()
         self._x = self._z = 0
-        # The last Z strings that went into the second.
+        # The last Z strings that went into _diagonal.
         self._residues: list[PauliString] = []
         self._columns: _Columns | None = None
         for string in strings:
@@ -63,10 +65,8 @@ class Span:
         """Give an equal span that can grow apart."""
         twin = Span()
         twin.basis, twin._x, twin._z = self.basis.copy(), self._x, self._z
-        twin._with_x.rows, twin._diagonal.rows = (
-            self._with_x.rows.copy(),
-            self._diagonal.rows.copy(),
-        )
+        twin._with_x.rows = self._with_x.rows.copy()
+        twin._diagonal.rows = self._diagonal.rows.copy()
         return twin
 
     def __contains__(self, string: PauliString) -> bool:

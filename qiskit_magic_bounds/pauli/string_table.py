@@ -82,7 +82,8 @@ class StringTable:
         self._low = (wires & -wires).bit_length() - 1
         self._width = wires.bit_length() - self._low
         self._words = self._width // 64 + 1
-        self._listed = np.full(4**self._width * (self._width <= _LISTED), -1, np.int32)
+        places = 4**self._width if self._width <= _LISTED else 0
+        self._listed = np.full(places, -1, np.int32)
         self._numbers: dict[int | bytes, int] = {}
         self._stored = 0
         self.answers: dict[Hashable, Any] = {}

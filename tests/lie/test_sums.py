@@ -10,10 +10,9 @@ from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 from qiskit_magic_bounds import MagicBoundsError, dla_growth, lie_algebra
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.lie import dimension
-from qiskit_magic_bounds.lie.closure import dense
+from qiskit_magic_bounds.lie.closure import exact as closures
 from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable
-from qiskit_magic_bounds.lie.closure.dense import DenseClosure
-from qiskit_magic_bounds.lie.closure.exact import SparseClosure
+from qiskit_magic_bounds.lie.closure.exact import DenseClosure, SparseClosure
 from qiskit_magic_bounds.lie.closure.prime_field import PRIME, Residues
 from qiskit_magic_bounds.lie.structure.invariant_subspace import invariant_subspace
 from qiskit_magic_bounds.model.representation.generators import Generator
@@ -68,7 +67,7 @@ def test_random_sums_agree_with_the_oracle(seed, monkeypatch):
         exact = [residues.sum(terms) for terms in map(packed, sums) if terms]
         methods = (SparseClosure, 0), (DenseClosure, 0), (DenseClosure, math.inf)
         for method, compiled_from in methods if exact else ():
-            monkeypatch.setattr(dense, "_WORTH_COMPILING", compiled_from)
+            monkeypatch.setattr(closures, "_WORTH_COMPILING", compiled_from)
             assert max(method(CommutatorTable(exact, exact, None, Budget(1e10))).run()) == expected
 
 

@@ -20,8 +20,7 @@ from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.lie.classify.components import Component
-from qiskit_magic_bounds.lie.classify.free_fermions import root_graph
+from qiskit_magic_bounds.lie.classify.components import Component, root_graph
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
 from qiskit_magic_bounds.pauli.arrays import anticommutation

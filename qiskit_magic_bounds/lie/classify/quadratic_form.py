@@ -6,17 +6,24 @@ the quadratic form that is 1 on the generators; if there is no such form, it hol
 
 The number of ``Y`` letters, modulo 2, is a quadratic form with the same polarisation, so it differs
 from ``Q`` by a linear function. A vector here is the integer ``x, z, t``, where the lowest bit
-``t`` is that function. No ``Q`` exists exactly when the span holds the vector 1.
+``t`` is that function. No ``Q`` exists exactly when the span holds the vector 1. A vector's
+*mirror image* has ``x`` and ``z`` swapped, so that the parity of an overlap with it tells
+anticommutation.
 """
 
 from __future__ import annotations
 
 from collections import deque
 
-from qiskit_magic_bounds.lie.classify.symplectic_basis import WIDEST_IN_LISTS, symplectic_basis
+import numpy as np
+from numpy.typing import NDArray
+
 from qiskit_magic_bounds.lie.simple_algebras import SimpleAlgebra
 from qiskit_magic_bounds.pauli.gf2 import Echelon
 from qiskit_magic_bounds.pauli.strings import LOOK_BACK, PauliString, shortened
+
+#: Past this width, a loop over the basis in Python costs more than the calls into NumPy.
+WIDEST_IN_LISTS = 200
 
 
 def signed_vector(string: PauliString, width: int) -> int:
@@ -31,7 +38,7 @@ class QuadraticSpace:
     def __init__(self, width: int) -> None:
         self._width = width
         self._echelon = Echelon()
-        self._basis = symplectic_basis(width)
+        self._basis = ListBasis(width) if width <= WIDEST_IN_LISTS else ArrayBasis(width)
         self._recent: deque[PauliString] = deque(maxlen=LOOK_BACK)
         self._arf = 0
         self._checks: list[int] | None = None
@@ -93,3 +100,111 @@ class QuadraticSpace:
                     check |= ((row & check).bit_count() & 1) << length - 1
                 checks.append(check)
         return checks
+
+
+def _mirror(vector: int, width: int) -> int:
+    return ((vector >> 1 & (1 << width) - 1) << width | vector >> width + 1) << 1
+
+
+class ListBasis:
+    """A basis of anticommuting pairs and a radical, as integers, kept as its span grows."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        #: Anticommuting vectors, each followed by its mirror image.
+        self._pairs: list[tuple[int, int, int, int]] = []
+        self._radical: list[int] = []
+
+    def counts(self) -> tuple[int, int]:
+        """Give the number of pairs and the dimension of the radical."""
+        return len(self._pairs), len(self._radical)
+
+    def radical(self) -> list[int]:
+        """Give the vectors that commute with all."""
+        return self._radical
+
+    def meets_pairs(self, vector: int) -> bool:
+        """Tell whether ``vector`` anticommutes with one in a pair."""
+        return any(
+            (vector & a).bit_count() & 1 or (vector & b).bit_count() & 1
+            for _, a, _, b in self._pairs
+        )
+
+    def extend(self, vector: int) -> tuple[int, int] | None:
+        """Add a vector from outside the span, and give the pair that this makes, if any."""
+        new = vector
+        for a, mirror_a, b, mirror_b in self._pairs:
+            if (vector & mirror_a).bit_count() & 1:
+                new ^= b
+            if (vector & mirror_b).bit_count() & 1:
+                new ^= a
+        mirror = _mirror(new, self._width)
+        radical = self._radical
+        turning = [i for i, other in enumerate(radical) if (other & mirror).bit_count() & 1]
+        if not turning:
+            radical.append(new)
+            return None
+        partner = radical.pop(turning.pop())
+        for index in turning:
+            radical[index] ^= partner
+        self._pairs.append((new, mirror, partner, _mirror(partner, self._width)))
+        return new, partner
+
+
+class ArrayBasis:
+    """The same basis as rows of 64-bit words: the pairs, side by side, and then the radical.
+
+    A product with the basis reads only the words in which a vector is not 0.
+    """
+
+    def __init__(self, width: int) -> None:
+        self._width, self._words = width, (2 * width + 64) // 64
+        self._rows = np.zeros((16, self._words), "<u8")
+        self._paired = self._size = 0
+
+    def counts(self) -> tuple[int, int]:
+        """Give the number of pairs and the dimension of the radical."""
+        return self._paired // 2, self._size - self._paired
+
+    def radical(self) -> list[int]:
+        """Give the vectors that commute with all."""
+        return list(map(_integer, self._rows[self._paired : self._size]))
+
+    def meets_pairs(self, vector: int) -> bool:
+        """Tell whether ``vector`` anticommutes with one in a pair."""
+        return bool(len(self._turning(vector)))
+
+    def extend(self, vector: int) -> tuple[int, int] | None:
+        """Add a vector from outside the span, and give the pair that this makes, if any."""
+        if self._size == len(self._rows):
+            self._rows = np.concatenate((self._rows, np.zeros_like(self._rows)))
+        rows, paired, end = self._rows, self._paired, self._size
+        turning = self._turning(vector)
+        in_pairs, in_radical = turning[turning < paired], turning[turning >= paired]
+        new = self._row(vector) ^ np.bitwise_xor.reduce(rows[in_pairs ^ 1], axis=0)
+        rows[end] = new
+        self._size += 1
+        if not len(in_radical):
+            return None
+        first = in_radical[0]
+        partner = rows[first].copy()
+        rows[in_radical[1:]] ^= partner
+        rows[first] = rows[paired]
+        rows[end] = rows[paired + 1]
+        rows[paired], rows[paired + 1] = new, partner
+        self._paired += 2
+        return _integer(new), _integer(partner)
+
+    def _row(self, vector: int) -> NDArray[np.uint64]:
+        return np.frombuffer(vector.to_bytes(8 * self._words, "little"), "<u8")
+
+    def _turning(self, vector: int) -> NDArray[np.intp]:
+        """List the rows that anticommute with ``vector``."""
+        mirror, rows = self._row(_mirror(vector, self._width)), self._rows[: self._size]
+        used = mirror.nonzero()[0]
+        overlaps = rows[:, used] & mirror[used] if 4 * len(used) < len(mirror) else rows & mirror
+        return np.flatnonzero(np.bitwise_count(np.bitwise_xor.reduce(overlaps, axis=1)) & 1)
+
+
+def _integer(row: NDArray[np.uint64]) -> int:
+    return int.from_bytes(row.tobytes(), "little")

@@ -5,9 +5,9 @@ The arithmetic is modulo a prime, so no tolerance decides whether an element is 
 Entry points for the rest of ``lie``:
 
 - ``prime_field``: ``Residues``, which turns coefficients and angles into residues.
-- ``commutator_table``: ``CommutatorTable``, the generators' action on Pauli strings.
-- ``qubit_symmetry``: ``QubitSymmetry``, which shrinks that table.
-- ``exact``: ``ExactClosure``. It hands over to ``dense``, ``dense_loop`` and ``jit`` if needed.
+- ``commutator_table``: ``CommutatorTable``, the generators' action on Pauli strings, and
+  ``QubitSymmetry``, which shrinks that table.
+- ``exact``: ``ExactClosure``. The inner loop of its dense method is in ``dense_loop`` and ``jit``.
 - ``despite_rounding``: ``sure_dimension``, a lower bound for rounded coefficients.
 - ``unitary_blocks``: ``UnitaryBlocks``, a quick lower bound for large algebras on few qubits.
 

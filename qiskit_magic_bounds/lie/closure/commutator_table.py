@@ -1,34 +1,44 @@
 """The sparse matrices of commutators with the generators, built as new strings are reached.
 
-Under a symmetry, a coordinate stands for the mean of a string's orbit. A generator commutes with
+The permutations of qubits that fix every generator also fix every element of the algebra. Under
+such a symmetry, a coordinate stands for the mean of a string's orbit. A generator commutes with
 taking that mean, so its action needs only one string from each orbit.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Indices
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.closure.prime_field import PRIME, ExactSum
-from qiskit_magic_bounds.lie.closure.qubit_symmetry import QubitSymmetry
 from qiskit_magic_bounds.pauli.arrays import (
+    NARROW,
     Keys,
     brackets,
+    count,
     key_array,
     pair_cost,
     run_starts,
     to_keys,
 )
-from qiskit_magic_bounds.pauli.strings import support
+from qiskit_magic_bounds.pauli.strings import PauliString, bits, place, support
 
 _PAIRS_AT_ONCE = 2**18
 # Storage is charged as work, at about 20 units a byte, so that a budget also limits memory.
 _STORED_STRING, _STORED_EDGE = 2000, 500
+
+_LARGEST_GROUP = 400
+_SEARCH = 3e7
+
 
 #: Maps coordinates to non-zero residues.
 Vector = dict[int, int]
@@ -78,8 +88,8 @@ class CommutatorTable:
         self.seeds: list[Vector] = []
         for terms in seeds:
             vector: Vector = {}
-            for value, place in zip(terms.values(), places, strict=False):
-                vector[place] = (vector.get(place, 0) + value) % self.prime
+            for value, index in zip(terms.values(), places, strict=False):
+                vector[index] = (vector.get(index, 0) + value) % self.prime
             self.seeds.append(vector)
 
     def expand(self, sources: Sequence[int]) -> list[Edges]:
@@ -132,3 +142,146 @@ class CommutatorTable:
         index.update(zip(new, range(len(index), len(index) + len(new)), strict=True))
         self.keys += new
         return np.array([index[key] for key in listed], np.int64)[distinct.searchsorted(keys)]
+
+
+#: A string with its coefficient, and the sum that holds it.
+_Term = tuple[PauliString, int, ExactSum]
+
+
+class QubitSymmetry:
+    """Classes of qubits that may be permuted freely, and a small group that moves those classes.
+
+    Attributes:
+        order: The size of the small group.
+        orbits: The number of strings, the identity apart, up to permutations within the classes.
+
+    >>> star = [{(0, 0b011): 1, (0, 0b101): 1}, {(1, 0): 1, (2, 0): 1, (4, 0): 1}]
+    >>> QubitSymmetry(star, 3, Budget(1e9)).orbits
+    39
+    """
+
+    def __init__(self, sums: Sequence[ExactSum], width: int, budget: Budget) -> None:
+        self._width = width
+        weight = sum((x | z).bit_count() for terms in sums for x, z in terms)
+        budget.spend(5 * PYTHON_STEP * weight)
+        on_qubit: list[list[_Term]] = [[] for _ in range(width)]
+        roles: list[list[tuple[int, ...]]] = [[] for _ in range(width)]
+        for number, terms in enumerate(sums):
+            for (x, z), value in terms.items():
+                for qubit in bits(x | z):
+                    on_qubit[qubit].append(((x, z), value, terms))
+                    roles[qubit].append((number, value, x >> qubit & 1, z >> qubit & 1))
+        colours: list[Hashable] = [tuple(sorted(role)) for role in roles]
+        classes = _free_classes(on_qubit, colours, budget)
+        self.orbits = math.prod(math.comb(len(qubits) + 3, 3) for qubits in classes) - 1
+        self._prefixes = [
+            np.cumsum(key_array([0, *(1 << qubit for qubit in qubits)], width))
+            for qubits in classes
+            if len(qubits) > 1
+        ]
+        for qubits in classes:
+            for rank, qubit in enumerate(qubits):
+                colours[qubit] = (colours[qubit], len(qubits), rank)
+        group = _group(on_qubit, colours, budget) if width <= NARROW else []
+        self.order = len(group) or 1
+        self._tables = _byte_tables(group, width) if self.order > 1 else []
+
+    @property
+    def cost(self) -> int:
+        """The number of passes that :meth:`canonical` makes over its keys."""
+        return 4 * len(self._prefixes) + self.order * len(self._tables) // 4
+
+    def canonical(self, keys: Keys) -> Keys:
+        """Give the one string that stands for each string's orbit."""
+        width = self._width
+        for prefix in self._prefixes:
+            mask = prefix[-1]
+            x, z = keys >> width & mask, keys & mask
+            first = prefix[count(x)]
+            second = prefix[count(x & z)] | prefix[count(x | z)] ^ first
+            keys = keys ^ ((x ^ first) << width | z ^ second)
+        return self._images(keys).min(axis=0) if self._tables else keys
+
+    def sizes(self, keys: Keys) -> NDArray[np.float64]:
+        """Give the number of strings in the orbit of each canonical key."""
+        from scipy.special import comb
+
+        sizes = np.ones(len(keys))
+        for prefix in self._prefixes:
+            x, z = keys >> self._width & prefix[-1], keys & prefix[-1]
+            sizes *= comb(len(prefix) - 1, count(x | z)) * comb(count(x | z), count(x))
+            sizes *= comb(count(x), count(x & z))
+        if self._tables:
+            sizes *= self.order / (self._images(keys) == keys).sum(axis=0)
+        return sizes
+
+    def _images(self, keys: Keys) -> Keys:
+        images = self._tables[0].take(keys & 255, axis=1)
+        for byte, table in enumerate(self._tables[1:], 1):
+            images |= table.take(keys >> 8 * byte & 255, axis=1)
+        return images
+
+
+def _free_classes(
+    on_qubit: list[list[_Term]], colours: list[Hashable], budget: Budget
+) -> list[list[int]]:
+    by_colour: dict[Hashable, list[list[int]]] = {}
+    for qubit, colour in enumerate(colours):
+        classes = by_colour.setdefault(colour, [])
+        budget.spend(5 * PYTHON_STEP * (len(classes) + len(on_qubit[qubit])))
+        home = next((c for c in classes if _swappable(on_qubit[qubit], qubit, c[0])), None)
+        if home is None:
+            classes.append([qubit])
+        else:
+            home.append(qubit)
+    return [qubits for classes in by_colour.values() for qubits in classes]
+
+
+def _swappable(terms: list[_Term], a: int, b: int) -> bool:
+    """Tell whether a swap fixes the sums. It takes ``a``'s terms to as many of ``b``'s."""
+    both = 1 << a | 1 << b
+    return all(
+        home.get((x ^ both * ((x >> a ^ x >> b) & 1), z ^ both * ((z >> a ^ z >> b) & 1))) == value
+        for (x, z), value, home in terms
+    )
+
+
+def _group(on_qubit: list[list[_Term]], colours: list[Hashable], budget: Budget) -> list[list[int]]:
+    """List the symmetries that keep colours, or none if they are too many or too hard to find."""
+    width = len(colours)
+    alike = [[q for q in range(width) if colours[q] == colour] for colour in colours]
+    if all(len(qubits) == 1 for qubits in alike):
+        return []
+    # A term is checked as soon as its last qubit has an image.
+    complete = [
+        [term for term in terms if (term[0][0] | term[0][1]) >> qubit == 1]
+        for qubit, terms in enumerate(on_qubit)
+    ]
+    found: list[list[int]] = []
+
+    def extend(images: list[int]) -> None:
+        qubit = len(images)
+        if qubit == width:
+            found.append(images)
+            if len(found) > _LARGEST_GROUP:
+                raise OverBudgetError
+            return
+        for image in alike[qubit]:
+            if image not in images:
+                search.spend(8 * PYTHON_STEP * (1 + len(complete[qubit])))
+                longer = [*images, image]
+                if all(home.get(place(s, longer)) == value for s, value, home in complete[qubit]):
+                    extend(longer)
+
+    with suppress(OverBudgetError), budget.share(min(_SEARCH, budget.left / 4)) as search:
+        extend([])
+        return found
+    return []
+
+
+def _byte_tables(group: list[list[int]], width: int) -> list[Keys]:
+    """Give, for each byte of a key, the image of each of its values under each permutation."""
+    moves = np.array(group)
+    images = 1 << np.hstack([moves, moves + width])
+    digits = np.arange(256) >> np.arange(8)[:, None] & 1
+    return [images[:, j : j + 8] @ digits[: 2 * width - j] for j in range(0, 2 * width, 8)]

@@ -22,10 +22,9 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STORED_ENTRY
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable
+from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, QubitSymmetry
 from qiskit_magic_bounds.lie.closure.float_basis import OrthonormalCoordinates
 from qiskit_magic_bounds.lie.closure.prime_field import PRIME, ExactSum, Residues
-from qiskit_magic_bounds.lie.closure.qubit_symmetry import QubitSymmetry
 from qiskit_magic_bounds.pauli.arrays import anticommutation, from_keys, key_array, pair_cost
 from qiskit_magic_bounds.pauli.components import DisjointSets
 from qiskit_magic_bounds.pauli.rounding import DENOMINATOR

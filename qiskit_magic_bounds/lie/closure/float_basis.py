@@ -11,7 +11,7 @@ import numpy as np
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import STORED_ENTRY
 from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.lie.closure.qubit_symmetry import QubitSymmetry
+from qiskit_magic_bounds.lie.closure.commutator_table import QubitSymmetry
 from qiskit_magic_bounds.pauli.arrays import brackets, find, to_keys
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 

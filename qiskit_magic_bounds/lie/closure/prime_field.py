@@ -92,9 +92,8 @@ class Residues:
             point = pow(self._point(abs(rest)), 1 if rest > 0 else -1, self.prime)
             point = point * pow(self._i, quarters, self.prime) % self.prime
         inverse, half = pow(point, -1, self.prime), (self.prime + 1) // 2
-        return (point + inverse) * half % self.prime, (
-            inverse - point
-        ) * self._i * half % self.prime
+        cos, sin = (point + inverse) * half, (inverse - point) * self._i * half
+        return cos % self.prime, sin % self.prime
 
     def _point(self, angle: float) -> int:
         cell = round(angle / _SAME_ANGLE)

@@ -17,7 +17,7 @@ from qiskit_magic_bounds.common.costs import STORED_ENTRY, STRING_COST
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.classify.components import classify
-from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable
+from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, QubitSymmetry
 from qiskit_magic_bounds.lie.closure.exact import ExactClosure
 from qiskit_magic_bounds.lie.closure.float_basis import (
     OrthonormalCoordinates,
@@ -26,7 +26,6 @@ from qiskit_magic_bounds.lie.closure.float_basis import (
     unit,
 )
 from qiskit_magic_bounds.lie.closure.prime_field import PRIME, ExactSum, Modular, Residues
-from qiskit_magic_bounds.lie.closure.qubit_symmetry import QubitSymmetry
 from qiskit_magic_bounds.lie.conjugate_generators import dress
 from qiskit_magic_bounds.model.representation.generators import GeneratorSequence
 from qiskit_magic_bounds.pauli.arrays import from_keys, key_array

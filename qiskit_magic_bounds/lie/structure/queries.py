@@ -22,10 +22,16 @@ from qiskit_magic_bounds.lie.closure.float_basis import Subspace, unit
 from qiskit_magic_bounds.lie.closure.prime_field import Residues
 from qiskit_magic_bounds.lie.conjugate_generators import dress
 from qiskit_magic_bounds.lie.dimension import dimension_range, range_of_strings
-from qiskit_magic_bounds.lie.structure.ideals import Ideal, algebra_name, ideals, span_of, summands
+from qiskit_magic_bounds.lie.structure.ideals import (
+    AdjointRepresentation,
+    Ideal,
+    algebra_name,
+    ideals,
+    span_of,
+    summands,
+)
 from qiskit_magic_bounds.lie.structure.invariant_subspace import UnstableError
 from qiskit_magic_bounds.lie.structure.output import Output
-from qiskit_magic_bounds.lie.structure.root_system import AdjointRepresentation
 from qiskit_magic_bounds.model.representation.generators import (
     Generator,
     GeneratorSequence,
@@ -97,10 +103,8 @@ class Structure:
             constants = np.zeros((self._dimension,) * 3)
             start = 0
             for span in self._spans:
-                adjoint, own = (
-                    AdjointRepresentation(span, budget),
-                    slice(start, start + span.dimension),
-                )
+                adjoint = AdjointRepresentation(span, budget)
+                own = slice(start, start + span.dimension)
                 constants[own, own, own] = [adjoint(row).T for row in np.eye(span.dimension)]
                 start = own.stop
         return constants
