@@ -32,7 +32,7 @@ from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.bounds import catalogue
 from qiskit_magic_bounds.bounds.shared import noise_reduction
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
-from qiskit_magic_bounds.bounds.shared.pauli_twirl import harmless_probability, remainder
+from qiskit_magic_bounds.bounds.shared.noise_reduction import harmless_probability, remainder
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import ellipsoid, too_wide_for_noise
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.pauli.strings import from_label

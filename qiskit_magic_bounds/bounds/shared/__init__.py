@@ -7,7 +7,7 @@
 - ``sign_draws``: ``draw_sums`` and ``Draws.bound``, which turn a bound for each draw of the signs
   into a bound on the Rademacher complexity.
 - ``noise_reduction``: ``least_bound``, which carries bounds for simpler noise over to a noisy
-  model, with ``pauli_twirl``.
+  model.
 - ``cancel_across_noise``: an equal noisy model without the fixed rotations of synthesis.
 - ``input_scales``: ``scaled_angle``, an angle such as ``w·x + b`` evaluated on the data.
 - ``weight_moments``: ``moment_curves``, a bound from the model's degree in each weight.
