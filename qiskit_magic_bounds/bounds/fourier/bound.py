@@ -61,6 +61,7 @@ from qiskit_magic_bounds.simulate.simulator import Simulator
 from qiskit_magic_bounds.simulate.trotter import evolution_semantics
 
 logger = logging.getLogger(__name__)
+
 _PRUNING_SHARE = 0.2
 _NARROW_SPAN = 12
 _MAX_PRUNED_STEPS = 1000

@@ -59,10 +59,12 @@ from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
 from qiskit_magic_bounds.quantity import Quantity
 
+logger = logging.getLogger(__name__)
+
 # The share of the work that the whole of a local sum gets. Its terms get the rest.
 _WHOLE_SHARE = 0.1
 
-logger = logging.getLogger(__name__)
+# The draws that are set aside for choosing the methods.
 _PILOT = 12
 
 
@@ -73,7 +75,7 @@ def spectral(problem: Problem) -> Bound:
     """
     problem.require_weights()
     problem = problem.fact(without_fixed_rotations)
-    problem.fact(reductions)
+    problem.fact(reductions)  # refuses re-uploading, before a lack of data is blamed
     if problem.model.form.reupload or not damping_step(problem):
         if problem.data is None and problem.model.form.has_inputs:
             raise NotApplicableError("it needs data=")
@@ -96,6 +98,7 @@ def _single_upload(problem: Problem) -> Bound:
         whole_work = work * share
     if whole := average(problem, whole_work, risk):
         bounds.append(whole)
+    # The trace bound gets all the work only if there are no draws.
     traced = trace_bound(problem, Budget(work / 20 if bounds else work))
     return Bound.least([Bound((curve,), traced), *bounds])
 

@@ -40,6 +40,7 @@ _SPARE_POINTS = 8
 # The prime is 7 modulo 8, so 1/2 has a square root.
 _HALF_ROOT = np.array([float(pow((PRIME + 1) // 2, (PRIME + 1) // 4, PRIME))])
 
+# The eigenvectors that the low-rank solver follows, and its rounds.
 _RANK, _ROUNDS = 20, 30
 _OVERSHOOT = 1.8
 

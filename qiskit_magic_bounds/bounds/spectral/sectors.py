@@ -48,6 +48,7 @@ _MOST_STRETCH = 100
 _NEGLIGIBLE = 1e-10
 _LARGEST_SPAN = 2**14
 
+# Eigenvalues that are relatively closer than this share an eigenspace.
 _DISTINCT = 1e-5
 _STORED_ENTRY = 40
 
