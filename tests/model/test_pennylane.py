@@ -256,7 +256,6 @@ def by_type(x, w):
         (with_step(word_by_type, width=40), "other operations"),
         (with_step(by_type, width=40), "other operations"),
         (with_step(lambda x, w: qml.RX(np.random.default_rng().random(), 0)), "other operations"),
-        (with_step(lambda x, w: qml.AmplitudeEmbedding(x, 0, normalize=True)), "Amplitude"),
         (with_step(lambda x, w: qml.RX(x, 0)), "batch"),
         (with_step(lambda x, w: qml.RX(x[5], 0)), "fails on the example"),
         (with_step(lambda x, w: qml.measure(0, postselect=1)), "postselection"),

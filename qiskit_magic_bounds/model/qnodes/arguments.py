@@ -4,39 +4,26 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.parameters import is_feature_name, is_weight_name
+from qiskit_magic_bounds.model.qnodes.symbols import plain
 
 _PLAIN_INPUTS = ("x", "input", "inputs", "data", "feature", "features")
 
 
-@dataclass(frozen=True)
-class Model:
-    """A quantum function that is called as ``model(x, *weights)``, whatever its own order.
-
-    Attributes:
-        function: The user's function.
-        slots: The position or the keyword of each argument; ``None`` for an input that it lacks.
-    """
-
-    function: Callable[..., Any]
-    slots: list[int | str | None]
-
-    def __call__(self, *values: Any) -> Any:
-        """Run the function."""
-        given = dict(zip(self.slots, values, strict=True))
-        positions = sorted(slot for slot in given if isinstance(slot, int))
-        keywords = {slot: value for slot, value in given.items() if isinstance(slot, str)}
-        return self.function(*(given[position] for position in positions), **keywords)
-
-
 def input_first(
     function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Model:
-    """Put the input in front of the weights, which keep the order of the function's signature."""
+) -> tuple[Callable[..., Any], list[Floats]]:
+    """Give the function as ``model(x, *weights)``, and the examples in that order.
+
+    The weights keep the order of the signature. If there is no input, ``x`` is empty.
+    """
     signature = inspect.signature(function, follow_wrapped=False)
     # A decorator that hands on *args has no names of its own. One with names may reorder them.
     if any(p.kind == p.VAR_POSITIONAL for p in signature.parameters.values()):
@@ -57,7 +44,19 @@ def input_first(
         else:
             names[slot] = name
     chosen = _input_slot(names)
-    return Model(function, [chosen, *(slot for slot in names if slot != chosen)])
+    slots = [chosen, *(slot for slot in names if slot != chosen)]
+
+    def model(*values: Any) -> Any:
+        given = dict(zip(slots, values, strict=True))
+        return function(
+            *(given[j] for j in range(len(arguments))), **{k: given[k] for k in keywords}
+        )
+
+    examples: dict[int | str | None, Floats] = {None: np.zeros(0)}
+    for slot, name in names.items():
+        value = arguments[slot] if isinstance(slot, int) else keywords[slot]
+        examples[slot] = real_array(plain(value), f"The example for the QNode's {name}")
+    return model, [examples[slot] for slot in slots]
 
 
 def _input_slot(names: dict[int | str, str]) -> int | str | None:

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -11,24 +15,26 @@ from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
-from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.qnodes.arguments import Model, input_first
+from qiskit_magic_bounds.model.qnodes.arguments import input_first
 from qiskit_magic_bounds.model.qnodes.gates import append_operation
 from qiskit_magic_bounds.model.qnodes.measurements import read_measurement
-from qiskit_magic_bounds.model.qnodes.outside_tensors import PASS_TENSORS, refuse_outside_tensors
-from qiskit_magic_bounds.model.qnodes.symbols import (
-    Symbol,
-    ValueNeededError,
-    cut,
-    entries,
-    symbols_like,
-)
-from qiskit_magic_bounds.model.qnodes.verification import verify
+from qiskit_magic_bounds.model.qnodes.states import encodable, states_of_symbols
+from qiskit_magic_bounds.model.qnodes.symbols import Symbol, ValueNeededError, symbols_like
+from qiskit_magic_bounds.model.qnodes.verification import run_example, verify
 from qiskit_magic_bounds.pauli.from_pennylane import is_qubit_number
 
-_STATES = ("AmplitudeEmbedding", "StatePrep", "MottonenStatePreparation", "BasisEmbedding")
+_UNTRACEABLE = (
+    "The QNode cannot be traced ({!r}). Its arguments may only enter the angles of gates and a "
+    "basis or amplitude encoding, through arithmetic and elementary functions: no branch, qml.cond "
+    "or loop may depend on them. Move other steps into the preparation of the data."
+)
+_UNCOMPARED = (
+    "The QNode could not be compared with its circuit: {!r}. Make sure that it runs on "
+    "default.qubit or default.mixed."
+)
+#: A conversion replaces methods of PennyLane's classes, and must put back the originals.
+_CONVERTING = threading.RLock()
 
 
 def from_pennylane(
@@ -49,8 +55,10 @@ def from_pennylane(
     device's wires, or else of their first use.
 
     Args:
-        qnode: A ``QNode`` that returns ``qml.expval`` and ``qml.probs`` measurements.
-        arguments: An example of each argument, in the ``QNode``'s order: one sample, not a batch.
+        qnode: A ``QNode`` that returns ``qml.expval`` and ``qml.probs`` measurements, or a
+            ``functools.partial`` of one, whose bound arguments are constants.
+        arguments: An example of each argument, in the ``QNode``'s order. The input is one sample,
+            or a batch of one.
         keywords: Examples of the arguments that are passed by name.
 
     Returns:
@@ -58,8 +66,8 @@ def from_pennylane(
 
     Raises:
         MagicBoundsError: If the names do not tell which argument is the input, or if the function
-            reads a trainable tensor from outside, branches on its arguments, prepares amplitudes
-            from them, or differs from the circuit in any other way.
+            reads a trainable tensor from outside, branches on its arguments, or differs from the
+            circuit in any other way.
 
     >>> import pytest
     >>> qml = pytest.importorskip("pennylane")
@@ -73,6 +81,10 @@ def from_pennylane(
     (8, ['IZ'])
     """
     qml = sys.modules.get("pennylane")
+    fixed: tuple[Any, ...] = ()
+    fixed_keywords = {}
+    if isinstance(qnode, partial):
+        qnode, fixed, fixed_keywords = qnode.func, qnode.args, qnode.keywords
     if qml is None or not isinstance(qnode, qml.QNode):
         raise MagicBoundsError(
             f"from_pennylane got a {type(qnode).__name__}. Pass a QNode: qml.QNode(function, "
@@ -83,69 +95,43 @@ def from_pennylane(
             "The QNode has transforms, which may change its circuit or its outputs. Pass it "
             "without them: qml.QNode(qnode.func, qnode.device)."
         )
-    model = input_first(qnode.func, arguments, keywords)
-    given: dict[int | str | None, Any] = dict(
-        [(None, []), *enumerate(arguments), *keywords.items()]
+    function = (
+        partial(qnode.func, *fixed, **fixed_keywords) if fixed or fixed_keywords else qnode.func
     )
-    examples = [_example(given[slot], slot) for slot in model.slots]
+    model, examples = input_first(function, arguments, keywords)
     shapes = [example.shape for example in examples]
     flat = np.concatenate([example.ravel() for example in examples])
     inputs, input_symbols = symbols_like("x", shapes[:1])
     trainable, weight_symbols = symbols_like("w", shapes[1:])
     # PennyLane's mathematics dispatches on the type of each value.
     sys.modules["autoray"].register_backend(Symbol, "numpy")
-    with qml.QueuingManager.stop_recording():
-        numeric = _example_tape(model, cut(flat.copy(), shapes))
-        script = qml.tape.make_qscript(model)
-        try:
-            refuse_outside_tensors(lambda: script(*cut(flat.copy(), shapes)))
-            traced = script(*input_symbols, *weight_symbols)
+    example = dict(zip([*inputs, *trainable], flat.tolist(), strict=True))
+    with _CONVERTING, qml.QueuingManager.stop_recording(), states_of_symbols():
+        with _refusing(_UNTRACEABLE):
+            try:
+                traced = qml.tape.make_qscript(model)(*input_symbols, *weight_symbols)
+            except MagicBoundsError:
+                raise
+            except Exception:
+                run_example(model, shapes, example)  # its faults are not those of the tracing
+                raise
+            example = encodable(traced, example, is_example=True)
+            on_numbers = run_example(model, shapes, example)
             converted = _convert(traced, qnode)
-        except MagicBoundsError:
-            raise
-        except (Exception, ValueNeededError) as error:  # the user's function may raise anything
-            raise _untraceable(numeric, error) from error
-        example = dict(zip([*inputs, *trainable], flat.tolist(), strict=True))
-        try:
-            verify(model, qnode.device, traced, converted, example, lambda p: cut(p.copy(), shapes))
-        except MagicBoundsError:
-            raise
-        except (Exception, ValueNeededError) as error:
-            raise MagicBoundsError(
-                f"The QNode could not be compared with its circuit: {error!r}. Make sure that it "
-                "runs on NumPy arrays, on default.qubit or default.mixed."
-            ) from error
+        with _refusing(_UNCOMPARED):
+            verify(on_numbers, qnode.device, traced, converted, example)
     return converted
 
 
-def _example(value: Any, slot: int | str | None) -> Floats:
-    plain = value.detach().cpu().numpy() if hasattr(value, "detach") else value
-    which = slot + 1 if isinstance(slot, int) else slot
-    return real_array(plain, f"The example for argument {which} of the QNode")
-
-
-def _example_tape(model: Model, arguments: list[Any]) -> Any:
-    """Run the function on the examples, so that their faults are not blamed on the tracing."""
+@contextmanager
+def _refusing(message: str) -> Iterator[None]:
+    """Turn whatever the user's function raises into a refusal that quotes it."""
     try:
-        tape = sys.modules["pennylane"].tape.make_qscript(model)(*arguments)
-        batch = tape.batch_size
-    except Exception as error:
-        raise MagicBoundsError(
-            f"The QNode fails on the example arguments, as arrays of floats: {error!r}. Pass the "
-            "input and the weights in the function's order, and give any other argument a default. "
-            + PASS_TENSORS
-        ) from error
-    if batch is not None:
-        raise MagicBoundsError(
-            f"The QNode broadcasts the example arguments over a batch of {batch}. Pass one sample, "
-            "such as X[0], and one set of weights."
-        )
-    if not all(np.isfinite(entries(op.data)).all() for op in tape.operations):
-        raise MagicBoundsError(
-            "An angle of the QNode is NaN or infinite at the example arguments. Pass examples at "
-            "which the model is defined."
-        )
-    return tape
+        yield
+    except MagicBoundsError:
+        raise
+    except (Exception, ValueNeededError) as error:
+        raise MagicBoundsError(message.format(error)) from error
 
 
 def _convert(tape: Any, qnode: Any) -> tuple[QuantumCircuit, list[SparsePauliOp]]:
@@ -163,9 +149,10 @@ def _convert(tape: Any, qnode: Any) -> tuple[QuantumCircuit, list[SparsePauliOp]
         (tape,), _ = qml.map_wires(tape, qubit)
     operations = tape.operations
     if any(isinstance(op, qml.ops.MidMeasure) for op in operations):
-        # Measuring every wire keeps the copies of the outcomes off those that are idle.
-        everything = qml.tape.QuantumScript(operations, [qml.probs(wires=all_qubits)])
-        (deferred,), _ = qml.defer_measurements(everything)
+        # The identity keeps the copies of the outcomes off the wires that are idle.
+        measured = {wire for m in tape.measurements for wire in m.wires or all_qubits}
+        script = qml.tape.QuantumScript([qml.I(all_qubits), *operations], [qml.probs([*measured])])
+        (deferred,), _ = qml.defer_measurements(script)
         operations = deferred.operations
     width = 1 + max([*all_qubits, *(int(w) for op in operations for w in op.wires)], default=0)
     circuit = QuantumCircuit(width, name=getattr(qnode.func, "__name__", "qnode"))
@@ -175,19 +162,3 @@ def _convert(tape: Any, qnode: Any) -> tuple[QuantumCircuit, list[SparsePauliOp]
     if not observables:
         raise MagicBoundsError("The QNode measures nothing. Return qml.expval(observable).")
     return circuit, observables
-
-
-def _untraceable(numeric: Any, error: BaseException) -> MagicBoundsError:
-    cause = f"The QNode cannot be traced ({type(error).__name__}: {error})."
-    if name := next((op.name for op in numeric.operations if op.name in _STATES), None):
-        return MagicBoundsError(
-            f"{cause} If its {name} takes an argument, that has no circuit with fixed gates. Leave "
-            "it out and convert the rest, with the weights alone: the bounds of a circuit without "
-            "inputs hold for any encoded states. For amplitudes, you can then put Qiskit Machine "
-            "Learning's raw_feature_vector in front, on the qubits in reverse order."
-        )
-    return MagicBoundsError(
-        f"{cause} Its arguments may only enter the angles of gates, through arithmetic and NumPy's "
-        "elementary functions: no branch, qml.cond or loop may depend on them. Move other steps "
-        "into the preparation of the data."
-    )

@@ -15,8 +15,9 @@ from qiskit_magic_bounds.model.qnodes.symbols import (
     Symbol,
     as_angle,
     contents,
+    entries,
     is_built_in,
-    is_symbolic,
+    parameters_of,
 )
 from qiskit_magic_bounds.pauli.from_pennylane import MAX_MATRIX_WIRES
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
@@ -69,7 +70,7 @@ def append_operation(circuit: QuantumCircuit, op: Any, controls: Controls) -> No
     name = op.name if is_built_in(op) else None
     if name in _NO_EFFECT:
         return
-    # An adjoint or a control may decompose a power inside it without ever handing it over.
+    # An operator may decompose a power inside it without ever handing it over.
     for inner in contents(op):
         if isinstance(inner, qml.ops.Pow):
             _check_power(inner)
@@ -83,12 +84,24 @@ def append_operation(circuit: QuantumCircuit, op: Any, controls: Controls) -> No
         word = _AXES.get(name) or op.hyperparameters.get("pauli_word", "Z" * len(wires))
         axis = {wire: letter for wire, letter in zip(wires, word, strict=True) if letter != "I"}
         _append_rotation(circuit, axis, as_angle(op.data[0]), controls)
+    elif isinstance(op, qml.ops.op_math.Adjoint):
+        # PennyLane's own adjoints may need values: that of U3 takes its angles modulo 2π.
+        forward = QuantumCircuit(circuit.num_qubits)
+        append_operation(forward, op.base, controls)
+        circuit.compose(forward.inverse(), inplace=True)
+    elif isinstance(op, qml.BasisState) and parameters_of(op.data):
+        for wire, bit in zip(wires, map(as_angle, entries(op.data)), strict=True):
+            # X to the power of the bit, with the phase that a control would show.
+            _append_rotation(circuit, {wire: "X"}, np.pi * bit, controls)
+            _append_rotation(circuit, {}, -np.pi * bit, controls)
+    elif isinstance(op, qml.StatePrep) and parameters_of(op.data):
+        _append_amplitudes(circuit, op, controls)
     elif isinstance(op, qml.ops.op_math.Controlled) and not op.base.name.startswith("QubitUnit"):
         more = dict(zip(map(int, op.control_wires), map(bool, op.control_values), strict=True))
         append_operation(circuit, op.base, controls | more)
-    elif isinstance(op, qml.ops.Evolution) and not is_symbolic(op.base):
+    elif isinstance(op, qml.ops.Evolution) and not parameters_of(op.base.data):
         _append_evolution(circuit, op, controls)
-    elif isinstance(op, qml.operation.Channel) and not (controls or is_symbolic(op)):
+    elif isinstance(op, qml.operation.Channel) and not (controls or parameters_of(op.data)):
         kraus = Kraus([np.array(matrix, dtype=complex) for matrix in op.kraus_matrices()])
         circuit.append(kraus.to_instruction(), wires[::-1])
     elif _is_matrix(op):
@@ -106,6 +119,23 @@ def append_operation(circuit: QuantumCircuit, op: Any, controls: Controls) -> No
         )
 
 
+def _append_amplitudes(circuit: QuantumCircuit, op: Any, controls: Controls) -> None:
+    """Append the instruction of ``raw_feature_vector``, which resets its qubits and normalises."""
+    from qiskit_machine_learning.circuit.library.raw_feature_vector import ParameterizedInitialize
+
+    qubits = [circuit.qubits[wire] for wire in op.wires]
+    used = {qubit for gate in circuit.data if gate.name != "barrier" for qubit in gate.qubits}
+    if controls or used.intersection(qubits):
+        raise MagicBoundsError(
+            f"The QNode's {op.name} is controlled, or acts on wires that are in use, where it is "
+            "more than a state. Put it first on its wires, without controls."
+        )
+    # The instruction neither normalises nor accepts a norm that is nearly 1, as that of a unit
+    # vector in single precision is. The factor moves such norms away, and changes no state.
+    amplitudes = [np.pi * (a.expression if isinstance(a, Symbol) else a) for a in entries(op.data)]
+    circuit.append(ParameterizedInitialize(amplitudes), qubits[::-1])
+
+
 def _check_power(power: Any) -> None:
     """Refuse a fractional power that has two meanings.
 
@@ -117,7 +147,7 @@ def _check_power(power: Any) -> None:
     exponent = 1 / np.pi if isinstance(power.z, Symbol) else float(power.z)
     if exponent.is_integer():
         return
-    if not is_symbolic(power.base) and len(power.wires) <= MAX_MATRIX_WIRES:
+    if not parameters_of(power.base.data) and len(power.wires) <= MAX_MATRIX_WIRES:
         fixed = qml.ops.Pow(power.base, exponent)
         if not fixed.has_decomposition:
             return
@@ -135,7 +165,9 @@ def _is_matrix(op: Any) -> bool:
     """Tell whether an operation is a fixed unitary that is best taken as its matrix."""
     given = op.name.endswith("QubitUnitary") or not op.has_decomposition
     small = 0 < len(op.wires) <= MAX_MATRIX_WIRES
-    return given and small and op.has_matrix and op.name != "Projector" and not is_symbolic(op)
+    return (
+        given and small and op.has_matrix and op.name != "Projector" and not parameters_of(op.data)
+    )
 
 
 def _append_controlled(

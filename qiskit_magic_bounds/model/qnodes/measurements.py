@@ -10,7 +10,7 @@ from qiskit.quantum_info import SparsePauliOp
 from scipy.linalg import hadamard
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.qnodes.symbols import is_symbolic
+from qiskit_magic_bounds.model.qnodes.symbols import parameters_of
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.pauli.strings import place, to_sparse
 
@@ -29,7 +29,7 @@ def read_measurement(measurement: Any, all_qubits: list[int], width: int) -> lis
     kinds = sys.modules["pennylane"].measurements
     observable = measurement.obs
     if isinstance(measurement, kinds.ExpectationMP) and observable is not None:
-        if is_symbolic(observable):
+        if parameters_of(observable.data):
             raise MagicBoundsError(
                 "The QNode's observable depends on its arguments, and the bounds are for a fixed "
                 "one. Return the expectation of each of its terms, and weigh them outside."

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -19,19 +19,16 @@ PASS_TENSORS = (
     "a constant, create it with requires_grad=False, or detach() it."
 )
 _NO_VALUES = ("shape", "ndim", "size", "dtype")
-_WATCHING = threading.RLock()
 
 
-def refuse_outside_tensors(make_tape: Callable[[], Any]) -> None:
-    """Run a quantum function on plain arrays, and refuse it if it reads a trainable tensor."""
+def refuse_outside_tensors(make_tape: Callable[[], Any]) -> Any:
+    """Give a quantum function's tape, or refuse it if it reads a trainable tensor."""
     qml, torch = sys.modules["pennylane"], sys.modules.get("torch")
-    with ExitStack() as stack:
-        if torch is not None:
-            # With gradients on, torch marks whatever is computed from a trainable tensor.
-            stack.enter_context(torch.inference_mode(False))
-            stack.enter_context(torch.enable_grad())
-        read = stack.enter_context(_watch(qml.numpy.tensor))
-        for value in _opened(list(make_tape())):
+    # With gradients on, as they are outside inference mode, torch marks whatever is computed from
+    # a trainable tensor.
+    with torch.inference_mode(False) if torch else nullcontext(), _watch(qml.numpy.tensor) as read:
+        tape = make_tape()
+        for value in _opened(list(tape)):
             # Asking a PennyLane tensor is a reading, which the watch judges.
             if getattr(value, "requires_grad", False) and not isinstance(value, np.ndarray):
                 read.append(value)
@@ -40,6 +37,7 @@ def refuse_outside_tensors(make_tape: Callable[[], Any]) -> None:
             "The QNode reads a tensor with requires_grad that is not one of its arguments, and the "
             f"bounds would not cover its training. {PASS_TENSORS}"
         )
+    return tape
 
 
 def _opened(things: Any) -> Iterator[Any]:
@@ -66,7 +64,7 @@ def _watch(tensor: Any) -> Iterator[list[Any]]:
     """
     read: list[Any] = []
     made: dict[int, Any] = {}  # holding them keeps their ids apart
-    attribute = np.ndarray.__getattribute__
+    attribute, own_finalize = np.ndarray.__getattribute__, tensor.__array_finalize__
 
     def note(value: Any) -> None:
         old = isinstance(value, tensor) and id(value) not in made
@@ -92,18 +90,11 @@ def _watch(tensor: Any) -> Iterator[list[Any]]:
         note(self)
         return np.ndarray.__float__(self)
 
-    added = {
-        "__getattribute__": get_attribute,
-        "__array_function__": array_function,
-        "__float__": to_float,
-    }
-    with _WATCHING:
-        own_finalize, tensor.__array_finalize__ = tensor.__array_finalize__, finalize
-        for name, method in added.items():
-            setattr(tensor, name, method)
-        try:
-            yield read
-        finally:
-            tensor.__array_finalize__ = own_finalize
-            for name in added:
-                delattr(tensor, name)
+    with patch.multiple(
+        tensor,
+        __array_finalize__=finalize,
+        __getattribute__=get_attribute,
+        __array_function__=array_function,
+        __float__=to_float,
+    ):
+        yield read

@@ -11,10 +11,11 @@ import numbers
 import operator
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
-from qiskit.circuit import ParameterExpression, ParameterVector
+from qiskit.circuit import Parameter, ParameterExpression, ParameterVector
 
 
 class ValueNeededError(BaseException):
@@ -26,6 +27,7 @@ class ValueNeededError(BaseException):
 
 def _arithmetic(function: Callable[[Any, Any], Any], *, swapped: bool = False) -> Any:
     def method(self: Symbol, other: Any) -> Any:
+        other = plain(other)
         if isinstance(other, np.ndarray) and not other.ndim:
             other = other.item()
         if isinstance(other, Symbol):
@@ -44,7 +46,73 @@ def _function(function: Callable[[Any], Any]) -> Any:
     return lambda self: Symbol(function(self.expression))
 
 
-class Symbol:
+def _divide(numerator: ParameterExpression, denominator: Any) -> Any:
+    # Qiskit recurses until memory runs out when it binds quotients such as those of a softmax.
+    if isinstance(denominator, ParameterExpression):
+        return numerator * denominator**-1
+    return numerator / denominator
+
+
+def _normalize(values: Any, p: float = 2, axis: int = 1, **_: Any) -> Any:
+    return values / np.linalg.norm(values, p, axis, keepdims=True)
+
+
+def _softmax(values: Any, axis: int, **_: Any) -> Any:
+    return np.exp(values) / np.exp(values).sum(axis, keepdims=True)
+
+
+#: Those of torch's functions and methods that NumPy lacks, or names otherwise.
+_TORCH: dict[str, Callable[..., Any]] = {
+    "mul": np.multiply,
+    "div": np.divide,
+    "sub": np.subtract,
+    "neg": np.negative,
+    "cat": np.concatenate,
+    "unsqueeze": np.expand_dims,
+    "flatten": lambda values, start_dim=0: values.reshape(*values.shape[:start_dim], -1),
+    "norm": lambda values, p="fro", **options: np.linalg.norm(
+        values, None if p == "fro" else p, **options
+    ),
+    "linalg_norm": np.linalg.norm,
+    "linalg_vector_norm": np.linalg.vector_norm,
+    "normalize": _normalize,
+    "softmax": _softmax,
+    "sigmoid": lambda values: 1 / (1 + np.exp(-values)),
+    "relu": lambda values, **_: (values + abs(values)) / 2,
+    "float": np.positive,
+    "double": np.positive,
+}
+_METHODS = ("abs", "acos", "asin", "atan", "pow", "square")
+_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
+
+
+def _as_numpy(name: str, *arguments: Any, **keywords: Any) -> Any:
+    """Run NumPy's twin of a torch function. The verification checks that they agree."""
+    options = {_KEYWORDS.get(k, k): value for k, value in keywords.items() if value is not None}
+    twin = _TORCH.get(name) or getattr(np, name)
+    return np.asarray(twin(*map(plain, arguments), **options), dtype=object).view(Symbols)[()]
+
+
+class _TakenByTorch:
+    """A value that torch's functions accept, and that has a tensor's elementwise methods."""
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _as_numpy(function.__name__, *args, **(kwargs or {}))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _TORCH or name in _METHODS or callable(vars(Symbol).get(name)):
+            return partial(_as_numpy, name, self)
+        raise AttributeError(f"{name} is not defined for an argument that is traced")
+
+
+class Symbols(_TakenByTorch, np.ndarray[Any, Any]):
+    """An array of symbols."""
+
+    __array_priority__ = 2000  # above torch's, so that NumPy does the arithmetic with a tensor
+
+
+class Symbol(_TakenByTorch):
     """A real number that depends on the inputs and the weights.
 
     NumPy's functions call the methods of their own name on an array of objects.
@@ -70,9 +138,10 @@ class Symbol:
     __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, swapped=True)
     __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, swapped=True)
     __pow__, __rpow__ = _arithmetic(operator.pow), _arithmetic(operator.pow, swapped=True)
-    __truediv__ = _arithmetic(operator.truediv)
+    __truediv__ = _arithmetic(_divide)
     __rtruediv__ = _arithmetic(operator.truediv, swapped=True)
-    __neg__, __pos__ = _function(operator.neg), _function(lambda value: value)
+    __neg__ = _function(operator.neg)
+    __pos__ = conjugate = _function(lambda value: value)
     __abs__ = fabs = _function(abs)
 
     sin, arcsin = _function(lambda value: value.sin()), _function(lambda value: value.arcsin())
@@ -81,16 +150,17 @@ class Symbol:
     exp, log = _function(lambda value: value.exp()), _function(lambda value: value.log())
     sqrt = _function(lambda value: value**0.5)
     tanh = _function(lambda value: 1 - 2 / ((2 * value).exp() + 1))
+    sinh = _function(lambda value: (value.exp() - (-value).exp()) / 2)
+    cosh = _function(lambda value: (value.exp() + (-value).exp()) / 2)
+    log1p = _function(lambda value: (1 + value).log())
     deg2rad = radians = _function(lambda value: value * (math.pi / 180))
 
 
 def symbols_like(name: str, shapes: list[tuple[int, ...]]) -> tuple[ParameterVector, list[Any]]:
     """Give one vector of parameters, and its elements in order as arrays of these shapes."""
     vector = ParameterVector(name, sum(map(math.prod, shapes)))
-    flat = np.empty(len(vector), dtype=object)
-    for index, element in enumerate(vector):
-        flat[index] = Symbol(element)
-    return vector, cut(flat, shapes)
+    flat = np.array([Symbol(element) for element in vector], dtype=object)
+    return vector, cut(flat.view(Symbols), shapes)
 
 
 def cut(flat: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
@@ -99,17 +169,30 @@ def cut(flat: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
     return [piece.reshape(shape)[()] for piece, shape in zip(pieces, shapes, strict=False)]
 
 
+def plain(value: Any) -> Any:
+    """Give a torch tensor as a NumPy array, and anything else as it is."""
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+
+
 def entries(values: Any) -> list[Any]:
     """List the numbers and symbols in an operator's data, or in a QNode's result."""
     if isinstance(values, dict):
         return entries(list(values.values()))
     if isinstance(values, list | tuple):
         return [entry for value in values for entry in entries(value)]
-    if isinstance(values, Symbol):
-        return [values]
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-    return list(np.asarray(values.toarray() if hasattr(values, "toarray") else values).flat)
+    return list(np.asarray(values.toarray() if hasattr(values, "toarray") else plain(values)).flat)
+
+
+def parameters_of(values: Any) -> set[Parameter]:
+    """Give the inputs and weights on which some entries depend."""
+    symbols = [entry for entry in entries(values) if isinstance(entry, Symbol)]
+    return {parameter for symbol in symbols for parameter in symbol.expression.parameters}
+
+
+def evaluate(data: Any, values: dict[Parameter, float]) -> Any:
+    """Give an operator's data as a flat array of numbers, at these values of the parameters."""
+    bound = [e.expression.bind_all(values) if isinstance(e, Symbol) else e for e in entries(data)]
+    return np.array(bound, dtype=complex)
 
 
 def contents(thing: Any) -> Iterator[Any]:
@@ -133,11 +216,6 @@ def contents(thing: Any) -> Iterator[Any]:
 def is_built_in(op: Any) -> bool:
     """Tell whether an operator's class is PennyLane's. A user's may have the name of one."""
     return type(op).__module__.startswith("pennylane.")
-
-
-def is_symbolic(op: Any) -> bool:
-    """Tell whether one of PennyLane's operators depends on an argument."""
-    return any(isinstance(entry, Symbol) for entry in entries(op.data))
 
 
 def as_angle(value: Any) -> ParameterExpression | float:

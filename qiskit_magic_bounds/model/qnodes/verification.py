@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,32 +16,85 @@ from scipy.sparse import SparseEfficiencyWarning
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.qnodes.symbols import Symbol, entries
+from qiskit_magic_bounds.model.qnodes.outside_tensors import PASS_TENSORS, refuse_outside_tensors
+from qiskit_magic_bounds.model.qnodes.states import encodable
+from qiskit_magic_bounds.model.qnodes.symbols import contents, cut, entries, evaluate
 
 #: The most entries of a state, and the most entries times gates, for which outputs are compared.
 _MAX_ENTRIES, _MAX_WORK = 2**20, 3e8
-_TOLERANCE = 1e-8
+#: How far outputs may differ. With torch, a function's own constants have single precision.
+_TOLERANCE, _TORCH_TOLERANCE = 1e-8, 1e-5
 #: The devices that are run as they are: for pure states, and for mixed ones.
 _OWN_DEVICES = ("default.qubit", "default.mixed")
 
 
+@dataclass(frozen=True)
+class OnNumbers:
+    """A quantum function that takes the parameters' values, and runs on arrays or on tensors."""
+
+    model: Callable[..., Any]
+    shapes: list[tuple[int, ...]]
+    with_torch: bool
+
+    def __call__(self, values: dict[Parameter, float]) -> Any:
+        """Run the function."""
+        arguments = cut(np.array([*values.values()]), self.shapes)
+        if self.with_torch:
+            arguments = [*map(sys.modules["torch"].tensor, arguments)]
+        return self.model(*arguments)
+
+    def tape(self, values: dict[Parameter, float]) -> Any:
+        """Record what the function applies."""
+        return sys.modules["pennylane"].tape.make_qscript(self)(values)
+
+
+def run_example(
+    model: Callable[..., Any], shapes: list[tuple[int, ...]], example: dict[Parameter, float]
+) -> OnNumbers:
+    """Find whether the function takes NumPy's arrays or torch's tensors, or refuse the example."""
+    failures = []
+    for with_torch in (False, True) if "torch" in sys.modules else (False,):
+        function = OnNumbers(model, shapes, with_torch)
+        try:
+            tape = refuse_outside_tensors(partial(function.tape, example))
+            batch = tape.batch_size
+        except MagicBoundsError:
+            raise
+        except Exception as error:  # the user's function may raise anything
+            failures.append(f"as {'tensors' if with_torch else 'arrays'} of floats: {error!r}")
+            continue
+        if batch not in (None, 1):
+            raise MagicBoundsError(
+                f"The QNode broadcasts the example arguments over a batch of {batch}. Pass one "
+                "sample, such as X[0] or X[:1], and one set of weights."
+            )
+        if not _is_finite(tape):
+            raise MagicBoundsError(
+                "An angle or an amplitude of the QNode is NaN or infinite at the example "
+                "arguments. Pass examples at which the model is defined."
+            )
+        return function
+    raise MagicBoundsError(
+        f"The QNode fails on the example arguments, {', and '.join(failures)}. Pass the input and "
+        f"the weights in order, and give any other argument a default. {PASS_TENSORS}"
+    )
+
+
 def verify(
-    model: Callable[..., Any],
+    function: OnNumbers,
     device: Any,
     traced: Any,
     converted: tuple[QuantumCircuit, list[SparsePauliOp]],
     example: dict[Parameter, float],
-    arguments: Callable[[Floats], list[Any]],
 ) -> None:
     """Compare the operations, and the outputs if that is affordable, at two points.
 
     Args:
-        model: The quantum function.
+        function: The quantum function.
         device: The device of its ``QNode``.
         traced: The tape that the function gave for symbols.
         converted: The circuit and the observables.
         example: The value of each parameter in the example arguments.
-        arguments: What makes the function's arguments from values in that order.
     """
     circuit, observables = converted
     noisy = "kraus" in circuit.count_ops()
@@ -47,48 +102,53 @@ def verify(
     # Qiskit simulates an evolution by its dense matrix.
     matrices = (4 ** len(gate.qubits) for gate in circuit.data if gate.name == "PauliEvolution")
     affordable = max([size, *matrices]) <= _MAX_ENTRIES and size * len(circuit.data) <= _MAX_WORK
-    for where, point, tape in _points(model, np.array([*example.values()]), arguments):
-        values = dict(zip(example, point.tolist(), strict=True))
-        if not _same_tape(traced, tape, values):
+    for where, values, tape in _points(function, traced, example):
+        has_tensors = any(hasattr(value, "detach") for value in contents(tape.operations))
+        tolerance = _TORCH_TOLERANCE if has_tensors else _TOLERANCE
+        if not _same_tape(traced, tape, values, tolerance):
             raise _mismatch(f"applies other operations at {where} than it did when it was traced")
         if not affordable:
             continue
-        expected = np.array(entries(_analytic(model, device, noisy)(*arguments(point))), float)
+        expected = np.array(entries(_analytic(partial(function, values), device, noisy)), float)
         bound = circuit.assign_parameters(values, strict=False)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SparseEfficiencyWarning)
             state = DensityMatrix(bound) if noisy else Statevector(bound)
         found = _expectations(state, observables)
         sizes = np.array([np.abs(observable.coeffs).sum() for observable in observables])
-        if expected.shape != found.shape or not (abs(expected - found) <= _TOLERANCE * sizes).all():
+        if expected.shape != found.shape or not (abs(expected - found) <= tolerance * sizes).all():
             raise _mismatch(f"gives other outputs at {where} than the converted circuit")
 
 
+def _is_finite(tape: Any) -> bool:
+    return all(np.isfinite(entries(op.data)).all() for op in tape.operations)
+
+
 def _points(
-    model: Callable[..., Any], example: Floats, arguments: Callable[[Floats], list[Any]]
-) -> Iterator[tuple[str, Floats, Any]]:
+    function: OnNumbers, traced: Any, example: dict[Parameter, float]
+) -> Iterator[tuple[str, dict[Parameter, float], Any]]:
     """Yield the example and one random point at which the function is defined, with their tapes."""
-    script = sys.modules["pennylane"].tape.make_qscript(model)
-    yield "the example arguments", example, script(*arguments(example))
+    yield "the example arguments", example, function.tape(example)
     rng = np.random.default_rng(0)
-    near = example * rng.uniform(0.99, 1, len(example))
+    near = rng.uniform(0.99, 1, len(example)) * [*example.values()]
     for point in (rng.uniform(-3, 3, len(example)), rng.uniform(0.1, 0.9, len(example)), near):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
-            tape = script(*arguments(point))
-        if all(np.isfinite(entries(op.data)).all() for op in tape.operations):
-            yield "a random point", point, tape
+        values = encodable(traced, dict(zip(example, point.tolist(), strict=True)))
+        try:
+            with np.errstate(all="ignore"):
+                tape = function.tape(values)
+        except ValueError:  # PennyLane's answer to what is no bit, or no unit vector
+            continue
+        if _is_finite(tape):
+            yield "a random point", values, tape
             return
 
 
-def _same_tape(traced: Any, tape: Any, values: dict[Parameter, float]) -> bool:
+def _same_tape(traced: Any, tape: Any, values: dict[Parameter, float], tolerance: float) -> bool:
     qml = sys.modules["pennylane"]
 
-    def numbers(op: Any) -> list[complex]:
-        return [
-            complex(entry.expression.bind_all(values) if isinstance(entry, Symbol) else entry)
-            for entry in entries(op.data)
-        ]
+    def numbers(op: Any) -> Any:
+        data = evaluate(op.data, values)
+        return data / np.linalg.norm(data) if isinstance(op, qml.StatePrep) else data
 
     def settings(op: Any) -> dict[str, Any]:
         known = {**op.hyperparameters, "controls": str(getattr(op, "control_values", ""))}
@@ -101,20 +161,20 @@ def _same_tape(traced: Any, tape: Any, values: dict[Parameter, float]) -> bool:
             return a.obs is b.obs or bool(qml.equal(a.obs, b.obs))
         first, second = numbers(a), numbers(b)
         alike = a.name == b.name and len(first) == len(second) and settings(a) == settings(b)
-        return alike and np.allclose(first, second, rtol=1e-10, atol=1e-10)
+        return alike and np.allclose(first, second, rtol=tolerance, atol=tolerance)
 
     return len(traced) == len(tape) and all(map(same, traced, tape))
 
 
-def _analytic(model: Callable[..., Any], device: Any, noisy: bool) -> Any:
-    """Give the ``QNode`` without shots. Any device but a default simulator is replaced by one.
+def _analytic(model: Callable[[], Any], device: Any, noisy: bool) -> Any:
+    """Run the ``QNode`` without shots. Any device but a default simulator is replaced by one.
 
     Another device may be remote, or charge for its time.
     """
     qml = sys.modules["pennylane"]
     if device.name not in _OWN_DEVICES:
         device = qml.device(_OWN_DEVICES[noisy], wires=device.wires)
-    return qml.set_shots(qml.QNode(model, device, diff_method=None), shots=None)
+    return qml.set_shots(qml.QNode(model, device, diff_method=None), shots=None)()
 
 
 def _expectations(state: Statevector | DensityMatrix, observables: list[SparsePauliOp]) -> Floats:
