@@ -81,10 +81,9 @@ def from_pennylane(
     (8, ['IZ'])
     """
     qml = sys.modules.get("pennylane")
-    fixed: tuple[Any, ...] = ()
-    fixed_keywords = {}
-    if isinstance(qnode, partial):
-        qnode, fixed, fixed_keywords = qnode.func, qnode.args, qnode.keywords
+    function: Any = getattr(qnode, "func", None)
+    if isinstance(qnode, partial) and hasattr(function, "func"):
+        qnode, function = qnode.func, partial(function.func, *qnode.args, **qnode.keywords)
     if qml is None or not isinstance(qnode, qml.QNode):
         raise MagicBoundsError(
             f"from_pennylane got a {type(qnode).__name__}. Pass a QNode: qml.QNode(function, "
@@ -95,9 +94,6 @@ def from_pennylane(
             "The QNode has transforms, which may change its circuit or its outputs. Pass it "
             "without them: qml.QNode(qnode.func, qnode.device)."
         )
-    function = (
-        partial(qnode.func, *fixed, **fixed_keywords) if fixed or fixed_keywords else qnode.func
-    )
     model, examples = input_first(function, arguments, keywords)
     shapes = [example.shape for example in examples]
     flat = np.concatenate([example.ravel() for example in examples])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -27,41 +26,34 @@ _TOLERANCE, _TORCH_TOLERANCE = 1e-8, 1e-5
 #: The devices that are run as they are: for pure states, and for mixed ones.
 _OWN_DEVICES = ("default.qubit", "default.mixed")
 
+#: A quantum function that takes the value of each parameter.
+OnNumbers = Callable[[dict[Parameter, float]], Any]
 
-@dataclass(frozen=True)
-class OnNumbers:
-    """A quantum function that takes the parameters' values, and runs on arrays or on tensors."""
 
-    model: Callable[..., Any]
-    shapes: list[tuple[int, ...]]
-    with_torch: bool
-
-    def __call__(self, values: dict[Parameter, float]) -> Any:
-        """Run the function."""
-        arguments = cut(np.array([*values.values()]), self.shapes)
-        if self.with_torch:
-            arguments = [*map(sys.modules["torch"].tensor, arguments)]
-        return self.model(*arguments)
-
-    def tape(self, values: dict[Parameter, float]) -> Any:
-        """Record what the function applies."""
-        return sys.modules["pennylane"].tape.make_qscript(self)(values)
+def _tape(function: OnNumbers, values: dict[Parameter, float]) -> Any:
+    return sys.modules["pennylane"].tape.make_qscript(function)(values)
 
 
 def run_example(
     model: Callable[..., Any], shapes: list[tuple[int, ...]], example: dict[Parameter, float]
 ) -> OnNumbers:
     """Find whether the function takes NumPy's arrays or torch's tensors, or refuse the example."""
+
+    def run(make: Callable[[Any], Any], values: dict[Parameter, float]) -> Any:
+        return model(*map(make, cut(np.array([*values.values()]), shapes)))
+
+    functions = {"arrays": partial(run, lambda array: array)}
+    if torch := sys.modules.get("torch"):
+        functions["tensors"] = partial(run, torch.tensor)
     failures = []
-    for with_torch in (False, True) if "torch" in sys.modules else (False,):
-        function = OnNumbers(model, shapes, with_torch)
+    for kind, function in functions.items():
         try:
-            tape = refuse_outside_tensors(partial(function.tape, example))
+            tape = refuse_outside_tensors(partial(_tape, function, example))
             batch = tape.batch_size
         except MagicBoundsError:
             raise
         except Exception as error:  # the user's function may raise anything
-            failures.append(f"as {'tensors' if with_torch else 'arrays'} of floats: {error!r}")
+            failures.append(f"as {kind} of floats: {error!r}")
             continue
         if batch not in (None, 1):
             raise MagicBoundsError(
@@ -128,14 +120,14 @@ def _points(
     function: OnNumbers, traced: Any, example: dict[Parameter, float]
 ) -> Iterator[tuple[str, dict[Parameter, float], Any]]:
     """Yield the example and one random point at which the function is defined, with their tapes."""
-    yield "the example arguments", example, function.tape(example)
+    yield "the example arguments", example, _tape(function, example)
     rng = np.random.default_rng(0)
     near = rng.uniform(0.99, 1, len(example)) * [*example.values()]
     for point in (rng.uniform(-3, 3, len(example)), rng.uniform(0.1, 0.9, len(example)), near):
         values = encodable(traced, dict(zip(example, point.tolist(), strict=True)))
         try:
             with np.errstate(all="ignore"):
-                tape = function.tape(values)
+                tape = _tape(function, values)
         except ValueError:  # PennyLane's answer to what is no bit, or no unit vector
             continue
         if _is_finite(tape):
