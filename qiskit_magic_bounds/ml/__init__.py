@@ -2,13 +2,13 @@
 
 from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate, restore
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated
-from qiskit_magic_bounds.ml.certificates.certify import certify
 from qiskit_magic_bounds.ml.certificates.records import Certificate, Guarantee
+from qiskit_magic_bounds.ml.certify import certify
 from qiskit_magic_bounds.ml.checks.check_qnn import check_qnn
 from qiskit_magic_bounds.ml.checks.records import Check, Finding
 from qiskit_magic_bounds.ml.comparison.compare import compare
 from qiskit_magic_bounds.ml.comparison.table import Comparison
-from qiskit_magic_bounds.ml.fitting.fit_certified import fit_certified
+from qiskit_magic_bounds.ml.fit_certified import fit_certified
 from qiskit_magic_bounds.ml.monitoring.monitor import TrainingMonitor
 from qiskit_magic_bounds.ml.monitoring.steps import TrainingStep
 

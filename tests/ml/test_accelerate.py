@@ -34,7 +34,7 @@ from qiskit_magic_bounds.ml import (
     check_qnn,
     restore,
 )
-from qiskit_magic_bounds.ml.reading.user_model import to_numpy
+from qiskit_magic_bounds.ml.reading.tables import to_numpy
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
 X = np.random.default_rng(0).uniform(0, 1, (12, 2))

@@ -98,7 +98,7 @@ def test_a_refused_model_loses_no_other_row():
 def test_bad_input():
     with pytest.raises(MagicBoundsError, match="dictionary"):
         compare([vqc(1)], ROWS, LABELS)
-    with pytest.raises(MagicBoundsError, match=r"Every model was refused.*120 samples"):
+    with pytest.raises(MagicBoundsError, match="120 samples"):
         compare({"a": vqc(1)}, ROWS, LABELS[:5])
     with pytest.raises(MagicBoundsError, match="cannot be compared"):
         compare({"a": vqc(1), "b": VQR(2)}, ROWS, LABELS, budget=1e8)

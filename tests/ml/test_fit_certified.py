@@ -27,9 +27,10 @@ from qiskit_magic_bounds.bounds.certificates.margins import gaussian_margin_boun
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.ml import accelerate, certify, fit_certified
 from qiskit_magic_bounds.ml.certificates.rounding import Rounding
+from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.reading.live_weights import live_weights
 from qiskit_magic_bounds.ml.reading.qnn import read_network
-from qiskit_magic_bounds.ml.reading.user_model import read_user_model
+from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
 from qiskit_magic_bounds.model.reader import read_circuit
@@ -295,7 +296,7 @@ def test_under_reuploading_no_weights_in_the_ball_leave_the_slack(seed):
     )
     rows = rng.uniform(-4, 4, (20, 2))
     rounding = Rounding(
-        read_labelled(read_user_model(qnn), rows, np.sign(rows[:, 0]), TaskOptions())
+        read_labelled(adapt(qnn), Sample.read(rows, np.sign(rows[:, 0])), TaskOptions())
     )
     code, radius = rounding.code, 0.5 ** (seed + 1)
     word = code.words(rng.uniform(-0.5, 0.5, (1, len(code.live))), 6)

@@ -14,6 +14,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from qiskit_magic_bounds.ml import accelerate, certify, compare, fit_certified
 from qiskit_magic_bounds.ml.fitting import splits
+from qiskit_magic_bounds.ml.reading.tables import Sample
 
 SPLIT_SHARES = {0.3: 0.94, 0.55: 0.04, 0.8: 0.02}
 
@@ -213,5 +214,5 @@ def test_the_held_out_rows_leave_no_trace_in_the_model(make, monkeypatch):
 
 def test_the_training_part_does_not_keep_the_stored_order():
     """A column that the rows are sorted by would otherwise reach whatever trains on them."""
-    for split in splits.splits(np.arange(100.0), None, seed=0):
+    for split in splits.splits(Sample.read(np.arange(100.0), None), seed=0):
         assert abs(stats.spearmanr(split.training, range(len(split.training)))[0]) < 0.6

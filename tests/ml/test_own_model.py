@@ -30,7 +30,8 @@ from qiskit_machine_learning.state_fidelities import ComputeUncompute
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import TrainingMonitor, certify, check_qnn, fit_certified
 from qiskit_magic_bounds.ml.certificates.rounding import Rounding
-from qiskit_magic_bounds.ml.reading.user_model import read_user_model
+from qiskit_magic_bounds.ml.models.kinds import adapt
+from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
@@ -61,7 +62,7 @@ def test_rounding_fails_no_more_often_than_delta():
     for seed in range(60):
         rows, labels = line_data(25, seed)
         bound = Rounding(
-            read_labelled(read_user_model(line_regressor()), rows, labels, TaskOptions())
+            read_labelled(adapt(line_regressor()), Sample.read(rows, labels), TaskOptions())
         )
         weights = np.random.default_rng(seed).uniform(-9, 9, 12)
         failures += any(bound(np.array([w]), 0.5).value < true_error(w) for w in weights)

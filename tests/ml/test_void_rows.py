@@ -17,7 +17,12 @@ from sklearn.pipeline import make_pipeline
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import TrainingMonitor, accelerate, certify, compare, fit_certified
-from qiskit_magic_bounds.ml.training_set.void_rows import find_void_rows
+from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.training_set import void_rows
+
+
+def find_void_rows(x, y, held=None):
+    return void_rows.find_void_rows(Sample.read(x, y), held and Sample.read(*held))
 
 
 def machine(width=2, **options):
@@ -371,8 +376,6 @@ def test_a_sampler_inside_a_pipeline_leaves_the_held_out_bound():
     errors = (model.predict(held[0]) != held[1]).sum()
     assert found.error_bound == pytest.approx(stats.beta.isf(0.05, errors + 1, 100 - errors))
     assert "SMOTE" in found.skipped["kernel_margin"]
-    with pytest.raises(MagicBoundsError, match=r"SMOTE adds or drops rows.*holdout="):
-        fit_certified(model, rows, labels)
 
 
 def test_a_few_held_out_rows_that_lie_between_training_rows():

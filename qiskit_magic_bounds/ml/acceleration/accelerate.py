@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from typing import TypeVar
 
+from qiskit_machine_learning.kernels import BaseKernel
+from qiskit_machine_learning.neural_networks import NeuralNetwork
+
+from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
+from qiskit_magic_bounds.ml.acceleration.estimator import make_estimator
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated, accelerated_class
+from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer
+from qiskit_magic_bounds.ml.reading.user_model import original_class
 
 Model = TypeVar("Model")
 
@@ -19,9 +26,10 @@ def accelerate(model: Model) -> Model:
     callables within its optimizer.
 
     Args:
-        model: An ``EstimatorQNN``, a ``SamplerQNN`` or a fidelity kernel, or anything that holds
-            some: a classifier, a regressor, a support vector machine, a torch module, or a
-            scikit-learn pipeline or search. It may be fitted, and is not changed.
+        model: An ``EstimatorQNN``, a ``SamplerQNN``, a fidelity kernel or PennyLane's
+            ``TorchLayer``, or anything that holds some: a classifier, a regressor, a support vector
+            machine, a torch module, or a scikit-learn pipeline or search. It may be fitted, and is
+            not changed.
 
     Returns:
         The copy, with the model's weights or fitted state.
@@ -39,11 +47,21 @@ def accelerate(model: Model) -> Model:
     >>> isinstance(fast, VQC), fast.score(X, y)
     (True, 1.0)
     """
-    twin, parts = copy_model(model)
+    twin, copies = copy_model(model)
+    parts = [
+        c for c in copies if isinstance(c, NeuralNetwork | BaseKernel) or is_pennylane_layer(c)
+    ]
+    if not parts:
+        raise MagicBoundsError(
+            f"The {type(model).__name__} holds no quantum network or kernel. Pass an EstimatorQNN, "
+            "a SamplerQNN, a fidelity kernel, or a model, pipeline or torch module built on one."
+        )
     for part in parts:
         if not isinstance(part, Accelerated):
             part.__class__ = accelerated_class(part.__class__)
         part._prepare()  # noqa: SLF001
+    for part in copies:
+        make_estimator(part)
     return twin
 
 
@@ -66,8 +84,10 @@ def restore(model: Model) -> Model:
     >>> type(trained.neural_network).__name__, trained.score(X, y)
     ('SamplerQNN', 1.0)
     """
-    twin, parts = copy_model(model)
-    for part in parts:
+    twin, copies = copy_model(model)
+    for part in copies:
         if isinstance(part, Accelerated):
-            part.__class__ = part.original_class
+            part._release()  # noqa: SLF001
+    # Inside a pipeline or a search, scikit-learn needs a classifier to stay an estimator.
+    twin.__class__ = original_class(twin)
     return twin

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -16,18 +15,17 @@ from qiskit_machine_learning.optimizers import Optimizer
 from sklearn.base import BaseEstimator
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.monitoring.fit_hook import Listener
-from qiskit_magic_bounds.ml.reading.user_model import copy_module
+from qiskit_magic_bounds.ml.reading.torch_modules import copy_module, is_module
+from qiskit_magic_bounds.ml.reading.user_model import contents
 
 # How the names of the attributes, keywords and keys of a search's grid that hold callbacks end.
 _CALLBACK_NAMES = "callback", "callbacks", "stop_when"
 
 
 def copy_model(model: Any) -> tuple[Any, list[Any]]:
-    """Give a deep copy that calls the same callbacks, and all networks and kernels within it."""
+    """Give a deep copy that calls the same callbacks, and the copy of each object within it."""
     memo = {id(callback): callback for callback in _callbacks(model)}
-    torch = sys.modules.get("torch")
-    deep_copy = copy_module if torch and isinstance(model, torch.nn.Module) else copy.deepcopy
+    deep_copy = copy_module if is_module(model) else copy.deepcopy
     try:
         twin = deep_copy(model, memo)
     except MagicBoundsError:
@@ -37,13 +35,7 @@ def copy_model(model: Any) -> tuple[Any, list[Any]]:
             f"The {type(model).__name__} cannot be copied: {error}. Remove what copy.deepcopy "
             "fails on, such as an open file or a session, or pass the network or kernel alone."
         ) from error
-    parts = [part for part in memo.values() if isinstance(part, NeuralNetwork | BaseKernel)]
-    if not parts:
-        raise MagicBoundsError(
-            f"The {type(model).__name__} holds no quantum network or kernel. Pass an EstimatorQNN, "
-            "a SamplerQNN, a fidelity kernel, or a model, pipeline or torch module built on one."
-        )
-    return twin, parts
+    return twin, list(memo.values())
 
 
 def _callbacks(model: Any) -> Iterator[Any]:
@@ -66,7 +58,7 @@ def _callbacks(model: Any) -> Iterator[Any]:
             seen.add((id(thing), calls_back))
             calls_back |= isinstance(thing, Optimizer) or name.endswith("optimizer")
             holders = *holders, thing
-            stack += [(key, part, holders, calls_back) for key, part in _contents(thing)]
+            stack += [(key, part, holders, calls_back) for key, part in contents(thing)]
 
 
 def _follows_the_copy(callback: Any, holders: tuple[Any, ...]) -> bool:
@@ -75,20 +67,6 @@ def _follows_the_copy(callback: Any, holders: tuple[Any, ...]) -> bool:
         bound = callback.func, *callback.args, *callback.keywords.values()
         return any(_follows_the_copy(part, holders) for part in bound)
     owner = callback.__self__ if inspect.ismethod(callback) else callback
-    # A monitor's listener is there during a fit, and its copy is the callback that it stands for.
-    return isinstance(callback, Listener) or any(owner is holder for holder in holders)
-
-
-def _contents(thing: Any) -> list[tuple[str, Any]]:
-    """List what a deep copy of ``thing`` would copy too, with the names that it has."""
-    if isinstance(thing, dict):
-        return [(key if isinstance(key, str) else "", value) for key, value in thing.items()]
-    if isinstance(thing, list | tuple | set | frozenset):
-        return [("", item) for item in thing]
-    if isinstance(thing, partial):
-        return [*_contents((thing.func, *thing.args)), *thing.keywords.items()]
-    if inspect.ismethod(thing):
-        return [("", thing.__self__)]
-    if inspect.isclass(thing) or inspect.ismodule(thing) or inspect.isroutine(thing):
-        return []
-    return list(getattr(thing, "__dict__", {}).items())
+    return getattr(callback, "stands_in", False) is True or any(
+        owner is holder for holder in holders
+    )

@@ -25,8 +25,11 @@ class KernelMethods(Accelerated):
     """The steps of both kinds of ``evaluate``, on whole tables of rows and not on pairs."""
 
     feature_map: Any
-    _serves = FidelityQuantumKernel, FidelityStatevectorKernel
     _follows = machine_learning.KERNEL_SETTINGS
+
+    @staticmethod
+    def _serves(original: type) -> bool:
+        return issubclass(original, FidelityQuantumKernel | FidelityStatevectorKernel)
 
     def _prepare(self) -> KernelEntries:
         self._prepared = KernelEntries(self)

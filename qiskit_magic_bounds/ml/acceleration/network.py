@@ -18,8 +18,11 @@ class NetworkMethods(Accelerated):
     """The two methods that ``NeuralNetwork`` leaves to its subclasses, on our simulator."""
 
     sparse: bool
-    _serves = EstimatorQNN, SamplerQNN
     _follows = machine_learning.NETWORK_SETTINGS
+
+    @staticmethod
+    def _serves(original: type) -> bool:
+        return issubclass(original, EstimatorQNN | SamplerQNN)
 
     def _prepare(self) -> NetworkOutputs:
         self._prepared = NetworkOutputs(self)

@@ -31,7 +31,8 @@ from qiskit_magic_bounds.ml.reading.memory import require_numbers
 from qiskit_magic_bounds.ml.reading.own_work import MOST_WORK
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import Network, has_channels, is_ambiguous, read_network
-from qiskit_magic_bounds.ml.reading.user_model import original_class, to_numpy
+from qiskit_magic_bounds.ml.reading.tables import to_numpy
+from qiskit_magic_bounds.ml.reading.user_model import original_class
 from qiskit_magic_bounds.ml.training_set.verification import agrees
 from qiskit_magic_bounds.simulate.simulator import Simulator
 

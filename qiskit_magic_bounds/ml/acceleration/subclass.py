@@ -24,10 +24,23 @@ class Accelerated:
     """
 
     original_class: ClassVar[type]
-    # The classes that a set of methods serves, and the attributes that `_prepared` follows from.
-    _serves: ClassVar[tuple[type, ...]]
+    # Each set of methods, which says what it serves, and from which attributes `_prepared` follows.
+    _method_sets: ClassVar[list[type[Accelerated]]] = []
     _follows: ClassVar[frozenset[str]]
     _prepared: Any = None
+
+    def __init_subclass__(cls) -> None:
+        if "_serves" in vars(cls):
+            Accelerated._method_sets.append(cls)
+
+    @staticmethod
+    def _serves(original: type) -> bool:
+        raise NotImplementedError
+
+    def _release(self) -> None:
+        """Become an object of the original class again."""
+        vars(self).pop("_prepared", None)
+        self.__class__ = self.original_class
 
     @staticmethod
     def blank(original_class: type) -> Any:
@@ -60,11 +73,8 @@ class Accelerated:
 @cache
 def accelerated_class(original: type) -> type:
     """Give the subclass of a network's or a kernel's class that computes on our simulator."""
-    from qiskit_magic_bounds.ml.acceleration.kernel import KernelMethods
-    from qiskit_magic_bounds.ml.acceleration.network import NetworkMethods
-
-    for methods in (NetworkMethods, KernelMethods):
-        if issubclass(original, methods._serves):  # noqa: SLF001
+    for methods in Accelerated._method_sets:  # noqa: SLF001
+        if methods._serves(original):  # noqa: SLF001
             # An object can change its class only if the first base keeps its layout in memory.
             layout = type(original.__name__, (original,), {})
             body = {"original_class": original, "__doc__": original.__doc__, "__module__": __name__}

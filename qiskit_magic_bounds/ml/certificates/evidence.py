@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import is_refuted, mean_upper
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.ml.certificates.records import HELD_OUT, Certificate, Guarantee
+from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.training_set.losses import Loss
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows
 from qiskit_magic_bounds.quantity import Quantity
 
@@ -27,40 +27,41 @@ class Evidence:
     """One model, as it stands, on its training rows. Losses are scaled to ``[0, 1]``.
 
     Attributes:
-        risk: What is bounded, in words.
-        cap: The largest loss, in the user's units.
-        guess: The risk of the best constant prediction on the rows, in those units.
+        task: The loss, on those rows.
         weights: The model's weights.
-        rows: The training rows.
-        labels: Their labels.
-        losses: The loss on each.
+        losses: The loss on each row.
         binary: Whether each loss is 0 or 1, so that the binomial tail applies.
         seeded: Whether a row's loss depends on its position in the batch.
-        losses_on: Gives the losses on other rows and labels.
-        read_holdout: Checks the user's ``holdout=``, and gives its rows and labels.
+        losses_on: Gives the losses on other rows.
         assumptions: What every guarantee takes for granted.
         methods: Each method that uses the training rows, by name, with its share of delta.
         skipped: The reason for each method that cannot apply to this kind of model.
         quantum_complexity: As in a :class:`Certificate`.
         unreachable: As in a :class:`Certificate`.
+        require_new: Refuses held-out rows that the model itself shows to have seen.
     """
 
-    risk: str
-    cap: float
-    guess: float
+    task: Loss
     weights: Floats
-    rows: Floats
-    labels: NDArray[Any]
     losses: Floats
     binary: bool
     seeded: bool
-    losses_on: Callable[[Floats, NDArray[Any]], Floats]
-    read_holdout: Callable[[Any], tuple[Floats, NDArray[Any]]]
+    losses_on: Callable[[Sample], Floats]
     assumptions: tuple[str, ...]
     methods: Mapping[str, tuple[float, Method]] = field(default_factory=dict)
     skipped: Mapping[str, str] = field(default_factory=dict)
     quantum_complexity: tuple[Quantity, ...] = ()
     unreachable: str = ""
+    require_new: Callable[[Sample], None] = lambda held: None
+
+    def held_out_only(self, cause: str) -> Evidence:
+        """Leave out the methods that use the training rows, for ``cause``."""
+        reason = (
+            f"{cause}, which no theorem here covers. Pass holdout=, or call fit_certified(), which "
+            "fits every step on one part of the rows and certifies on the rest"
+        )
+        skipped = {**self.skipped, **dict.fromkeys(self.methods, reason)}
+        return replace(self, methods={}, skipped=skipped)
 
     def certify(
         self, delta: float, held: Floats | None = None, void: VoidRows | None = None
@@ -87,7 +88,7 @@ class Evidence:
             return self._certificate(delta, methods, skipped)
         test = {"holdout": (0.5 if self.methods else 1.0, self._test(held))}
         certificate = self._certificate(delta, test | methods, skipped)
-        if is_refuted(certificate.error_bound / self.cap, held, delta, binary=self.binary):
+        if is_refuted(certificate.error_bound / self.task.cap, held, delta, binary=self.binary):
             reason = (
                 f"the held-out rows refute the {certificate.method} bound, so an assumption on the "
                 "training rows fails. Were they resampled, selected or prepared on themselves?"
@@ -96,18 +97,20 @@ class Evidence:
         return replace(
             certificate,
             assumptions=(*self.assumptions, HELD_OUT),
-            holdout_error=self.cap * float(held.mean()),
+            holdout_error=self.task.cap * float(held.mean()),
         )
 
-    def certify_split(self, delta: float, share: float, held: Indices, how: str) -> Certificate:
+    def certify_split(
+        self, sample: Sample, delta: float, share: float, held: Indices, how: str
+    ) -> Certificate:
         """Test the model on the rows ``held``, with a ``share`` of ``delta`` fixed without them."""
         losses = self.losses[held]
         if self.seeded:
-            losses = self.losses_on(self.rows[held], self.labels[held])
+            losses = self.losses_on(sample.take(held))
         methods = {"split": (share, self._test(losses, f", {how}"))}
         return replace(
             self._certificate(delta, methods, {}),
-            holdout_error=self.cap * float(losses.mean()),
+            holdout_error=self.task.cap * float(losses.mean()),
             held_out=np.sort(held),
         )
 
@@ -115,16 +118,18 @@ class Evidence:
         def method(delta: float) -> tuple[float, str]:
             mean = float(losses.mean())
             bound = mean_upper(mean, len(losses), -math.log(delta), binary=self.binary)
-            return bound, f"{self.cap * mean:.4g} on {len(losses)} held-out samples{note}"
+            return bound, f"{self.task.cap * mean:.4g} on {len(losses)} held-out samples{note}"
 
         return method
 
     def _certificate(
         self, delta: float, methods: Mapping[str, tuple[float, Method]], skipped: Mapping[str, str]
     ) -> Certificate:
-        error, skipped = self.cap * float(self.losses.mean()), dict(skipped)
+        error, skipped = self.task.cap * float(self.losses.mean()), dict(skipped)
         found = {
-            "trivial": Guarantee("trivial", self.cap, error, self.weights, 0.0, "the largest loss")
+            "trivial": Guarantee(
+                "trivial", self.task.cap, error, self.weights, 0.0, "the largest loss"
+            )
         }
         for name, (share, method) in methods.items():
             try:
@@ -134,17 +139,17 @@ class Evidence:
             except MemoryError:
                 skipped[name] = "the process has too little memory for it"
             else:
-                bound = self.cap * min(bound, 1.0)
+                bound = self.task.cap * min(bound, 1.0)
                 found[name] = Guarantee(name, bound, error, self.weights, share * delta, detail)
         return Certificate(
             guarantees=found,
             skipped=skipped,
-            risk=self.risk,
+            risk=self.task.risk,
             delta=delta,
-            num_samples=len(self.rows),
+            num_samples=len(self.losses),
             assumptions=self.assumptions,
             quantum_complexity=self.quantum_complexity,
-            guessing_error=self.guess,
+            guessing_error=self.task.guess,
             binary=self.binary,
             unreachable=self.unreachable,
         )

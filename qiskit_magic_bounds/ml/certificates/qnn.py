@@ -6,10 +6,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import (
     gaussian_error,
@@ -32,7 +30,7 @@ from qiskit_magic_bounds.magic.per_layer import layer_norms
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
 from qiskit_magic_bounds.ml.certificates.records import assumptions_of_network
 from qiskit_magic_bounds.ml.certificates.rounding import Rounding
-from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
+from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
 from qiskit_magic_bounds.ml.training_set.losses import (
     Classification,
@@ -70,42 +68,29 @@ class Trained:
     options: Options
 
 
-def network_evidence(
-    labelled: LabelledModel, weights: Floats, options: Options, stopped_on: Floats | None = None
-) -> Evidence:
-    """Run a network at ``weights``. ``stopped_on`` has the rows that a monitor stopped it on."""
+def network_evidence(labelled: LabelledModel, weights: Floats, options: Options) -> Evidence:
+    """Run a network at ``weights``."""
     task, noise = labelled.task, labelled.network.noise
     require_within_range(task, "training")
     weights = labelled.representable(weights)
     trained = Trained(labelled, weights, labelled.outputs(weights), options)
     require_within_cap(task, trained.outputs)
 
-    def losses_on(rows: Floats, labels: NDArray[Any]) -> Floats:
-        held = labelled.with_rows(rows, labels)
+    def losses_on(sample: Sample) -> Floats:
+        held = labelled.on(sample)
         require_within_range(held.task, "held-out")
         outputs = held.outputs(weights)
         require_within_cap(held.task, outputs)
         return held.losses(outputs)
 
-    def read_holdout(pair: Any) -> tuple[Floats, NDArray[Any]]:
-        held = labelled.read_holdout(pair)
-        if stopped_on is not None:
-            require_unseen(held[0], stopped_on, "rows on which the monitor stopped training")
-        return held
-
     by_class = "margin" if isinstance(task, Classification) else "lipschitz"
     return Evidence(
-        risk=task.risk,
-        cap=task.cap,
-        guess=task.guess,
+        task=task,
         weights=weights,
-        rows=labelled.rows,
-        labels=labelled.labels,
         losses=labelled.losses(trained.outputs),
         binary=isinstance(task, Classification) and not labelled.averages,
-        seeded=noise.repeats and not noise.exact,
+        seeded=noise.seeded,
         losses_on=losses_on,
-        read_holdout=read_holdout,
         assumptions=tuple(assumptions_of_network(labelled)),
         unreachable=labelled.unreachable,
         methods={

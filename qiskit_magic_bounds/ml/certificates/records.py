@@ -11,7 +11,12 @@ from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
 from qiskit_magic_bounds.bounds.sample_size import least_samples
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
-from qiskit_magic_bounds.ml.training_set.losses import Classification, LastOutput, Regression, Task
+from qiskit_magic_bounds.ml.training_set.losses import (
+    Classification,
+    LastOutput,
+    Loss,
+    Regression,
+)
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display.tables import Bullets, Printable, Section, Table
 
@@ -252,18 +257,20 @@ SAMPLING = (
 HELD_OUT = "The held-out samples played no part in training or in choosing the model."
 
 
-def assumptions_of_loss(task: Task) -> Iterator[str]:
+def assumptions_of_loss(task: Loss) -> Iterator[str]:
     """Say what counts as a loss."""
     if isinstance(task, LastOutput):
         yield "The loss is the network's last output, within the range of its exact values."
     elif isinstance(task, Regression):
         yield (
             f"The bound is for the loss capped at {task.cap:.4g} a sample. That is the loss itself "
-            "while labels, and the outputs of a hybrid or a QSVR, stay in label_range, which by "
-            "default is the range of the network's outputs."
+            "while labels, and the outputs of anything but a network, stay in label_range, which "
+            "by default is the range of the network's outputs."
         )
-    else:
+    elif isinstance(task, Classification):
         rule = "the sign of the output" if task.classes.signed else "the largest output"
+        if task.classes.cut:
+            rule = f"whether the output is above {task.classes.cut}"
         yield f"The prediction is {rule}. A margin of {task.tie:.0e} or less counts as an error."
 
 
@@ -277,7 +284,7 @@ def assumptions_of_network(labelled: LabelledModel) -> Iterator[str]:
             f"{network.noise}. Training error and bound are averages over that noise, and hold "
             "for this amount of it."
         )
-    elif network.noise.repeats and not network.noise.exact:
+    elif network.noise.seeded:
         yield (
             f"{network.noise} with a fixed seed, so each position in a batch has noise of its own "
             "that never changes. The bound holds for one row a call, and for batches of as many "
@@ -292,5 +299,12 @@ def assumptions_of_network(labelled: LabelledModel) -> Iterator[str]:
         yield network.noise.left_out
     if labelled.faithful and not labelled.runnable and not network.noise.left_out:
         yield "The circuit is too wide for its own primitive, so it was simulated but never run."
-    if labelled.user_model.kind == "connector":
-        yield "X reaches the TorchConnector as it is, not through classical layers trained on it."
+    if labelled.user_model.in_torch:
+        yield "X reaches the quantum layer as it is, not through classical layers trained on it."
+
+
+#: Why the theorems stop at the quantum part.
+HYBRID = (
+    "the model is a hybrid, and classical layers that also train are outside these theorems, so "
+    "only the quantum part is bounded, on inputs that are fixed"
+)

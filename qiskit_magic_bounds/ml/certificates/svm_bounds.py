@@ -11,10 +11,17 @@ from scipy.special import gammaln
 from sklearn.svm import SVC
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import binomial_upper
-from qiskit_magic_bounds.bounds.certificates.margins import gaussian_margin_bound
+from qiskit_magic_bounds.bounds.certificates.margins import (
+    gaussian_margin_bound,
+    kernel_complexity,
+    level_share,
+)
+from qiskit_magic_bounds.bounds.sample_size import generalisation_gap
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.ml.reading.svm import PairwiseClassifier, pairwise_classifiers
+from qiskit_magic_bounds.ml.training_set.labels import same_labels
+from qiskit_magic_bounds.ml.training_set.losses import Regression
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 
@@ -26,11 +33,6 @@ _CONSTANTS = (0.2, 0.5, 1.0)
 _TOTAL_ANGLE = 2e-3
 # The most by which the rebuilt machine's decision values may differ from the user's.
 _REBUILT_WITHIN = 0.5
-
-
-def same_labels(labels: NDArray[Any], other: Any) -> NDArray[np.bool_]:
-    """Compare as Python does, so that a string never equals a number and nothing raises."""
-    return np.asarray(labels.astype(object) == np.asarray(other).astype(object), dtype=bool)
 
 
 def feature_norm(coefficients: Floats, gram: Floats) -> float:
@@ -158,3 +160,22 @@ def compression_bound(
     subsets = gammaln(count + 1) - gammaln(size + 1) - gammaln(count - size + 1)
     nats = float(subsets) + strength_nats + math.log(count / delta)
     return binomial_upper(errors, count - size, nats * (1 + 1e-12))
+
+
+def lipschitz_bound(
+    coefficients: Floats, intercept: float, among: Floats, task: Regression, delta: float
+) -> tuple[float, float]:
+    """Bound a kernel regressor's true risk less its training risk; give its norm too."""
+    norm = math.hypot(feature_norm(coefficients, among), intercept)
+    level, share = level_share(
+        4 * math.log2(max(8 * norm / task.cap ** (1 / task.power), 1)), delta
+    )
+    radius = 2 ** (level / 4) / 8 * task.cap ** (1 / task.power)
+    gap = generalisation_gap(
+        radius * kernel_complexity(len(task.labels)),
+        num_samples=len(task.labels),
+        delta=share,
+        lipschitz=task.lipschitz,
+        any_sample=True,
+    )
+    return gap.value + 2 * task.lipschitz * ROUNDING * float(np.abs(coefficients).sum()), norm

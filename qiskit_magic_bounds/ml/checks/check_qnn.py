@@ -20,14 +20,16 @@ from qiskit_magic_bounds.ml.checks.capacity import (
 )
 from qiskit_magic_bounds.ml.checks.flat_outputs import FlatOutputs
 from qiskit_magic_bounds.ml.checks.kernel import check_kernel
-from qiskit_magic_bounds.ml.checks.records import SEVERITIES, Check, OutputReports
+from qiskit_magic_bounds.ml.checks.records import SEVERITIES, Check, Finding, OutputReports
 from qiskit_magic_bounds.ml.checks.sample_count import sample_findings
 from qiskit_magic_bounds.ml.checks.setup_faults import setup_faults
 from qiskit_magic_bounds.ml.checks.training_faults import training_faults
+from qiskit_magic_bounds.ml.models.kinds import adapt
+from qiskit_magic_bounds.ml.models.machines import KernelMachine
 from qiskit_magic_bounds.ml.reading.live_weights import live_weights
 from qiskit_magic_bounds.ml.reading.qnn import read_network
-from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_rows, read_user_model
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.simulate.binding import check_data
 
@@ -65,7 +67,8 @@ def check_qnn(
     Args:
         model: An ``EstimatorQNN``, ``SamplerQNN``, ``VQC``, ``VQR``, ``NeuralNetworkClassifier``,
             ``NeuralNetworkRegressor``, ``TorchConnector`` or a module that holds one, a ``QSVC``,
-            ``QSVR`` or ``PegasosQSVC``, or a quantum kernel; fitted or not, plain or transpiled.
+            ``QSVR`` or ``PegasosQSVC``, a quantum kernel, PennyLane's ``TorchLayer``, or a
+            pipeline or a search that ends in one of these; fitted or not, plain or transpiled.
         X: The training samples, a row each, as they will be passed to ``fit``.
         y: Their labels, likewise.
         raise_on: ``"error"`` or ``"warning"``, to raise if a finding is at least that serious.
@@ -100,10 +103,19 @@ def check_qnn(
         raise MagicBoundsError(f"ignore={ignore!r}: pass a list of the codes of findings.")
     if X is None and y is not None:
         raise MagicBoundsError("y was given without X. Pass the samples too.")
-    if is_kernel_model(model):
-        check = check_kernel(model, X, y, float(delta), gap)
+    part = adapt(model).quantum_part(None if X is None else Sample.read(X, y))
+    if isinstance(part.adapter, KernelMachine):
+        check = check_kernel(part.adapter.model, part.sample, float(delta), gap)
+    elif isinstance(part.adapter, UserModel):
+        check = _check_network(part.adapter, part.sample, weights, gap, options)
     else:
-        check = _check_network(model, X, y, weights, gap, options)
+        raise MagicBoundsError(
+            f"The {type(part.adapter.model).__name__} has no quantum network or kernel that we can "
+            "read, so there is nothing to check. certify() takes it, with holdout=."
+        )
+    if part.learnt and part.sample is not None:
+        message = f"The bounds here are for the last model on fixed rows, but {part.learnt}."
+        check = replace(check, findings=(*check.findings, Finding("pipeline", "info", message)))
     kept = (finding for finding in check.findings if finding.code not in ignored)
     findings = sorted(kept, key=lambda finding: SEVERITIES.index(finding.severity))
     if raise_on is not None:
@@ -124,15 +136,14 @@ def _shares(budget: float | None, num_outputs: int, reported: int) -> dict[str, 
 
 @refusing_without_memory()
 def _check_network(
-    model: Any, x: Any, y: Any, weights: Any, gap: float | None, options: Options
+    user_model: UserModel, sample: Sample | None, weights: Any, gap: float | None, options: Options
 ) -> Check:
-    user_model, seed = read_user_model(model), int(options.seed)
+    model, seed = user_model.model, int(options.seed)
     network = read_network(user_model.qnn)
-    values, hybrid = user_model.weights(weights), user_model.kind == "hybrid"
+    values, hybrid = user_model.weights(weights), user_model.hybrid
     samples = rows = labels = None
-    if x is not None:
-        samples = read_rows(x, None if hybrid else len(network.inputs))
-        labels = None if y is None else read_labels(y, len(samples))
+    if sample is not None:
+        samples, labels = sample.rows(None if hybrid else len(network.inputs)), sample.checked
         options = replace(options, num_samples=len(samples))
         if network.inputs and not hybrid:
             rows = samples
@@ -148,7 +159,13 @@ def _check_network(
     flat = FlatOutputs(network, seed, work["dead_inputs"]) if live else None
     findings = [
         *setup_faults(user_model, network),
-        *training_faults(user_model, network, (x, y), (samples, labels), flat),
+        *training_faults(
+            user_model,
+            network,
+            (sample.x, sample.y) if sample else (None, None),
+            (samples, labels),
+            flat,
+        ),
     ]
 
     if options.budget is not None or network.num_outputs > _FEW_OUTPUTS:

@@ -18,7 +18,8 @@ from qiskit_magic_bounds.ml.acceleration.subclass import shallow_copy
 from qiskit_magic_bounds.ml.checks.loss_faults import compares_one_hot
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.checks.stand_ins import quoted, stand_in_network, without_trace
-from qiskit_magic_bounds.ml.reading.user_model import UserModel, overridden, to_numpy
+from qiskit_magic_bounds.ml.reading.tables import to_numpy
+from qiskit_magic_bounds.ml.reading.user_model import UserModel, overridden
 
 # The most outputs, and the most entries in a table of them, with which fit is tried.
 _MOST_OUTPUTS, _MOST_ENTRIES = 4096, 4e6
@@ -30,7 +31,7 @@ def own_fit_method(user_model: UserModel) -> str | None:
 
 
 def _library_class(user_model: UserModel) -> type:
-    if user_model.kind == "regressor":
+    if user_model.task == "regression":
         return NeuralNetworkRegressor
     return VQC if isinstance(user_model.model, VQC) else NeuralNetworkClassifier
 
@@ -86,7 +87,11 @@ def _other_fault(
 ) -> Finding:
     model, code = user_model.model, "fit_fails"
     fix = "Pass one label for each sample, and give the network an output for each class."
-    if user_model.kind == "classifier" and read[1].ndim == 2 and not compares_one_hot(user_model):
+    if (
+        user_model.task == "classification"
+        and read[1].ndim == 2
+        and not compares_one_hot(user_model)
+    ):
         code, fix = "one_hot", "y is one-hot, so pass one_hot=True, or else y.argmax(axis=1)."
     elif _failure(user_model, *read, gradients, loss=L2Loss()) is None:
         code = "loss_fails"
@@ -124,7 +129,7 @@ def _failure(
     machine_learning.network.set(twin, qnn)
     machine_learning.sparse_outputs.set(qnn, qnn.sparse and sparse)
     machine_learning.loss.set(twin, loss or _own_copy(model.loss))
-    if user_model.kind == "classifier":
+    if user_model.task == "classification":
         encoder = machine_learning.target_encoder
         encoder.set(twin, copy.deepcopy(encoder(model)))
     twin.optimizer, twin.callback = minimize, None

@@ -69,7 +69,7 @@ def gradient_faults(
     cause = _accelerated_cause(qnn) if is_accelerated(qnn) else _cause(qnn, network)
     if cause:
         effect = "Training needs them." if needed else "This matters if training asks for them."
-        if not user_model.single_precision:
+        if not user_model.in_torch:
             cause += " An optimizer without gradients, such as COBYLA or SPSA, works as well."
         message = f"The network gives no usable gradients. {effect} {cause}"
         yield Finding("no_gradient", "error" if needed else "warning", message)

@@ -13,15 +13,13 @@ from qiskit_machine_learning.algorithms import QSVR
 from qiskit_magic_bounds.bounds.certificates.margins import kernel_complexity
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
-from qiskit_magic_bounds.ml.certificates.kernel import (
-    class_labels,
-    verified_fidelities,
-)
+from qiskit_magic_bounds.ml.certificates.kernel_values import verified_fidelities
 from qiskit_magic_bounds.ml.certificates.svm_bounds import kernel_margin_bound
 from qiskit_magic_bounds.ml.checks.barren_plateaus import FLAT_SHOTS
 from qiskit_magic_bounds.ml.checks.machine_faults import kernel_faults, machine_faults
 from qiskit_magic_bounds.ml.checks.records import Check, Finding
 from qiskit_magic_bounds.ml.checks.sample_count import USUAL_GAP
+from qiskit_magic_bounds.ml.models.machines import class_labels
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
     Fidelities,
     kernel_noise,
@@ -29,22 +27,23 @@ from qiskit_magic_bounds.ml.reading.quantum_kernel import (
     require_independent,
 )
 from qiskit_magic_bounds.ml.reading.svm import is_fitted_machine, pairwise_classifiers, read_machine
-from qiskit_magic_bounds.ml.reading.user_model import read_rows
+from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.quantity import Quantity
 
 _MOST_ROWS = 500
 
 
-def check_kernel(model: Any, x: Any, y: Any, delta: float, gap: float | None) -> Check:
+def check_kernel(model: Any, sample: Sample | None, delta: float, gap: float | None) -> Check:
     """Give the margin bound, and the findings that follow from it and from the kernel matrix."""
     kernel = kernel_of(model)
-    rows = None if x is None else read_rows(x, kernel.num_features)
-    labels = None
-    if rows is not None and y is not None and not isinstance(model, QSVR):
-        labels = class_labels(y, len(rows))
+    rows = labels = None
+    if sample is not None:
+        rows = sample.rows(kernel.num_features)
+        if sample.y is not None and not isinstance(model, QSVR):
+            labels = class_labels(sample)
     bounds: dict[str, Quantity] = {}
     findings = list(kernel_faults(model, kernel))
-    findings += () if rows is None else machine_faults(model, x, y, len(rows))
+    findings += machine_faults(model, sample.x, sample.y, len(sample)) if sample else ()
     fits = all(finding.code not in ("fit_fails", "forward_fails") for finding in findings)
     try:
         fidelities = Fidelities(kernel)

@@ -28,7 +28,7 @@ def label_faults(
     user_model: UserModel, network: Network, labels: NDArray[Any]
 ) -> Iterator[Finding]:
     """Check that the model can predict the labels."""
-    own = {"classifier": True, "regressor": False}.get(user_model.kind)
+    own = None if user_model.task is None else user_model.task == "classification"
     if not (looks_like_classes(labels, network.num_outputs) if own is None else own):
         if own is None or network.num_outputs == 1:  # a regressor cannot fit several
             yield from _range_faults(network, labels)
@@ -84,7 +84,7 @@ def hidden_class_faults(
     user_model: UserModel, network: Network, flat: FlatOutputs, rows: Floats, labels: NDArray[Any]
 ) -> Iterator[Finding]:
     """Check that the output of each class can be the largest one."""
-    if user_model.kind != "classifier" or network.num_outputs == 1 or user_model.own_predict:
+    if user_model.task != "classification" or network.num_outputs == 1 or user_model.own_predict:
         return
     targets = read_classes(user_model, labels, network.num_outputs).targets(labels)
     if hidden := flat.hidden_outputs(np.unique(targets).tolist(), rows):
@@ -105,7 +105,7 @@ def unlabelled_faults(user_model: UserModel, network: Network) -> Iterator[Findi
         first = int(np.setdiff1d(np.arange(readout.num_outputs), readout.reached)[0])
         yield Finding(
             "unreachable_class",
-            "error" if user_model.kind == "classifier" else "warning",
+            "error" if user_model.task == "classification" else "warning",
             f"No outcome counts towards {unreached} of the {readout.num_outputs} outputs, such as "
             f"output {first}, so the model can never predict that class. Pass an interpret that "
             "reaches every output; a VQC needs output_shape= as well.",

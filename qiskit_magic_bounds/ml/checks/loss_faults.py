@@ -18,7 +18,7 @@ _TOLERANCE = 1e-9
 
 def compares_one_hot(user_model: UserModel) -> bool:
     """Tell whether ``fit`` compares the outputs with one-hot rows."""
-    return user_model.kind == "classifier" and bool(machine_learning.one_hot(user_model.model))
+    return user_model.task == "classification" and bool(machine_learning.one_hot(user_model.model))
 
 
 def loss_faults(user_model: UserModel, network: Network) -> Iterator[Finding]:
@@ -26,7 +26,7 @@ def loss_faults(user_model: UserModel, network: Network) -> Iterator[Finding]:
     entropy = isinstance(user_model.model.loss, CrossEntropyLoss)
     if network.num_outputs == 1:
         yield from _single_output_faults(user_model, entropy)
-    elif user_model.kind == "regressor":
+    elif user_model.task == "regression":
         yield Finding(
             "regressor_outputs",
             "error",

@@ -18,8 +18,9 @@ from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.checks.stand_ins import quoted, without_trace
 from qiskit_magic_bounds.ml.reading.quantum_kernel import is_plain_fidelity, kernel_base
+from qiskit_magic_bounds.ml.reading.tables import read_labels
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden
-from qiskit_magic_bounds.ml.training_set.labels import distinct, read_labels
+from qiskit_magic_bounds.ml.training_set.labels import distinct
 from qiskit_magic_bounds.model.parameters import describe
 
 _ROWS = 64

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from qiskit.primitives import StatevectorEstimator
 from qiskit_machine_learning.algorithms import VQC
 
-from qiskit_magic_bounds.ml.certificates.torch_hybrid import HYBRID
+from qiskit_magic_bounds.ml.certificates.records import HYBRID
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.ml.reading.sampler_readout import (
@@ -34,14 +34,14 @@ def setup_faults(user_model: UserModel, network: Network) -> Iterator[Finding]:
             f"{type(user_model.qnn).__name__} has its own forward(). The reports describe its "
             "circuit and observables, not what it does with them; certify() runs it.",
         )
-    if user_model.kind == "hybrid":
+    if user_model.hybrid:
         yield Finding(
             "hybrid_model",
             "warning",
             f"The reports do not cover the whole module: {HYBRID}. For the whole model, call "
             "fit_certified(), or pass holdout= to certify().",
         )
-    elif user_model.kind == "connector" and user_model.qnn.input_gradients:
+    elif user_model.in_torch and user_model.qnn.input_gradients:
         yield Finding(
             "hybrid_model",
             "info",

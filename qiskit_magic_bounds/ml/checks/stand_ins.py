@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +9,11 @@ from typing import Any
 
 import numpy as np
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
-from qiskit_machine_learning.utils import algorithm_globals
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.ml.acceleration.subclass import shallow_copy
+from qiskit_magic_bounds.ml.training_set.verification import seeded_generators
 
 
 def plain_copy(qnn: Any) -> Any:
@@ -53,19 +52,9 @@ def stand_in_network(qnn: Any) -> Any:
 @contextmanager
 def without_trace() -> Iterator[None]:
     """Seed the global generators for a trial and then put them back, and hide its warnings."""
-    qiskit_bits, legacy = algorithm_globals.random.bit_generator, np.random
-    states = qiskit_bits.state, legacy.get_state(), random.getstate()
-    try:
-        qiskit_bits.state = type(qiskit_bits)(0).state
-        legacy.seed(0)
-        random.seed(0)
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        qiskit_bits.state = states[0]
-        legacy.set_state(states[1])
-        random.setstate(states[2])
+    with seeded_generators(0), warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
 
 
 def quoted(error: BaseException) -> str:

@@ -11,10 +11,9 @@ from qiskit_machine_learning.neural_networks import SamplerQNN
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.checks.stand_ins import quoted
 from qiskit_magic_bounds.ml.checks.torch_trial import Run, guessed_rows, sample_batch, try_module
-from qiskit_magic_bounds.ml.reading.user_model import (
-    UserModel,
-    read_rows,
-)
+from qiskit_magic_bounds.ml.reading.tables import read_rows
+from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer, weight_tensors
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.model.parameters import describe
 
 _INPUT_GRADIENTS = "Pass input_gradients=True to the network."
@@ -22,7 +21,7 @@ _INPUT_GRADIENTS = "Pass input_gradients=True to the network."
 
 def torch_faults(user_model: UserModel, x: Any) -> Iterator[Finding]:
     """Check that the loss reaches each parameter that should train."""
-    module, weight = user_model.model, user_model.holder.weight
+    module, weight = user_model.model, _first_weight(user_model)
     named = dict(module.named_parameters())
     trained = [name for name, value in named.items() if value.requires_grad]
     if not weight.requires_grad:
@@ -32,21 +31,21 @@ def torch_faults(user_model: UserModel, x: Any) -> Iterator[Finding]:
             "The quantum layer's weights have requires_grad=False, so they do not train. Call "
             "requires_grad_() on the TorchConnector.",
         )
-    elif weight.dim() != 1:
+    elif weight.dim() != 1 and not is_pennylane_layer(user_model.holder):
         message = (
             f"initial_weights has the shape {tuple(weight.shape)}, so backward() fails. Pass the "
             "TorchConnector a flat array."
         )
         yield Finding("initial_point", "error", message)
         return
-    if user_model.kind != "hybrid" or not trained:
+    if not user_model.hybrid or not trained:
         return
     yield from _unregistered_faults(module)
     rows = guessed_rows(user_model) if x is None else read_rows(x, None)
     batch = sample_batch(module, rows, x)
     try:
-        run = try_module(user_model, batch, user_model.qnn.input_gradients)
-        possible = run if user_model.qnn.input_gradients else try_module(user_model, batch, True)
+        run = try_module(user_model, batch, _passes_gradients(user_model))
+        possible = run if _passes_gradients(user_model) else try_module(user_model, batch, True)
     except Exception as error:
         yield from _untried_faults(user_model, trained, None if x is None else error)
         return
@@ -54,6 +53,15 @@ def torch_faults(user_model: UserModel, x: Any) -> Iterator[Finding]:
     varied = bool((batch != batch[:1]).any()) or not np.ptp(rows, axis=0).any()
     if x is not None and len(rows) > 1 and varied and not run.inputs_vary:
         yield _same_inputs(user_model)
+
+
+def _first_weight(user_model: UserModel) -> Any:
+    return next(iter(weight_tensors(user_model.holder).values()))
+
+
+def _passes_gradients(user_model: UserModel) -> bool:
+    """Tell whether gradients pass through the quantum layer to its inputs."""
+    return is_pennylane_layer(user_model.holder) or bool(user_model.qnn.input_gradients)
 
 
 def _slope_faults(
@@ -68,13 +76,13 @@ def _slope_faults(
             f"The layers before the quantum one get no gradient, so {describe(cut)} never train. "
             f"{_INPUT_GRADIENTS} To keep them fixed, call requires_grad_(False) on them.",
         )
-    elif run.fed and not qnn.input_gradients:
+    elif run.fed and not _passes_gradients(user_model):
         message = (
             "Parameters that train feed the quantum layer, and their gradient leaves out the path "
             f"through it. {_INPUT_GRADIENTS}"
         )
         yield Finding("input_gradients", "warning", message)
-    own = [name for name in trained if named[name] is user_model.holder.weight]
+    own = [name for name in trained if named[name] is _first_weight(user_model)]
     if own and possible[own[0]] and isinstance(qnn, SamplerQNN) and run.only_summed:
         message = (
             "The module uses only the sum of the sampler's outputs, which is always 1, so no "
@@ -149,10 +157,10 @@ def _untried_faults(
         )
     names = list(dict(user_model.model.named_parameters()))
     values = user_model.model.parameters()
-    place = next(j for j, value in enumerate(values) if value is user_model.holder.weight)
+    place = next(j for j, value in enumerate(values) if value is _first_weight(user_model))
     later = [] if isinstance(user_model.model, torch.nn.Sequential) else names[place + 1 :]
     earlier = [name for name in (*names[:place], *later) if name in trained]
-    if earlier and not user_model.qnn.input_gradients:
+    if earlier and not _passes_gradients(user_model):
         yield Finding(
             "input_gradients",
             "warning",

@@ -9,11 +9,8 @@ import numpy as np
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.ml.checks.stand_ins import stand_in_network, without_trace
-from qiskit_magic_bounds.ml.reading.user_model import (
-    UserModel,
-    copy_module,
-    takes_indices,
-)
+from qiskit_magic_bounds.ml.reading.torch_modules import copy_module, takes_indices
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 
 _ROWS, _PASSES = 32, 4
 # How far a parameter that starts at zero moves after a pass, as it would in training.

@@ -24,6 +24,7 @@ from qiskit_magic_bounds.ml.checks.primitive_faults import primitive_faults
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.checks.torch_faults import torch_faults
 from qiskit_magic_bounds.ml.reading.qnn import Network
+from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer, weight_tensors
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 
 
@@ -39,7 +40,7 @@ def training_faults(
     ``flat`` is ``None`` for a network without live weights.
     """
     rows, labels = read
-    hybrid = user_model.kind == "hybrid"
+    hybrid = user_model.hybrid
     if labels is None or hybrid:
         findings = list(unlabelled_faults(user_model, network))
     else:
@@ -47,17 +48,17 @@ def training_faults(
 
     gradients: bool | None = None
     start = None
-    if user_model.single_precision:
+    if user_model.in_torch:
         findings += torch_faults(user_model, given[0])
-        if user_model.holder.weight.requires_grad:
+        if any(tensor.requires_grad for tensor in weight_tensors(user_model.holder).values()):
             gradients, start = True, user_model.weights()
-    elif user_model.kind != "network" and (method := own_fit_method(user_model)):
+    elif user_model.task and (method := own_fit_method(user_model)):
         message = (
             f"{type(user_model.model).__name__} has its own {method}(), so its loss, optimizer "
             "and callback were not checked. Check a model of its base class for those."
         )
         findings.append(Finding("custom_fit", "warning", message))
-    elif user_model.kind != "network":
+    elif user_model.task:
         findings += loss_faults(user_model, network)
         explained = any(finding.severity == "error" for finding in findings)
         of_optimizer, gradients = optimizer_faults(user_model)
@@ -74,8 +75,9 @@ def training_faults(
             findings.append(Finding("dead_inputs", "error", message))
         if all(finding.code != "initial_point" for finding in of_optimizer):
             start = given_start(user_model)
-    findings += primitive_faults(user_model, network)
-    findings += gradient_faults(user_model, network, gradients)
+    if not is_pennylane_layer(user_model.holder):  # that one runs on a device of its own
+        findings += primitive_faults(user_model, network)
+        findings += gradient_faults(user_model, network, gradients)
 
     if flat is not None:
         inputs = None if hybrid or not network.inputs else rows
@@ -94,8 +96,8 @@ def training_faults(
 def _stationary_start(user_model: UserModel, network: Network) -> Finding:
     # Noise, or the training of other layers, may move the weights off the point.
     noise = network.noise
-    may_leave = noise.shots or noise.deviation or noise.model or user_model.kind == "hybrid"
-    option = "initial_weights" if user_model.single_precision else "initial_point"
+    may_leave = noise.shots or noise.deviation or noise.model or user_model.hybrid
+    option = "initial_weights" if user_model.in_torch else "initial_point"
     return Finding(
         "stationary_start",
         "warning" if may_leave else "error",

@@ -18,6 +18,8 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
 from qiskit_magic_bounds.ml.comparison.measures import train_and_measure
 from qiskit_magic_bounds.ml.comparison.table import Comparison
+from qiskit_magic_bounds.ml.models.adapter import Request
+from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.report.options import Options
 
@@ -80,10 +82,10 @@ def compare(
     work = costs.COMPARISON if budget is None else budget
     job = partial(
         train_and_measure,
-        x=X,
-        y=y,
-        task_options=TaskOptions(task, loss, label_range),
-        options=Options(delta=delta, seed=seed, budget=work),
+        sample=Sample.read(X, y),
+        request=Request(
+            TaskOptions(task, loss, label_range), Options(delta=delta, seed=seed, budget=work)
+        ),
         tried=len(models),
         trust_rows=check_flag("trust_rows", trust_rows),
     )

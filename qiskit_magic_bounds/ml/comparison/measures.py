@@ -9,26 +9,23 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
-from sklearn.pipeline import Pipeline, make_pipeline
+from qiskit.exceptions import QiskitError
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 from qiskit_magic_bounds.diagnostics.gradients import gradient_variance
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
-from qiskit_magic_bounds.ml.certificates.pipelines import (
-    is_search,
-    transform,
-    transformers,
-)
 from qiskit_magic_bounds.ml.certificates.records import Certificate
-from qiskit_magic_bounds.ml.fitting.fit_certified import learner_for, train_and_certify
+from qiskit_magic_bounds.ml.fit_certified import train_and_certify
 from qiskit_magic_bounds.ml.fitting.splits import Split, splits
+from qiskit_magic_bounds.ml.models.adapter import Adapter, Request
+from qiskit_magic_bounds.ml.models.kinds import adapt
+from qiskit_magic_bounds.ml.models.machines import KernelMachine
 from qiskit_magic_bounds.ml.reading.live_weights import live_weights
 from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
-from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_rows, read_user_model
-from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
-from qiskit_magic_bounds.ml.training_set.tables import count_rows, take
+from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
 from qiskit_magic_bounds.pauli.strings import to_sparse
 from qiskit_magic_bounds.quantity import Quantity
@@ -48,19 +45,16 @@ class Measured:
 
 
 def train_and_measure(
-    model: Any,
-    x: Any,
-    y: Any,
-    task_options: TaskOptions,
-    options: Options,
-    tried: int,
-    trust_rows: bool,
+    model: Any, sample: Sample, request: Request, tried: int, trust_rows: bool
 ) -> Measured:
     """Train ``model`` in place. Three quarters of the budget go into that."""
+    adapter, options = adapt(model), request.options
     work = options.budget or 0
-    certificate = train_and_certify(
-        model, x, y, None, task_options, replace(options, budget=0.75 * work), tried, trust_rows
-    )
+
+    def with_share(share: float) -> Request:
+        return replace(request, options=replace(options, budget=share * work))
+
+    certificate = train_and_certify(adapter, sample, with_share(0.75), tried, trust_rows)
     columns: dict[str, Any] = {}
 
     def add(name: str, measure: Callable[[], Any]) -> None:
@@ -69,24 +63,20 @@ def train_and_measure(
             columns[name] = measure()
 
     rng, classifies = np.random.default_rng(int(options.seed)), certificate.risk == "error rate"
-    first_split = splits(x, y, int(options.seed))[:1]
-    if y is not None and (certificate.held_out is not None or first_split):
+    first_split = splits(sample, int(options.seed))[:1]
+    if sample.y is not None and (certificate.held_out is not None or first_split):
         held = first_split[0].held if certificate.held_out is None else certificate.held_out
-        add("classical_error", lambda: _classical_error(x, y, held, certificate.risk))
+        add("classical_error", lambda: _classical_error(sample, held, certificate.risk))
     if classifies:
-        lesser = replace(options, budget=0.25 * work)
-        add("shuffled_accuracy", lambda: _shuffled_accuracy(model, x, y, task_options, lesser, rng))
-    last, rows = _last_model(model, x)
-    if is_kernel_model(last):
-        add("two_qubit_gates", lambda: _two_qubit_gates(last.quantum_kernel.feature_map))
+        add("shuffled_accuracy", lambda: _shuffled_accuracy(adapter, sample, with_share(0.25), rng))
+    part = adapter.quantum_part(sample)
+    if isinstance(part.adapter, KernelMachine):
+        columns["two_qubit_gates"] = _two_qubit_gates(part.adapter.kernel.feature_map)
+    if not isinstance(part.adapter, UserModel):
         return Measured(model, certificate, columns)
-    user_model = read_user_model(last)
-    network = read_network(user_model.qnn)
-    data = (
-        None
-        if user_model.kind == "hybrid" or not network.inputs
-        else read_rows(rows, len(network.inputs))
-    )
+    network, data = read_network(part.adapter.qnn), None
+    if network.inputs and part.sample and not part.adapter.hybrid:
+        data = part.sample.rows(len(network.inputs))
     columns |= {
         "weights": len(network.weights),
         "two_qubit_gates": _two_qubit_gates(network.circuit),
@@ -104,14 +94,15 @@ def train_and_measure(
     return Measured(model, certificate, columns)
 
 
-def _last_model(model: Any, x: Any) -> tuple[Any, Any]:
-    """Give the quantum model inside pipelines and searches, and the rows as they reach it."""
-    if isinstance(model, Pipeline):
-        return _last_model(model.steps[-1][1], transform(transformers(model), x))
-    return _last_model(model.best_estimator_, x) if is_search(model) else (model, x)
+def _two_qubit_gates(circuit: QuantumCircuit) -> int | None:
+    """Count the gates on two qubits, or give ``None`` if they depend on the inputs' values."""
+    try:
+        return _opened_count(circuit)
+    except QiskitError:  # an amplitude encoding has no definition until it is bound
+        return None
 
 
-def _two_qubit_gates(circuit: QuantumCircuit) -> int:
+def _opened_count(circuit: QuantumCircuit) -> int:
     """Count the gates on two qubits, with composite and wider gates opened up."""
     count = 0
     for instruction in circuit.data:
@@ -120,7 +111,7 @@ def _two_qubit_gates(circuit: QuantumCircuit) -> int:
             count += 1
         elif width >= 2 and not instruction.is_directive():
             body = getattr(instruction.operation, "definition", None)
-            count += width == 2 if body is None else _two_qubit_gates(body)
+            count += width == 2 if body is None else _opened_count(body)
     return count
 
 
@@ -142,26 +133,19 @@ def _gradient_variance(network: Network, data: Any, work: float, seed: int) -> Q
 
 
 def _shuffled_accuracy(
-    model: Any,
-    x: Any,
-    y: Any,
-    task_options: TaskOptions,
-    options: Options,
-    rng: np.random.Generator,
+    adapter: Adapter, sample: Sample, request: Request, rng: np.random.Generator
 ) -> float | None:
     """Train on labels in a random order, and give the accuracy on those: it is all memorised."""
-    every = np.arange(count_rows(y))
-    learner = learner_for(
-        model, x, take(y, rng.permutation(every)), None, task_options, options, rng
-    )
-    found = learner.on_split(Split(every, every, 1.0, rng), 1.0, options.delta)
+    every = np.arange(len(sample))
+    shuffled = sample.take(rng.permutation(every)).with_rows(sample.x)
+    learner = adapter.learner(shuffled, request, rng)
+    found = learner.on_split(Split(every, every, 1.0, rng), 1.0, request.options.delta)
     return None if found is None else 1 - found.error
 
 
-def _classical_error(x: Any, y: Any, held: Any, risk: str) -> float:
+def _classical_error(sample: Sample, held: Any, risk: str) -> float:
     """Fit scikit-learn's default support vector machine on the rest, and test on ``held``."""
-    rows = read_rows(x, None)
-    rows, labels = rows.reshape(len(rows), -1), read_labels(y, len(rows))
+    rows, labels = sample.rows().reshape(len(sample), -1), sample.labels
     training = np.setdiff1d(np.arange(len(rows)), held)
     training = training[evenly_spaced(len(training), _MOST_CLASSICAL_ROWS)]
     held = held[evenly_spaced(len(held), 4 * _MOST_CLASSICAL_ROWS)]

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
-from qiskit_machine_learning.optimizers import OptimizerResult
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse, mean_upper
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats, Indices
-from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.weight_search import Scorer, roundings, search
 from qiskit_magic_bounds.ml.fitting.splits import Candidate, Split, best_of
@@ -33,12 +29,12 @@ from qiskit_magic_bounds.ml.reading.simulation import (
     Simulation,
     try_simulation,
 )
-from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_rows, to_numpy
+from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
-from qiskit_magic_bounds.ml.training_set.labels import distinct, misses_a_class, read_labels
+from qiskit_magic_bounds.ml.training_set.labels import distinct, misses_a_class
 from qiskit_magic_bounds.ml.training_set.losses import Classification, require_within_range
-from qiskit_magic_bounds.ml.training_set.tables import take
 from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
 
 _MOST_OUTPUTS = 2**12
@@ -51,8 +47,7 @@ class NetworkLearner:
 
     Args:
         user_model: The model.
-        x: The rows.
-        y: Their labels.
+        sample: The rows and their labels.
         options: The user's choice of loss.
         start: The user's ``weights=``. Only the search on all rows starts there.
         budget: The user's ``budget=``.
@@ -63,27 +58,28 @@ class NetworkLearner:
     def __init__(
         self,
         user_model: UserModel,
-        x: Any,
-        y: Any,
+        sample: Sample,
         options: TaskOptions,
         start: Any,
         budget: float | None,
         rng: np.random.Generator,
         encoded_on: Indices | None = None,
     ) -> None:
-        self._on_classes_of = partial(NetworkLearner, user_model, x, y, options, start, budget, rng)
+        self._on_classes_of = partial(
+            NetworkLearner, user_model, sample, options, start, budget, rng
+        )
         self._encoded_on = encoded_on
         self._user_model, self._rng, self._start = user_model, rng, user_model.weights(start)
         self._work = Budget.from_option(budget, costs.TRAINING).left
         # Some steps cannot shrink with the budget, so a small one does not stop them.
         self._limit, self._spent = max(self._work, costs.TRAINING), 0.0
         if encoded_on is not None:
-            self._ready = _with_encoder(user_model, take(x, encoded_on), take(y, encoded_on))
-        elif user_model.kind in ("classifier", "regressor") and user_model.weights() is None:
-            self._ready = _with_encoder(user_model, x, y)
+            self._ready = user_model.ready_for(sample.take(encoded_on))
+        elif user_model.weights() is None:
+            self._ready = user_model.ready_for(sample)
         else:
             self._ready = user_model
-        self._labelled = labelled = read_labelled(self._ready, x, y, options, budget=budget)
+        self._labelled = labelled = read_labelled(self._ready, sample, options, budget=budget)
         if labelled.network.num_outputs > _MOST_OUTPUTS:
             raise MagicBoundsError(
                 f"The network has {labelled.network.num_outputs:,} outputs, and fit_certified "
@@ -129,7 +125,7 @@ class NetworkLearner:
 
     def _with_classes_of(self, split: Split, share: float, delta: float) -> Candidate | None:
         """Train a classifier on the classes of the training part, if its network allows that."""
-        if self._user_model.kind != "classifier":
+        if not self._user_model.task:
             return None  # it has nowhere to keep other classes than those of y
         network = self._labelled.network
         reached = len(network.readout.reached) if network.readout else network.num_outputs
@@ -210,45 +206,12 @@ class NetworkLearner:
         how: str = "",
     ) -> Candidate:
         def install() -> Floats | None:
-            if self._user_model.kind == "network":
-                return weights
             if self._ready is not self._user_model:
                 vars(self._user_model.model).update(vars(self._ready.model))
             self._user_model.store(weights)
-            return None
+            return weights if self._user_model.weights() is None else None
 
         task, held = self._labelled.task, split.held if split else None
         return Candidate(
             bound, float(error), task.guess / task.cap, install, float(share), held, how
         )
-
-
-def _with_encoder(user_model: UserModel, x: Any, y: Any) -> UserModel:
-    """Give a copy of a model in the state that ``fit`` leaves, but with no training.
-
-    ``fit`` fixes the encoder of the labels, and a ``VQC``'s outputs.
-    """
-    model = user_model.model
-    rows = read_rows(x, user_model.qnn.num_inputs)
-    labels, given = read_labels(y, len(rows)), np.asarray(to_numpy(y))
-    result = OptimizerResult()
-    result.x = np.zeros(user_model.qnn.num_weights)
-    twin, network = copy.copy(model), user_model.qnn
-    machine_learning.network.set(twin, copy.copy(network))
-    machine_learning.fit_result.set(twin, None)
-    machine_learning.minimize.set(twin, lambda objective: result)
-    with suppress(MagicBoundsError):  # a regressor has no encoder
-        machine_learning.target_encoder.set(
-            twin, copy.deepcopy(machine_learning.target_encoder(twin))
-        )
-    try:
-        twin.fit(rows, labels if given.dtype.kind in "OT" else given)
-    except Exception as error:
-        raise MagicBoundsError(
-            f"The model's own fit() rejects these rows or labels: {error}. check_qnn() names the "
-            "common causes."
-        ) from error
-    delattr(twin, machine_learning.minimize.name)
-    if all(value is vars(network).get(name) for name, value in vars(twin.neural_network).items()):
-        machine_learning.network.set(twin, network)  # fit did not change it
-    return UserModel(twin, user_model.kind, twin)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
 from qiskit_magic_bounds.common.types import Floats, Indices
-from qiskit_magic_bounds.ml.training_set.tables import count_rows, digest
+from qiskit_magic_bounds.ml.reading.tables import Sample, digest
 
 #: The share of the rows that train in each split, with its share of the splits' delta. The later
 #: ones are for models that need many rows.
@@ -35,15 +35,15 @@ class Split:
     rng: np.random.Generator
 
 
-def splits(x: Any, y: Any, seed: int) -> list[Split]:
+def splits(sample: Sample, seed: int) -> list[Split]:
     """Split the rows at random. Stratifying would make the held-out rows depend on each other.
 
     With the seed alone, the held-out positions would be constants, and rows that are stored sorted
     would give a biased test. A hash of all rows makes the order new for each data set. Both parts
     keep that order, so nothing downstream sees how the rows were stored.
     """
-    count = count_rows(x)
-    order = np.random.default_rng([seed, *digest(x, y)]).permutation(count)
+    count = len(sample)
+    order = np.random.default_rng([seed, *digest(sample.x, sample.y)]).permutation(count)
     generators = np.random.default_rng(seed).spawn(len(FRACTIONS))
     found = []
     for (fraction, share), rng in zip(FRACTIONS.items(), generators, strict=True):

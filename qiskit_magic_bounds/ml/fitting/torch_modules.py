@@ -9,28 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate
-from qiskit_magic_bounds.ml.certificates.torch_hybrid import (
-    hybrid_task,
-    module_outputs,
-    require_module_time,
-)
 from qiskit_magic_bounds.ml.fitting.splits import Candidate, Split, best_of
 from qiskit_magic_bounds.ml.reading.own_work import require_time, row_work
 from qiskit_magic_bounds.ml.reading.qnn import read_network
-from qiskit_magic_bounds.ml.reading.user_model import (
-    UserModel,
+from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
+from qiskit_magic_bounds.ml.reading.torch_modules import (
+    as_batch,
     copy_module,
-    read_rows,
-    read_user_model,
-    takes_indices,
-    to_numpy,
+    first_output,
+    quantum_layers,
 )
-from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
-from qiskit_magic_bounds.ml.training_set.labels import misses_a_class, read_labels
-from qiskit_magic_bounds.ml.training_set.losses import Classification, outside_range
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
+from qiskit_magic_bounds.ml.training_set.labels import misses_a_class
+from qiskit_magic_bounds.ml.training_set.losses import Classification, Task, outside_range
 from qiskit_magic_bounds.model.parameters import describe
 
 _STEPS, _BATCH = 250, 64
@@ -39,33 +31,50 @@ _RATES = (0.05, 0.01)
 
 
 class ModuleLearner:
-    """Trains a copy of a module with Adam, on the simulator if it can."""
+    """Trains a copy of a module with Adam.
+
+    Args:
+        user_model: The module.
+        fast: A copy of it, on the simulator if that can be.
+        sample: The rows and their labels.
+        task: The loss on those.
+        budget: The user's ``budget=``.
+    """
 
     all_rows_share = 0.0
 
     def __init__(
-        self, user_model: UserModel, x: Any, y: Any, options: TaskOptions, budget: float | None
+        self,
+        user_model: UserModel,
+        fast: UserModel,
+        sample: Sample,
+        task: Task,
+        budget: float | None,
     ) -> None:
-        self._user_model = user_model
-        self._rows, self._whole = read_rows(x, None), takes_indices(user_model.model, x)
-        self._labels = read_labels(y, len(self._rows))
-        require_module_time(user_model, len(self._rows), budget)
-        self._module = copy_module(user_model.model)
-        with suppress(MagicBoundsError):
-            self._module = accelerate(self._module)
-        self._copy = read_user_model(self._module)
-        self._copy.qnn.input_gradients = True  # or else the layers in front of it would not train
-        qnn, runs = self._copy.qnn, len(_RATES) * _STEPS * min(_BATCH, len(self._rows))
+        self._user_model, self._task, self._original = user_model, task, fast.model
+        self._rows, self._labels = as_batch(fast.model, sample.x), sample.labels
+        self._module, qnn = fast.model, fast.qnn
+        qnn.input_gradients = self._feeds_quantum_layer()  # or else those layers would not train
+        runs = len(_RATES) * _STEPS * min(_BATCH, len(sample))
         shifts = 1 + 2 * (qnn.num_weights + qnn.num_inputs)
         require_time(
-            runs * shifts * row_work(read_network(qnn), self._copy.primitive),
+            runs * shifts * row_work(read_network(qnn), fast.primitive),
             budget,
             "Training the module on its own primitive",
             "Remove the cause that accelerate(module) names",
         )
-        width = module_outputs(self._copy, self._rows[:1], self._whole).shape[1]
-        self._original = self._module
-        self._task = hybrid_task(user_model, self._labels, width, options)
+
+    def _feeds_quantum_layer(self) -> bool:
+        """Tell whether a layer that trains comes before the quantum one."""
+        import torch
+
+        module = copy_module(self._original).eval()
+        fed: list[bool] = []
+        [layer] = quantum_layers(module)
+        layer.register_forward_pre_hook(lambda _, given: fed.extend(x.requires_grad for x in given))
+        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+            module(self._rows[:1])
+        return any(fed)
 
     def on_all_rows(self, share: float, delta: float, rival: float) -> None:
         """Give nothing, since no theorem here covers classical layers."""
@@ -153,19 +162,15 @@ class ModuleLearner:
             optimizer.step()
             schedule.step()
 
-    def _forward(self, rows: Floats) -> Any:
+    def _forward(self, batch: Any) -> Any:
         """Give a row of outputs for each row. Many hybrids take only one row at a time."""
         import torch
 
-        like = next(self._module.parameters())
-        batch = torch.as_tensor(
-            rows, dtype=torch.long if self._whole else like.dtype, device=like.device
-        )
         with suppress(RuntimeError, ValueError, IndexError):
-            outputs = self._module(batch).to_dense()
-            if len(outputs) == len(rows):
-                return outputs.reshape(len(rows), -1)
-        return torch.stack([self._module(row[None]).to_dense().ravel() for row in batch])
+            outputs = first_output(self._module(batch))
+            if len(outputs) == len(batch):
+                return outputs.reshape(len(batch), -1)
+        return torch.stack([first_output(self._module(row[None])).ravel() for row in batch])
 
 
 def _is_frozen(layer: Any) -> bool:

@@ -12,7 +12,7 @@ from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.estimate.batched_lbfgs import ascend
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise
-from qiskit_magic_bounds.ml.reading.user_model import to_numpy
+from qiskit_magic_bounds.ml.reading.tables import to_numpy
 from qiskit_magic_bounds.ml.training_set.losses import Classification, Task
 
 _MOST_STARTS, _STEPS, _FEWEST_STEPS = 16, 40, 40

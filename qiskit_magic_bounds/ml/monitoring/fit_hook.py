@@ -24,7 +24,7 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.monitoring.recorder import Recorder
-from qiskit_magic_bounds.ml.reading.user_model import to_numpy
+from qiskit_magic_bounds.ml.reading.tables import to_numpy
 
 
 class _StopFitError(Exception):
@@ -141,6 +141,9 @@ def _steps_reported(optimizer: Any, watched: _WatchedObjective) -> Iterator[None
 
 class Listener:
     """An optimizer's callback that records the step, and then calls the user's ``own``."""
+
+    #: It is there only during a fit, and its copy is the callback that it stands for.
+    stands_in = True
 
     def __init__(self, record: Callable[[Any, Any], None], own: Callable[..., Any] | None) -> None:
         self.record, self.own = record, own

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 from qiskit_magic_bounds.common.validation import check_count, check_flag, check_number
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.certificates.torch_hybrid import HYBRID
+from qiskit_magic_bounds.ml.certificates.records import HYBRID
+from qiskit_magic_bounds.ml.models.kinds import adapt
+from qiskit_magic_bounds.ml.models.searches import Search
 from qiskit_magic_bounds.ml.monitoring import migration
 from qiskit_magic_bounds.ml.monitoring.display import SERIES, history_blocks, plot_history
 from qiskit_magic_bounds.ml.monitoring.fit_hook import (
@@ -21,11 +23,10 @@ from qiskit_magic_bounds.ml.monitoring.fit_hook import (
 )
 from qiskit_magic_bounds.ml.monitoring.recorder import Recorder
 from qiskit_magic_bounds.ml.monitoring.steps import TrainingStep
-from qiskit_magic_bounds.ml.reading.user_model import (
-    is_kernel_model,
-)
+from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
-from qiskit_magic_bounds.ml.training_set.holdout import read_pair
+from qiskit_magic_bounds.ml.training_set.holdout import read_holdout
 from qiskit_magic_bounds.report.display.tables import Printable, Section
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ class TrainingMonitor(Printable):
     step. Those of all steps hold together, so it is sound to stop on them.
 
     Args:
-        model: A classifier, a regressor, a ``TorchConnector``, a module that holds one, or a QNN.
+        model: A classifier, a regressor, a QNN, a torch module with a quantum layer, or a
+            pipeline that ends in one of these.
         X: The training samples, as they reach the model. ``fit`` may get any part of them.
         y: Their labels.
         delta: The probability with which the certificates may fail.
@@ -87,20 +89,34 @@ class TrainingMonitor(Printable):
         loss: str | None = None,
         label_range: tuple[float, float] | None = None,
     ) -> None:
-        if is_kernel_model(model):
-            raise MagicBoundsError("A kernel model has no steps to watch. Fit it, then certify().")
+        adapter, given = adapt(model), Sample.read(X, y)
+        part, held_out = adapter.quantum_part(given), read_holdout(holdout, given)
+        if not isinstance(part.adapter, UserModel) or isinstance(adapter, Search):
+            raise MagicBoundsError(
+                f"A {type(model).__name__} has no steps of one network to watch. Fit it, then "
+                "call certify()."
+            )
+        if held_out is not None and part.adapter is not adapter:
+            raise MagicBoundsError(
+                "The held-out rows cannot pass through a Pipeline before it is fitted. Watch its "
+                "last step, with both sets of rows as they reach it."
+            )
+        assert part.sample is not None
+        model = part.adapter.model
         if stop_when is not None and not callable(stop_when):
             raise MagicBoundsError("stop_when is not callable. Pass a function of one step.")
         recorder = self._recorder = Recorder(
             model=model,
-            training=(X, y),
-            held=read_pair(holdout, X, y),
+            training=(part.sample.x, part.sample.y),
+            held=None if held_out is None else (held_out.x, held_out.y),
             delta=check_number("delta", delta, below=1),
             task_options=asdict(TaskOptions(task, loss, label_range)),
             patience=None if patience is None else check_count("patience", patience, least=1),
             stop_when=stop_when,
             trust_rows=check_flag("trust_rows", trust_rows),
+            learnt=part.learnt,
         )
+        recorder.user_model = part.adapter
         labelled, held = recorder.metrics.labelled, recorder.metrics.held
         recorder.training = (labelled.rows, labelled.labels) if labelled else (None, None)
         recorder.held = (held.rows, held.labels) if held else None
@@ -108,7 +124,7 @@ class TrainingMonitor(Printable):
             raise MagicBoundsError(
                 f"patience= needs a certificate, but {self._gap}. Use stop_when=."
             )
-        if recorder.user_model.kind in ("classifier", "regressor"):
+        if recorder.user_model.task:
             own = users_callback(model)
             replaced = isinstance(own, TrainingMonitor)
             recorder.own_callback = recorder_behind(own).own_callback if replaced else own
@@ -141,7 +157,7 @@ class TrainingMonitor(Printable):
         """Record a step, from the arguments of any optimizer's callback; tell whether to stop."""
         recorder = self._recorder
         if not recorder.in_fit:
-            holds_weights = recorder.user_model.single_precision
+            holds_weights = recorder.user_model.in_torch
             recorder.record(*weights_and_loss(arguments, holds_weights=holds_weights))
         if recorder.own_callback is not None and users_callback(self.model) is self:
             recorder.own_callback(*arguments)
@@ -212,7 +228,7 @@ class TrainingMonitor(Printable):
         if metrics.labelled is None or metrics.labelled.simulation is None:
             blocks.append(f"There is no certificate: {self._gap}.")
         elif metrics.void:
-            blocks.append(f"The certificates are trivial, since {metrics.void.reason}.")
+            blocks.append(f"The certificates are trivial, since {metrics.void}.")
         elif isinstance(metrics.rounding, str):
             blocks.append(f"The certificates are the largest loss: {metrics.rounding}.")
         elif not (metrics.labelled.faithful or metrics.fault):

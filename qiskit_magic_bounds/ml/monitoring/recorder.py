@@ -16,9 +16,11 @@ import numpy as np
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.monitoring.steps import BestSoFar, StepMetrics, TrainingStep, find_rows
 from qiskit_magic_bounds.ml.reading.qnn import read_network
-from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_user_model, to_numpy
+from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows, find_void_rows
@@ -48,6 +50,7 @@ class Recorder:
         stop: The index of the step that a stopping rule chose.
         faults: Why some steps have no guarantee.
         trust_rows: Whether rows that look prepared on themselves count as independent.
+        learnt: What has learnt from the rows on their way to the model, if anything.
     """
 
     model: Any
@@ -62,6 +65,7 @@ class Recorder:
     stop: int | None = None
     faults: list[str] = field(default_factory=list)
     trust_rows: bool = False
+    learnt: str = ""
 
     def __post_init__(self) -> None:
         #: The measurements that are still to be made, in order.
@@ -75,7 +79,14 @@ class Recorder:
     @cached_property
     def user_model(self) -> UserModel:
         """The parts of the model."""
-        return read_user_model(self.model)
+        adapter = adapt(self.model)
+        assert isinstance(adapter, UserModel)
+        return adapter
+
+    @cached_property
+    def _samples(self) -> tuple[Sample, Sample | None]:
+        sample = Sample.read(*self.training)
+        return sample, None if self.held is None else Sample.read(*self.held, held_out=True)
 
     @cached_property
     def metrics(self) -> StepMetrics:
@@ -85,21 +96,21 @@ class Recorder:
     @cached_property
     def void_rows(self) -> VoidRows:
         """The signs of preparation in the rows. A hybrid model's rows are not kept."""
-        if self.user_model.kind == "hybrid":
+        if self.user_model.hybrid:
             return VoidRows()
-        return find_void_rows(*self.training, self.held)
+        return find_void_rows(*self._samples)
 
     def _read(self, *, fitting: bool) -> StepMetrics:
-        if self.user_model.kind == "hybrid":
-            return StepMetrics(
-                read_network(self.user_model.qnn), None, None, self.delta, VoidRows()
-            )
+        if self.user_model.hybrid:
+            return StepMetrics(read_network(self.user_model.qnn), None, None, self.delta, "")
         options = TaskOptions(**self.task_options)
-        labelled = read_labelled(self.user_model, *self.training, options, fitting=fitting)
-        held = None if self.held is None else labelled.on(self.held)
+        sample, held_out = self._samples
+        labelled = read_labelled(self.user_model, sample, options, fitting=fitting)
+        held = None if held_out is None else labelled.on(held_out)
         # The certificates use the training rows alone.
         void = VoidRows() if self.trust_rows or not self.void_rows.training else self.void_rows
-        return StepMetrics(labelled.network, labelled, held, self.delta, void)
+        reason = self.learnt or void.reason
+        return StepMetrics(labelled.network, labelled, held, self.delta, reason)
 
     def history(self) -> list[TrainingStep]:
         """Measure what is pending, and give all steps."""

@@ -18,13 +18,11 @@ from qiskit_magic_bounds.magic.per_layer import LayerNorms
 from qiskit_magic_bounds.ml.certificates.qnn import SHARES
 from qiskit_magic_bounds.ml.certificates.rounding import Rounding
 from qiskit_magic_bounds.ml.reading.qnn import Network
-from qiskit_magic_bounds.ml.reading.user_model import read_rows
+from qiskit_magic_bounds.ml.reading.tables import read_labels, read_rows
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys
 from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
 from qiskit_magic_bounds.ml.training_set.losses import Regression, outside_range
 from qiskit_magic_bounds.ml.training_set.verification import POOLED, outputs_agree
-from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.trainability.ohno_corollary import generator_norms, ohno_indices
 
@@ -78,7 +76,7 @@ class StepMetrics:
         labelled: The training set, or ``None`` if the network's inputs are not the user's rows.
         held: The held-out set.
         delta: The probability with which the certificates, all together, may fail.
-        void: What voids the training rows.
+        void: Why the training rows give no guarantee; empty if they do.
 
     Attributes:
         fault: Why our reading does not describe the user's model, if it does not.
@@ -91,7 +89,7 @@ class StepMetrics:
         labelled: LabelledModel | None,
         held: LabelledModel | None,
         delta: float,
-        void: VoidRows,
+        void: str,
     ) -> None:
         self.void, self.refutation = void, ""
         self.network, self.labelled, self.held = network, labelled, held

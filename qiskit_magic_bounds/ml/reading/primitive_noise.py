@@ -66,6 +66,11 @@ class PrimitiveNoise:
         return self.known and not (self.shots or self.deviation)
 
     @property
+    def seeded(self) -> bool:
+        """Whether there is noise, and a fixed seed gives each position in a batch its own."""
+        return self.repeats and not self.exact
+
+    @property
     def independent(self) -> bool:
         """Whether the distribution of the noise is known, and each call draws from it afresh."""
         return self.exact or (self.known and not self.repeats)

@@ -26,7 +26,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, Ove
 from qiskit_magic_bounds.ml.reading.departures import own_code
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import has_one_result, read_encoding
-from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden
+from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden, quantum_parts
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.simulate.encoded_states import gram
 from qiskit_magic_bounds.simulate.expectations import clusters
@@ -49,6 +49,11 @@ def kernel_of(model: Any) -> Any:
             "with quantum_kernel=."
         )
     return kernel
+
+
+def kernels_in(model: Any) -> list[Any]:
+    """List the quantum kernels anywhere in a model, such as among the candidates of a search."""
+    return [part for part in quantum_parts(model) if isinstance(part, BaseKernel)]
 
 
 def kernel_sampler(kernel: Any) -> Any:

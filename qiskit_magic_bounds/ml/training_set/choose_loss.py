@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,8 @@ class TaskOptions:
         """Whether an option is given that only a regressor takes."""
         return self.task == "regression" or self.loss is not None or self.label_range is not None
 
-    def classifies(self, user_model: UserModel, labels: NDArray[Any], num_outputs: int) -> bool:
-        """Tell whether the task is classification."""
-        own = {"classifier": "classification", "regressor": "regression"}.get(user_model.kind)
+    def classifies(self, own: str | None, by_labels: bool) -> bool:
+        """Tell whether the task is classification. The model's ``own`` may say; else the labels."""
         asked = "regression" if self.loss or self.label_range is not None else None
         chosen = {own, self.task, asked} - {None}
         if len(chosen) > 1:
@@ -61,7 +60,7 @@ class TaskOptions:
                 "The model and the options task=, loss= and label_range= name different tasks. "
                 "The last two are for regression only; leave out what does not apply."
             )
-        return "classification" in chosen if chosen else looks_like_classes(labels, num_outputs)
+        return "classification" in chosen if chosen else by_labels
 
 
 def read_task(
@@ -83,24 +82,29 @@ def read_task(
         options: The user's choices.
         fitting: Whether the model is inside ``fit``.
     """
-    if options.classifies(user_model, labels, len(ranges)):
+    if options.classifies(user_model.task, looks_like_classes(labels, len(ranges))):
         classes = read_classes(user_model, labels, len(ranges), fitting=fitting)
+        if classes.names == (0, 1) and classes.signed and ranges.min() >= 0 and ranges.max() <= 1:
+            classes = replace(classes, cut=0.5)
         targets = classes.targets(labels)
         if (targets < 0).all() or (classes.signed and (targets < 0).any()):
-            hint = (
-                ""
-                if user_model.kind == "classifier"
-                else " For regression, pass task='regression'."
-            )
+            hint = "" if user_model.task else " For regression, pass task='regression'."
             raise MagicBoundsError(
                 f"y holds {distinct(labels)[:8]}, but the model predicts {list(classes.names[:8])}"
                 f"{', the sign of its one output' if classes.signed else ''}. Train and certify "
                 f"with those labels.{hint}"
             )
         size = float(np.abs(np.nan_to_num(ranges, nan=1.0)).max())
-        tie = size * (1e-5 if user_model.single_precision else 1e-9)
+        tie = size * (1e-5 if user_model.in_torch else 1e-9)
         return Classification(classes, targets, len(ranges), tie)
-    power = _power(user_model, options.loss)
+    return regression_task(labels, ranges, deviation, options, _own_loss(user_model, options))
+
+
+def regression_task(
+    labels: NDArray[Any], ranges: Floats, deviation: float, options: TaskOptions, own: str | None
+) -> Regression:
+    """Fix a regressor's loss, by default its ``own``. An unknown range of outputs is NaN."""
+    power = _POWERS[options.loss or own or "squared_error"]
     columns = label_columns(labels, len(ranges))
     limits = _label_limits(ranges, options.label_range, columns)
     ranges = np.where(np.isnan(ranges), limits, ranges)  # a hybrid's outputs have no range
@@ -126,16 +130,16 @@ def label_free_task(ranges: Floats, num_samples: int) -> LastOutput:
     return LastOutput(np.zeros((num_samples, len(ranges))), 1, float(ranges[-1, 1]), limits)
 
 
-def _power(user_model: UserModel, loss: str | None) -> int:
-    if loss is not None or user_model.kind != "regressor":
-        return _POWERS[loss or "squared_error"]
+def _own_loss(user_model: UserModel, options: TaskOptions) -> str | None:
+    if options.loss is not None or user_model.task is None:
+        return None
     own = type(user_model.model.loss)
     if own not in (L1Loss, L2Loss):
         raise MagicBoundsError(
             f"The regressor's loss is a {own.__name__}, whose range is not known. Pass "
             "loss='squared_error' or loss='absolute_error' to bound that one instead."
         )
-    return 1 if own is L1Loss else 2
+    return "absolute_error" if own is L1Loss else "squared_error"
 
 
 def _label_limits(ranges: Floats, label_range: Any, labels: Floats) -> Floats:

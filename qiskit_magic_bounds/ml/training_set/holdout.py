@@ -10,36 +10,35 @@ from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.reading.user_model import read_rows
-from qiskit_magic_bounds.ml.training_set.labels import distinct, read_labels
-from qiskit_magic_bounds.ml.training_set.tables import in_column_order
+from qiskit_magic_bounds.ml.reading.tables import (
+    Sample,
+    in_column_order,
+    numeric_columns,
+)
+from qiskit_magic_bounds.ml.training_set.labels import distinct
 
 
-def read_pair(holdout: Any, x: Any, y: Any) -> tuple[Any, Any] | None:
-    """Unpack the user's ``holdout=``, with its named columns in the order of ``x`` and ``y``."""
+def read_holdout(holdout: Any, training: Sample) -> Sample | None:
+    """Read the user's ``holdout=``, with named columns in the order of the training set's."""
     if holdout is None:
         return None
     if not (isinstance(holdout, tuple | list) and len(holdout) == 2):
         raise MagicBoundsError("holdout= is not a pair. Pass holdout=(X_test, y_test).")
-    rows = in_column_order(holdout[0], getattr(x, "columns", None), "The held-out X", "X")
-    if y is None:
-        return rows, None
-    named = getattr(y, "columns", None) if np.shape(y)[1:] != (1,) else None
-    return rows, in_column_order(holdout[1], named, "The held-out y", "y")
-
-
-def read_holdout(
-    pair: tuple[Any, Any], training: Floats, training_labels: NDArray[Any], num_inputs: int | None
-) -> tuple[Floats, NDArray[Any]]:
-    """Check held-out rows and labels against the training set, and give them as arrays."""
-    rows = read_rows(pair[0], num_inputs, "The held-out X")
-    labels = read_labels(pair[1], len(rows), "The held-out y")
-    _require_same_labels(labels, training_labels)
-    require_unseen(rows, training)
-    if labels.dtype.kind == training_labels.dtype.kind == "f":
-        # Few distinct inputs with noisy labels repeat often, but not with the same label.
-        require_unseen(_joined(rows, labels), _joined(training, training_labels), whole=False)
-    return rows, labels
+    x = in_column_order(holdout[0], getattr(training.x, "columns", None), "The held-out X", "X")
+    if training.checked is None:
+        held = Sample.read(x, None, held_out=True)
+    else:
+        names = getattr(training.y, "columns", None) if training.checked.ndim == 2 else None
+        y = in_column_order(holdout[1], names, "The held-out y", "y")
+        held = Sample.read(x, y, held_out=True)
+        _require_same_labels(held.labels, training.checked)
+    new, old = numeric_columns(held.x), numeric_columns(training.x)
+    if new.shape[1] == old.shape[1]:  # or else the model says what is wrong with them
+        require_unseen(new, old)
+        if training.checked is not None and training.checked.dtype.kind == "f":
+            # Few distinct inputs with noisy labels repeat often, but not with the same label.
+            require_unseen(_joined(new, held.labels), _joined(old, training.checked), whole=False)
+    return held
 
 
 def _require_same_labels(held: NDArray[Any], training: NDArray[Any]) -> None:

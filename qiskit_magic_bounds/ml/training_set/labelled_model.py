@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,16 @@ from qiskit_magic_bounds.ml.reading.live_weights import weight_code
 from qiskit_magic_bounds.ml.reading.own_work import MOST_WORK, require_time, row_work
 from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
 from qiskit_magic_bounds.ml.reading.simulation import MANY_OUTPUTS, Simulation, try_simulation
-from qiskit_magic_bounds.ml.reading.user_model import UserModel, read_rows
+from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, label_free_task, read_task
-from qiskit_magic_bounds.ml.training_set.holdout import read_holdout
-from qiskit_magic_bounds.ml.training_set.labels import read_labels, unreachable_classes
+from qiskit_magic_bounds.ml.training_set.labels import unreachable_classes
 from qiskit_magic_bounds.ml.training_set.losses import Classification, LastOutput, Task
 from qiskit_magic_bounds.ml.training_set.verification import (
     POOLED,
     RUNNABLE_QUBITS,
     evenly_spaced,
+    is_row_by_row,
     mismatch,
     outputs_agree,
     run_model,
@@ -66,18 +67,10 @@ class LabelledModel:
                 "SamplerQNN's interpret= and output_shape= do, or pass fewer rows."
             )
 
-    def on(self, pair: Any) -> LabelledModel:
-        """Give the same model and loss on the user's ``holdout=``."""
-        return self.with_rows(*self.read_holdout(pair))
-
-    def read_holdout(self, pair: Any) -> tuple[Floats, NDArray[Any]]:
-        """Check the user's ``holdout=``, and give its rows and labels."""
-        if isinstance(self.task, LastOutput):
-            pair = pair[0], np.zeros(np.shape(pair[0])[:1])
-        return read_holdout(pair, self.rows, self.labels, len(self.network.inputs))
-
-    def with_rows(self, rows: Floats, labels: NDArray[Any]) -> LabelledModel:
+    def on(self, sample: Sample) -> LabelledModel:
         """Give the same model and loss on other rows. They share a simulator, if one is built."""
+        rows = sample.rows(len(self.network.inputs))
+        labels = np.zeros(len(rows)) if isinstance(self.task, LastOutput) else sample.labels
         other = replace(self, rows=rows, labels=labels, task=self.task.on(labels))
         if simulation := vars(self).get("simulation"):
             vars(other)["simulation"] = simulation.on(rows)
@@ -143,7 +136,7 @@ class LabelledModel:
         if self.faithful:
             runs = min(2, len(self.rows)) * self.runnable
         else:
-            again = (readout and readout.pooled) or (noise.repeats and not noise.exact)
+            again = (readout and readout.pooled) or (noise.seeded)
             runs = len(self.rows) * (2 if again else 1)
         fix = "Pass accelerate(model), fewer rows,"
         if runs * self.row_work > MOST_WORK and self.simulation is None:
@@ -157,11 +150,7 @@ class LabelledModel:
 
     def representable(self, weights: Floats) -> Floats:
         """Round weights as the model would on storing them."""
-        return (
-            weights.astype(np.float32).astype(float)
-            if self.user_model.single_precision
-            else weights
-        )
+        return weights.astype(np.float32).astype(float) if self.user_model.in_torch else weights
 
     def outputs(self, weights: Floats) -> Floats:
         """Give the outputs from which :meth:`losses` follow, checked against the model itself.
@@ -179,7 +168,7 @@ class LabelledModel:
         outputs = run_model(self.user_model, self.task, self.rows, weights)
         if self.network.readout and self.network.readout.pooled:
             outputs = self._one_at_a_time(self.rows, weights)
-        if self.network.noise.repeats and not self.network.noise.exact:
+        if self.network.noise.seeded:
             # A seed fixes the noise at each position of a batch. One row alone gets the first.
             alone = self._one_at_a_time(self.rows, weights)
             return max(outputs, alone, key=lambda found: self.task.losses(found).mean())
@@ -204,8 +193,8 @@ class LabelledModel:
 
     def _require_row_by_row(self, weights: Floats, outputs: Floats) -> None:
         """Refuse user code whose output for a row depends on the rest of the batch."""
-        some = evenly_spaced(len(self.rows), 8)
-        if np.allclose(self._one_at_a_time(self.rows[some], weights), outputs[some], atol=1e-6):
+        run = partial(run_model, self.user_model, self.task, weights=weights)
+        if is_row_by_row(run, self.rows, outputs):
             return
         if self._repeatable(weights, outputs):
             cause = "it treats a row alone otherwise than in a batch. Make it work row by row"
@@ -231,8 +220,7 @@ class LabelledModel:
 
 def read_labelled(
     user_model: UserModel,
-    x: Any,
-    y: Any,
+    sample: Sample,
     options: TaskOptions,
     *,
     fitting: bool = False,
@@ -240,15 +228,11 @@ def read_labelled(
 ) -> LabelledModel:
     """Check a training set against a model, which may be ``fitting`` right now."""
     network = read_network(user_model.qnn)
-    rows = read_rows(x, len(network.inputs))
+    rows = sample.rows(len(network.inputs))
     ranges = np.array([network.output_range(j) for j in range(network.num_outputs)])
-    if (
-        y is None
-        and user_model.kind in ("network", "connector")
-        and not (options.task or options.asks_regression)
-    ):
+    if sample.checked is None and not (user_model.task or options.task or options.asks_regression):
         free = label_free_task(ranges, len(rows))
         return LabelledModel(user_model, network, rows, np.zeros(len(rows)), free, budget)
-    labels = read_labels(y, len(rows))
+    labels = sample.labels
     task = read_task(user_model, labels, ranges, network.noise.deviation, options, fitting=fitting)
     return LabelledModel(user_model, network, rows, labels, task, budget)

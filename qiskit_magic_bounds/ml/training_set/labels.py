@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit_machine_learning.algorithms import VQC
 
-from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout
-from qiskit_magic_bounds.ml.reading.user_model import UserModel, to_numpy
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +21,14 @@ class Classes:
 
     Attributes:
         names: For each output, in order, the label that is predicted when it is the largest. For a
-            single output they are -1 and +1, its two signs.
-        signed: Whether the prediction is the sign of a single output.
+            single output they stand for its two sides.
+        signed: Whether the prediction is the side of ``cut`` on which a single output lies.
+        cut: 0, or ½ for a probability.
     """
 
     names: tuple[Any, ...]
     signed: bool
+    cut: float = 0.0
 
     def targets(self, labels: NDArray[Any]) -> NDArray[np.intp]:
         """Give each label's position in ``names``, or -1 if the model cannot predict it."""
@@ -36,33 +37,6 @@ class Classes:
             return np.where((hot < len(self.names)) & (not self.signed), hot, -1)
         position = {name: j for j, name in enumerate(self.names)}
         return np.array([position.get(label, -1) for label in labels.tolist()], dtype=np.intp)
-
-
-def read_labels(values: Any, num_samples: int, name: str = "y") -> NDArray[Any]:
-    """Copy labels into an array of strings or finite floats, with an entry or a row a sample."""
-    # In a list, NumPy would turn a NaN among strings into the class "nan".
-    listed = isinstance(values, list | tuple)
-    try:
-        labels = np.array(to_numpy(values), dtype=object if listed else None)
-    except (TypeError, ValueError):
-        labels = np.array(None)
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim not in (1, 2) or len(labels) != num_samples or not labels.size:
-        raise MagicBoundsError(
-            f"{name} has shape {labels.shape}, but there are {num_samples} samples. Pass one "
-            "label, or one row of labels, for each."
-        )
-    if labels.ndim == 2 or labels.dtype.kind not in "OUT":
-        return real_array(labels, name)
-    is_text = [isinstance(label, str) for label in labels.tolist()]
-    if any(is_text) and not all(is_text):
-        index = is_text.index(False)
-        raise MagicBoundsError(
-            f"{name} holds {labels[index]!r} at index {index}, among strings. Give that sample a "
-            "label of the same kind, or remove it."
-        )
-    return np.array(labels.tolist(), dtype=str) if all(is_text) else real_array(labels, name)
 
 
 def is_one_hot(labels: NDArray[Any]) -> bool:
@@ -98,9 +72,11 @@ def read_classes(
             "sample, or rows that hold a single 1 among zeros."
         )
     if num_outputs == 1:
-        return Classes((-1, 1), signed=True)
+        # Binary cross-entropy, the usual loss in torch, takes the labels 0 and 1.
+        zero_and_one = user_model.in_torch and labels.ndim == 1 and distinct(labels)[0] == 0
+        return Classes((0 if zero_and_one else -1, 1), signed=True)
     names: list[Any] = list(range(num_outputs))
-    if user_model.kind == "classifier" and (fitting or user_model.weights() is not None):
+    if user_model.task == "classification" and (fitting or user_model.weights() is not None):
         encoder = machine_learning.target_encoder(user_model.model)
         if hasattr(encoder, "categories_"):
             names = encoder.categories_[0].tolist()
@@ -113,7 +89,7 @@ def read_classes(
 
 def _encodes(user_model: UserModel, labels: NDArray[Any]) -> bool:
     """Tell whether the outputs are given to the labels that occur, in sorted order."""
-    one_hot = user_model.kind == "classifier" and machine_learning.one_hot(user_model.model)
+    one_hot = user_model.task == "classification" and machine_learning.one_hot(user_model.model)
     return labels.ndim == 1 and (labels.dtype.kind == "U" or bool(one_hot))
 
 
@@ -148,3 +124,8 @@ def unreachable_classes(
         f"classes, and the network reaches {len(readout.reached if readout else classes.names)} "
         f"outputs. {fix}"
     )
+
+
+def same_labels(labels: NDArray[Any], other: Any) -> NDArray[np.bool_]:
+    """Compare as Python does, so that a string never equals a number and nothing raises."""
+    return np.asarray(labels.astype(object) == np.asarray(other).astype(object), dtype=bool)

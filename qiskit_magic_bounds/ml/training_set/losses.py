@@ -25,6 +25,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise
 from qiskit_magic_bounds.ml.training_set.labels import (
     Classes,
+    same_labels,
 )
 
 
@@ -58,7 +59,7 @@ class Classification:
     def margins(self, outputs: Floats) -> Floats:
         """Give the lead of the right prediction, which is minus infinity if there is none."""
         if self.classes.signed:
-            leads = outputs[..., 0] * (2 * self.targets - 1)
+            leads = (outputs[..., 0] - self.classes.cut) * (2 * self.targets - 1)
         elif self.num_outputs == 2:
             leads = (outputs[..., 1] - outputs[..., 0]) * (2 * self.targets - 1)
         else:
@@ -129,7 +130,7 @@ class Classification:
 
     def _split(self, outputs: Floats) -> tuple[Floats, Floats]:
         if self.classes.signed:
-            own = outputs[..., 0] * (2 * self.targets - 1)
+            own = (outputs[..., 0] - self.classes.cut) * (2 * self.targets - 1)
             return own, np.zeros((*own.shape, 1))
         ranked = outputs[..., np.arange(len(self.targets))[:, None], self._own_first]
         return ranked[..., 0], ranked[..., 1:]
@@ -251,10 +252,36 @@ class LastOutput(Regression):
         return np.maximum(outputs[..., -1], 0) / self.cap
 
 
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    """Predicting the labels themselves, as scikit-learn's classifiers do."""
+
+    labels: NDArray[Any]
+
+    cap = 1.0
+    risk = Classification.risk
+
+    def on(self, labels: NDArray[Any]) -> Labelling:
+        """Give the same loss on other labels."""
+        return Labelling(labels)
+
+    def losses(self, predicted: NDArray[Any]) -> Floats:
+        """Give the loss of a row of predictions for each sample."""
+        right = same_labels(predicted, self.labels.reshape(len(self.labels), -1))
+        return np.where(right.all(axis=1), 0.0, 1.0)
+
+    @property
+    def guess(self) -> float:
+        """The error of always predicting the commonest class."""
+        return 1 - np.unique(self.labels, axis=0, return_counts=True)[1].max() / len(self.labels)
+
+
+#: The loss on a network's outputs, and that on anything that a model may give.
 Task = Classification | Regression
+Loss = Task | Labelling
 
 
-def outside_range(task: Task, values: Floats | None = None) -> int:
+def outside_range(task: Loss, values: Floats | None = None) -> int:
     """Count the rows on which a regressor's labels, or else ``values``, leave the label range."""
     if not isinstance(task, Regression):
         return 0
@@ -264,7 +291,7 @@ def outside_range(task: Task, values: Floats | None = None) -> int:
     return int(((values < low - slack) | (values > high + slack)).any(axis=1).sum())
 
 
-def require_within_range(task: Task, rows: str, outputs: Floats | None = None) -> None:
+def require_within_range(task: Loss, rows: str, outputs: Floats | None = None) -> None:
     """Refuse ``"training"`` or ``"held-out"`` labels, or ``outputs``, outside the label range.
 
     The loss is capped by that range, so a bound would understate the risk without limit.
@@ -280,7 +307,7 @@ def require_within_range(task: Task, rows: str, outputs: Floats | None = None) -
             )
 
 
-def require_within_cap(task: Task, outputs: Floats) -> None:
+def require_within_cap(task: Loss, outputs: Floats) -> None:
     """Refuse outputs so far outside their circuit's range that a row's loss passes the cap."""
     if isinstance(task, Regression) and task.doubtful(outputs).any():
         raise MagicBoundsError(

@@ -7,9 +7,9 @@ refused.
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Iterator
+import random
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,11 +18,10 @@ from numpy.typing import NDArray
 from qiskit_machine_learning.utils import algorithm_globals
 
 from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.qnn import Network
-from qiskit_magic_bounds.ml.reading.user_model import UserModel, to_numpy
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
+from qiskit_magic_bounds.ml.reading.tables import count_rows, read_labels, take, to_numpy
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.losses import Task
 
 #: Why a ``SamplerQNN`` without a register named ``meas`` has no guarantee.
@@ -85,6 +84,22 @@ def random_state_kept(primitive: Any) -> Iterator[None]:
             generator.state = state
 
 
+@contextmanager
+def seeded_generators(seed: int) -> Iterator[None]:
+    """Seed the global random generators, from which some models draw, and then put them back."""
+    qiskit_bits = algorithm_globals.random.bit_generator
+    states = qiskit_bits.state, np.random.get_state(), random.getstate()
+    try:
+        qiskit_bits.state = type(qiskit_bits)(seed).state
+        np.random.seed(seed)
+        random.seed(seed)
+        yield
+    finally:
+        qiskit_bits.state = states[0]
+        np.random.set_state(states[1])
+        random.setstate(states[2])
+
+
 def run_model(user_model: UserModel, task: Task, rows: Floats, weights: Floats) -> Floats:
     """Give the outputs that the user gets for one batch, and check the predictions made from them.
 
@@ -93,7 +108,7 @@ def run_model(user_model: UserModel, task: Task, rows: Floats, weights: Floats) 
     """
     try:
         with random_state_kept(user_model.primitive):
-            outputs, predicted = _run(user_model, rows, weights)
+            outputs, predicted = user_model.run(rows, weights)
         table = np.asarray(to_numpy(outputs), dtype=float).reshape(len(rows), -1)
         if predicted is not None:
             predicted = read_labels(np.reshape(to_numpy(predicted), (len(rows), -1)), len(rows))
@@ -119,35 +134,14 @@ def outputs_agree(user_model: UserModel, network: Network, own: Floats, simulate
     noise = network.noise
     scale = 0.5 / math.sqrt(noise.shots) if noise.shots else noise.deviation
     sizes = np.abs([network.output_range(j) for j in range(network.num_outputs)]).max(axis=1)
-    rounding = sizes * (1e-5 if user_model.single_precision else 1e-6)
+    rounding = sizes * (1e-5 if user_model.in_torch else 1e-6)
     return own.shape == simulated.shape and agrees(own - simulated, scale, rounding)
 
 
-def _run(user_model: UserModel, rows: Floats, weights: Floats) -> tuple[Any, Any]:
-    """Give the network's outputs, and the model's predictions if it makes any."""
-    qnn = user_model.qnn
-    if user_model.kind == "connector":
-        import torch
-
-        with torch.no_grad():
-            values = {"weight": torch.as_tensor(weights, dtype=user_model.model.weight.dtype)}
-            batch = torch.as_tensor(rows)
-            return torch.func.functional_call(user_model.model, values, (batch,)).to_dense(), None
-    if user_model.weights() is None:
-        return qnn.forward(rows, weights), None
-
-    # The outputs are taken from the very run that predict makes, so the two share their shots.
-    seen = []
-
-    def forward(inputs: Any, values: Any) -> Any:
-        outputs = qnn.forward(inputs, values)
-        if np.array_equal(inputs, rows) and np.array_equal(values, weights):
-            seen.append(outputs.copy())
-        return outputs
-
-    twin = copy.copy(user_model.model)
-    machine_learning.network.set(twin, copy.copy(qnn))
-    twin.neural_network.forward = forward
-    UserModel(twin, user_model.kind, twin).store(weights)
-    predicted = twin.predict(rows.copy())
-    return seen[0] if seen else qnn.forward(rows, weights), predicted
+def is_row_by_row(run: Callable[[Any], Any], x: Any, results: Any) -> bool:
+    """Tell whether ``run`` gives a few rows alone the ``results`` that they got in their batch."""
+    some = evenly_spaced(count_rows(x), 8)
+    alone = np.concatenate([run(take(x, [row])) for row in some])
+    if alone.dtype.kind != "f":
+        return np.array_equal(alone, results[some])
+    return np.allclose(alone, results[some], atol=1e-6, equal_nan=True)

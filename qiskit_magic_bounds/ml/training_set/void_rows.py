@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.reading.tables import Sample, numeric_columns
 from qiskit_magic_bounds.ml.training_set import preparation
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
-from qiskit_magic_bounds.ml.training_set.tables import count_rows, numeric_columns
 
 
 @dataclass(frozen=True)
@@ -80,14 +79,14 @@ class VoidRows:
         return MagicBoundsError(f"No guarantee holds, since {self.reason}.")
 
 
-def find_void_rows(x: Any, y: Any, held: tuple[Any, Any] | None = None) -> VoidRows:
-    """Look for signs of preparation in the training rows ``x`` and ``y``, and in those ``held``."""
-    rows, labels = _read(x, y)
+def find_void_rows(sample: Sample, held: Sample | None = None) -> VoidRows:
+    """Look for signs of preparation in the training ``sample``, and in those ``held``."""
+    rows, labels = _read(sample)
     training = _signs(rows, labels)
     void = VoidRows(training=next(iter(training), None))
     if held is None:
         return void
-    held_rows, held_labels = _read(*held)
+    held_rows, held_labels = _read(held)
     if held_rows.shape[1] == rows.shape[1]:
         both = np.vstack((rows, held_rows)), np.concatenate((labels, held_labels))
         if preparation.has_interpolated_rows(both[0], _classes(both[1]), first=len(rows)):
@@ -104,9 +103,9 @@ def find_void_rows(x: Any, y: Any, held: tuple[Any, Any] | None = None) -> VoidR
     return void | VoidRows(held=next(iter(_signs(held_rows, held_labels)), None))
 
 
-def _read(x: Any, y: Any) -> tuple[Floats, NDArray[Any]]:
-    count = count_rows(x)
-    return numeric_columns(x), np.zeros(count) if y is None else read_labels(y, count)
+def _read(sample: Sample) -> tuple[Floats, NDArray[Any]]:
+    labels = np.zeros(len(sample)) if sample.checked is None else sample.checked
+    return numeric_columns(sample.x), labels
 
 
 def _classes(labels: NDArray[Any]) -> NDArray[np.intp]:

@@ -6,26 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
-from qiskit_machine_learning.algorithms import QSVR
-from sklearn.pipeline import Pipeline
 
 from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.types import WeightRange
 from qiskit_magic_bounds.common.validation import check_count, check_flag
-from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.certificates.evidence import Evidence
-from qiskit_magic_bounds.ml.certificates.kernel import machine_evidence
-from qiskit_magic_bounds.ml.certificates.kernel_regressor import regressor_evidence
-from qiskit_magic_bounds.ml.certificates.pipelines import is_search, void_rows_of, wrapped_evidence
-from qiskit_magic_bounds.ml.certificates.qnn import network_evidence
 from qiskit_magic_bounds.ml.certificates.records import Certificate
-from qiskit_magic_bounds.ml.certificates.torch_hybrid import hybrid_evidence
+from qiskit_magic_bounds.ml.models.adapter import Request
+from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.monitoring.fit_hook import rows_stopped_on
-from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_user_model
+from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
-from qiskit_magic_bounds.ml.training_set.holdout import read_pair
-from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
-from qiskit_magic_bounds.ml.training_set.tables import in_column_order
+from qiskit_magic_bounds.ml.training_set.holdout import read_holdout, require_unseen
 from qiskit_magic_bounds.report.options import Options
 
 
@@ -54,8 +45,9 @@ def certify(
     Args:
         model: A fitted ``VQC``, ``VQR``, ``NeuralNetworkClassifier``, ``NeuralNetworkRegressor``,
             ``QSVC``, ``QSVR`` or ``PegasosQSVC``; a ``Pipeline`` or a search that ends in one; a
-            ``TorchConnector`` or a torch module that holds one; or an ``EstimatorQNN`` or
-            ``SamplerQNN`` with ``weights``.
+            ``TorchConnector``, a ``TorchLayer`` or a torch module that holds one; an
+            ``EstimatorQNN`` or ``SamplerQNN`` with ``weights``; or, for a held-out bound, anything
+            with ``predict``.
         X: The training samples, a row each.
         y: Their labels, as ``fit`` takes them. With ``None``, the loss of a bare network or a
             ``TorchConnector`` is its last output, as in an autoencoder.
@@ -100,55 +92,21 @@ def certify(
     options = Options(delta=delta, seed=seed, budget=budget, weight_range=weight_range)
     tried, trust_rows = check_count("tried", tried, least=1), check_flag("trust_rows", trust_rows)
     X = in_column_order(X, getattr(model, "feature_names_in_", None), "X", "the fitted model")
+    request = Request(TaskOptions(task, loss, label_range), options, weights)
     with refusing_without_memory():
-        evidence = evidence_of(model, X, y, weights, TaskOptions(task, loss, label_range), options)
-        pair = read_pair(holdout, X, y)
-        held = None if pair is None else evidence.losses_on(*evidence.read_holdout(pair))
-        void = void_rows_of(model, X, y, pair)
-        certificate = evidence.certify(float(delta) / tried, held, None if trust_rows else void)
+        adapter, sample = adapt(model), Sample.read(X, y)
+        evidence = adapter.evidence(sample, request)
+        held, losses = read_holdout(holdout, sample), None
+        if held is not None:
+            evidence.require_new(held)
+            if (watched := rows_stopped_on(model)) is not None:
+                source = "rows on which the monitor stopped training"
+                require_unseen(held.rows(watched.shape[1]), watched, source)
+            losses = evidence.losses_on(held)
+        void = adapter.void_rows(sample, held)
+        certificate = evidence.certify(float(delta) / tried, losses, None if trust_rows else void)
     if void and not trust_rows and len(certificate.guarantees) == 1:  # only the trivial one
         raise void.error()
     return replace(
         certificate, delta=float(delta), tried=tried, trusted=void.cause if trust_rows else ""
     )
-
-
-def evidence_of(
-    model: Any, x: Any, y: Any, weights: Any, task_options: TaskOptions, options: Options
-) -> Evidence:
-    """Run any kind of model, as it stands, on its training rows."""
-    if isinstance(model, Pipeline) or is_search(model):
-        return wrapped_evidence(
-            model,
-            x,
-            y,
-            lambda last, rows: evidence_of(last, rows, y, weights, task_options, options),
-        )
-    if is_kernel_model(model):
-        if isinstance(model, QSVR) and weights is None:
-            return regressor_evidence(model, x, y, task_options, options.budget)
-        if weights is not None or task_options.asks_regression:
-            raise MagicBoundsError(
-                "weights=, loss= and label_range= do not apply to this machine. Leave them out."
-            )
-        return machine_evidence(model, x, y, options.budget)
-    user_model = read_user_model(model)
-    if user_model.kind == "hybrid":
-        if weights is not None:
-            raise MagicBoundsError("A hybrid model is certified as it stands. Leave out weights=.")
-        return hybrid_evidence(user_model, x, y, task_options, options)
-    if user_model.own_predict and user_model.weights() is None:
-        raise MagicBoundsError(
-            f"{type(model).__name__} has its own predict(), and is not fitted. Call fit first."
-        )
-    values = user_model.weights(weights)
-    if values is None:
-        cause = (
-            "holds no weights" if user_model.kind == "network" else "is not fitted. Call fit first"
-        )
-        raise MagicBoundsError(
-            f"The {type(model).__name__} {cause}: a certificate is for trained weights. You can "
-            "also pass them as weights=."
-        )
-    labelled = read_labelled(user_model, x, y, task_options, budget=options.budget)
-    return network_evidence(labelled, values, options, rows_stopped_on(model))

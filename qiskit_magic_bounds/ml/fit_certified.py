@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.pipeline import Pipeline
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse
 from qiskit_magic_bounds.common.budget import refusing_without_memory
@@ -21,18 +16,14 @@ from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import check_count, check_flag
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.certificates.certify import evidence_of
-from qiskit_magic_bounds.ml.certificates.pipelines import is_search, void_rows_of
+from qiskit_magic_bounds.ml.acceleration.estimator import make_estimator
 from qiskit_magic_bounds.ml.certificates.records import Certificate
-from qiskit_magic_bounds.ml.fitting.estimators import EstimatorLearner, PipelineLearner
-from qiskit_magic_bounds.ml.fitting.networks import NetworkLearner
 from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split, splits
-from qiskit_magic_bounds.ml.fitting.torch_modules import ModuleLearner
-from qiskit_magic_bounds.ml.reading.user_model import is_kernel_model, read_user_model
+from qiskit_magic_bounds.ml.models.adapter import Adapter, Request
+from qiskit_magic_bounds.ml.models.kinds import adapt
+from qiskit_magic_bounds.ml.reading.tables import Sample, numeric_columns
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys
-from qiskit_magic_bounds.ml.training_set.labels import read_labels
-from qiskit_magic_bounds.ml.training_set.tables import count_rows
 from qiskit_magic_bounds.report.options import Options
 
 _KEPT = (
@@ -104,69 +95,39 @@ def fit_certified(
     """
     options = Options(delta=delta, seed=seed, budget=budget)
     tried, trust_rows = check_count("tried", tried, least=1), check_flag("trust_rows", trust_rows)
-    task_options = TaskOptions(task, loss, label_range)
-    certificate = train_and_certify(model, X, y, weights, task_options, options, tried, trust_rows)
+    request = Request(TaskOptions(task, loss, label_range), options, weights)
+    certificate = train_and_certify(adapt(model), Sample.read(X, y), request, tried, trust_rows)
     if certificate.no_better_than_guessing or certificate.unreachable:
         warnings.warn(certificate.advice, stacklevel=2)
     return certificate
 
 
-def learner_for(
-    model: Any,
-    x: Any,
-    y: Any,
-    start: Any,
-    task_options: TaskOptions,
-    options: Options,
-    rng: np.random.Generator,
-) -> Learner:
-    """Give what trains this kind of model."""
-    if isinstance(model, Pipeline):
-        last = partial(
-            learner_for, y=y, start=start, task_options=task_options, options=options, rng=rng
-        )
-        return PipelineLearner(model, x, y, last)
-    if is_search(model) or is_kernel_model(model):
-        run = partial(
-            evidence_of, x=x, y=y, weights=start, task_options=task_options, options=options
-        )
-        return EstimatorLearner(model, x, y, run, rng, options.budget)
-    user_model = read_user_model(model)
-    if user_model.kind == "hybrid":
-        return ModuleLearner(user_model, x, y, task_options, options.budget)
-    return NetworkLearner(user_model, x, y, task_options, start, options.budget, rng)
-
-
 @refusing_without_memory()
 def train_and_certify(
-    model: Any,
-    X: Any,
-    y: Any,
-    start: Any,
-    task_options: TaskOptions,
-    options: Options,
-    tried: int,
-    trust_rows: bool,
+    adapter: Adapter, sample: Sample, request: Request, tried: int, trust_rows: bool
 ) -> Certificate:
     """Do what :func:`fit_certified` does, without its advice as a warning."""
+    options = request.options
     seed, delta = int(options.seed), float(options.delta) / tried
-    parts = splits(X, y, seed)
-    if y is not None and parts:
-        read_labels(y, count_rows(X))
-    learner = learner_for(model, X, y, start, task_options, options, np.random.default_rng(seed))
-    void = void_rows_of(model, X, y)
+    learner = adapter.learner(sample, request, np.random.default_rng(seed))
+    void = adapter.void_rows(sample)
     if void and not trust_rows:
         raise void.error()
-    chosen = _choose(learner, parts, delta)
-    with _undone_on_error(model):
-        evidence = evidence_of(model, X, y, chosen.install(), task_options, options)
-    doubts = [*filter(None, (chosen.kept, _repeats(evidence.rows)))]
+    chosen = _choose(learner, splits(sample, seed), delta)
+    put_back = adapter.saved_state()
+    try:
+        evidence = adapter.evidence(sample, replace(request, weights=chosen.install()))
+    except BaseException:
+        put_back()
+        raise
+    make_estimator(adapter.quantum_part(None).adapter.model)
+    doubts = [*filter(None, (chosen.kept, _repeats(numeric_columns(sample.x))))]
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=3)
     evidence = replace(evidence, assumptions=(*evidence.assumptions, *doubts))
     if chosen.held is not None:
         evidence = replace(evidence, assumptions=(*evidence.assumptions, _KEPT))
-        certificate = evidence.certify_split(delta, chosen.share, chosen.held, chosen.how)
+        certificate = evidence.certify_split(sample, delta, chosen.share, chosen.held, chosen.how)
     else:
         own = evidence.methods
         if "code" in own:  # a network was trained for this method, which gets the whole share
@@ -181,7 +142,7 @@ def _repeats(rows: Floats) -> str:
 
     Draws from a small population do that too, so it is no reason to refuse them.
     """
-    if all(len(np.unique(column)) <= 20 for column in rows.reshape(len(rows), -1).T):
+    if all(len(np.unique(column)) <= 20 for column in rows.T):
         return ""
     repeats = len(rows) - len(set(row_keys(rows)))
     if repeats <= len(rows) / 10:
@@ -190,23 +151,6 @@ def _repeats(rows: Floats) -> str:
         f"{repeats} of the {len(rows)} rows repeat earlier ones. If X was oversampled, the bound "
         "is false: pass the rows as they were drawn."
     )
-
-
-@contextmanager
-def _undone_on_error(model: Any) -> Iterator[None]:
-    """Put the model's state back if the block fails."""
-    attributes, is_module = dict(vars(model)), hasattr(model, "state_dict")
-    tensors = copy.deepcopy(model.state_dict()) if is_module else None
-    try:
-        with _undone_on_error(model.steps[-1][1]) if isinstance(model, Pipeline) else nullcontext():
-            yield
-    except BaseException:
-        vars(model).clear()
-        vars(model).update(attributes)
-        if is_module:
-            model.load_state_dict(tensors)
-            model.train(attributes["training"])
-        raise
 
 
 def _choose(learner: Learner, parts: list[Split], delta: float) -> Candidate:

@@ -1,0 +1,181 @@
+"""Networks: bare, in Qiskit's classifiers and regressors, or as a torch layer."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from qiskit_machine_learning.algorithms import (
+    NeuralNetworkClassifier,
+    NeuralNetworkRegressor,
+    TrainableModel,
+)
+from qiskit_machine_learning.neural_networks import NeuralNetwork
+from qiskit_machine_learning.optimizers import OptimizerResult
+
+from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.dependencies import machine_learning, pytorch
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence
+from qiskit_magic_bounds.ml.certificates.qnn import network_evidence
+from qiskit_magic_bounds.ml.fitting.networks import NetworkLearner
+from qiskit_magic_bounds.ml.fitting.splits import Learner
+from qiskit_magic_bounds.ml.models.adapter import Adapter, Request
+from qiskit_magic_bounds.ml.models.modules import InModule
+from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
+from qiskit_magic_bounds.ml.reading.torch_modules import (
+    copy_module,
+    first_output,
+    is_module,
+    is_pennylane_layer,
+    pennylane_layer,
+    quantum_layers,
+)
+from qiskit_magic_bounds.ml.reading.user_model import UserModel, overridden
+from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
+
+
+class _OnNetwork(Adapter, UserModel):
+    """A model that is its network and a standard rule, so that every theorem covers it."""
+
+    def evidence(self, sample: Sample, request: Request) -> Evidence:
+        self.quantum_part(sample)
+        name = type(self.model).__name__
+        if self.own_predict and self.weights() is None:
+            raise MagicBoundsError(
+                f"{name} has its own predict(), and is not fitted. Call fit first."
+            )
+        values = self.weights(request.weights)
+        if values is None:
+            cause = "is not fitted. Call fit first" if self.task else "holds no weights"
+            raise MagicBoundsError(
+                f"The {name} {cause}: a certificate is for trained weights. You can also pass them "
+                "as weights=."
+            )
+        labelled = read_labelled(self, sample, request.task, budget=request.options.budget)
+        return network_evidence(labelled, values, request.options)
+
+    def learner(self, sample: Sample, request: Request, rng: np.random.Generator) -> Learner:
+        self.quantum_part(sample)
+        budget = request.options.budget
+        return NetworkLearner(self, sample, request.task, request.weights, budget, rng)
+
+
+class BareNetwork(_OnNetwork):
+    """An ``EstimatorQNN`` or a ``SamplerQNN``, which holds no weights."""
+
+    @staticmethod
+    def takes(model: Any) -> bool:
+        return isinstance(model, NeuralNetwork)
+
+    @property
+    def qnn(self) -> Any:
+        return self.model
+
+
+class NetworkEstimator(_OnNetwork):
+    """A ``NeuralNetworkClassifier`` or a ``NeuralNetworkRegressor``, such as a ``VQC``."""
+
+    @staticmethod
+    def takes(model: Any) -> bool:
+        return isinstance(model, TrainableModel)
+
+    def __init__(self, model: Any, adapt: Callable[[Any], Adapter]) -> None:
+        super().__init__(model, adapt)
+        classifies = isinstance(model, NeuralNetworkClassifier)
+        self.task = "classification" if classifies else "regression"
+        self._base = NeuralNetworkClassifier if classifies else NeuralNetworkRegressor
+
+    @property
+    def qnn(self) -> Any:
+        return self.model.neural_network
+
+    @property
+    def own_predict(self) -> bool:
+        return bool(overridden(self.model, self._base, machine_learning.PREDICTION_METHODS))
+
+    def own_weights(self) -> Any:
+        result = machine_learning.fit_result(self.model)
+        return None if result is None else self.model.weights
+
+    def store(self, weights: Floats) -> None:
+        result = copy.copy(self.model.fit_result)
+        result.x, result.fun, result.jac = weights.copy(), None, None
+        machine_learning.fit_result.set(self.model, result)
+
+    def run(self, rows: Floats, weights: Floats) -> tuple[Any, Any]:
+        if self.own_weights() is None:
+            return super().run(rows, weights)
+        # The outputs are taken from the very run that predict makes, so the two share their shots.
+        seen = []
+
+        def forward(inputs: Any, values: Any) -> Any:
+            outputs = self.qnn.forward(inputs, values)
+            if np.array_equal(inputs, rows) and np.array_equal(values, weights):
+                seen.append(outputs.copy())
+            return outputs
+
+        twin = copy.copy(self.model)
+        machine_learning.network.set(twin, copy.copy(self.qnn))
+        twin.neural_network.forward = forward
+        NetworkEstimator(twin, self.adapt).store(weights)
+        predicted = twin.predict(rows.copy())
+        return seen[0] if seen else self.qnn.forward(rows, weights), predicted
+
+    def ready_for(self, sample: Sample) -> UserModel:
+        """Let ``fit`` fix the encoder of the labels, and a ``VQC``'s outputs, in a copy."""
+        rows, given = sample.rows(self.qnn.num_inputs), np.asarray(to_numpy(sample.y))
+        result = OptimizerResult()
+        result.x = np.zeros(self.qnn.num_weights)
+        twin, network = copy.copy(self.model), self.qnn
+        machine_learning.network.set(twin, copy.copy(network))
+        machine_learning.fit_result.set(twin, None)
+        machine_learning.minimize.set(twin, lambda objective: result)
+        with suppress(MagicBoundsError):  # a regressor has no encoder
+            machine_learning.target_encoder.set(
+                twin, copy.deepcopy(machine_learning.target_encoder(twin))
+            )
+        labels = sample.labels
+        try:
+            twin.fit(rows, labels if given.dtype.kind in "OT" else given)
+        except Exception as error:
+            raise MagicBoundsError(
+                f"The model's own fit() rejects these rows or labels: {error}. check_qnn() names "
+                "the common causes."
+            ) from error
+        delattr(twin, machine_learning.minimize.name)
+        if all(
+            value is vars(network).get(name) for name, value in vars(twin.neural_network).items()
+        ):
+            machine_learning.network.set(twin, network)  # fit did not change it
+        return NetworkEstimator(twin, self.adapt)
+
+
+class QuantumLayer(InModule, _OnNetwork):
+    """A ``TorchConnector`` or a ``TorchLayer`` on its own."""
+
+    @staticmethod
+    def takes(model: Any) -> bool:
+        if not (is_module(model) and quantum_layers(model) == [model]):
+            return False
+        if is_pennylane_layer(model):  # with shots, its outputs are not those of its circuit
+            return not (model.qnode.shots or overridden(model, pennylane_layer(), ["forward"]))
+        from qiskit_machine_learning.connectors import TorchConnector
+
+        return type(model).forward is TorchConnector.forward
+
+    @property
+    def own_predict(self) -> bool:
+        hooks = pytorch.forward_hooks(self.model), pytorch.forward_pre_hooks(self.model)
+        return "forward" in vars(self.model) or any(hooks)
+
+    def run(self, rows: Floats, weights: Floats) -> tuple[Any, Any]:
+        import torch
+
+        twin = QuantumLayer(copy_module(self.model, {id(self.qnn): self.qnn}), self.adapt)
+        twin.store(weights)
+        with torch.no_grad():
+            return first_output(twin.model(torch.as_tensor(rows))), None

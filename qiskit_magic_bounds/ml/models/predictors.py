@@ -1,0 +1,250 @@
+"""Anything with ``predict``, and the learner for anything with scikit-learn's ``fit``."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from qiskit_machine_learning.algorithms import PegasosQSVC
+from sklearn import preprocessing
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
+from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate, restore
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence
+from qiskit_magic_bounds.ml.certificates.records import SAMPLING, assumptions_of_loss
+from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split
+from qiskit_magic_bounds.ml.models.adapter import Adapter, Request
+from qiskit_magic_bounds.ml.reading.memory import require_numbers
+from qiskit_magic_bounds.ml.reading.own_work import require_kernel_time
+from qiskit_magic_bounds.ml.reading.quantum_kernel import kernels_in
+from qiskit_magic_bounds.ml.reading.tables import Sample, count_rows, read_labels, take, to_numpy
+from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, quantum_parts
+from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, regression_task
+from qiskit_magic_bounds.ml.training_set.losses import (
+    Labelling,
+    Loss,
+    Regression,
+    require_within_cap,
+    require_within_range,
+)
+from qiskit_magic_bounds.ml.training_set.verification import is_row_by_row, seeded_generators
+
+
+def predicted_evidence(
+    sample: Sample, task: Loss, runs: Callable[[Sample], list[Any]], *, seeded: bool = False
+) -> Evidence:
+    """Give the evidence from a model's own results. Of several ``runs``, the worst counts."""
+
+    def losses_on(some: Sample) -> Floats:
+        own = task.on(some.labels)
+        require_within_range(own, "held-out" if some.held_out else "training")
+        tables = [np.reshape(run, (len(some), -1)) for run in runs(some)]
+        for table in tables:
+            require_within_cap(own, table)
+        return max(map(own.losses, tables), key=np.mean)
+
+    return Evidence(
+        task=task,
+        weights=np.zeros(0),
+        losses=losses_on(sample),
+        binary=not isinstance(task, Regression),
+        seeded=seeded,
+        losses_on=losses_on,
+        assumptions=(*SAMPLING, *assumptions_of_loss(task)),
+    )
+
+
+class Predictor(Adapter):
+    """A model of which we know only its results, so that only held-out rows can certify it."""
+
+    #: The share of delta for a fit on all rows, where a theorem covers that.
+    all_rows_share = 0.0
+
+    @staticmethod
+    def takes(model: Any) -> bool:
+        return hasattr(model, "predict") and not isinstance(model, type)
+
+    def evidence(self, sample: Sample, request: Request) -> Evidence:
+        if request.weights is not None:
+            raise MagicBoundsError("This model is certified as it stands. Leave out weights=.")
+        labels, task = sample.labels, self.task_on(sample, request.task)
+
+        def runs(some: Sample) -> list[Any]:
+            predicted = self._predict(some.x)
+            if predicted.shape[1:] != labels.shape[1:] or predicted.dtype.kind != labels.dtype.kind:
+                raise MagicBoundsError(
+                    f"The {type(self.model).__name__} predicts {predicted[:3].tolist()}, but y "
+                    f"holds {labels[:3].tolist()}. Write the labels as predict() does."
+                )
+            if is_row_by_row(self._predict, some.x, predicted):
+                return [predicted]
+            # It has noise, or mixes the rows of a batch. Rows that run alone are independent.
+            alone = [self._predict(take(some.x, [row])) for row in range(len(some))]
+            return [predicted, np.concatenate(alone)]
+
+        evidence = predicted_evidence(sample, task, runs, seeded=True)
+        note = "The prediction for a row does not depend on other rows, or on earlier calls."
+        reason = "no theorem here covers this kind of model. Pass holdout=, or call fit_certified()"
+        return replace(
+            evidence, assumptions=(*evidence.assumptions, note), skipped={"training rows": reason}
+        )
+
+    def learner(self, sample: Sample, request: Request, rng: np.random.Generator) -> Learner:
+        if not hasattr(self.model, "fit"):
+            raise MagicBoundsError(
+                f"The {type(self.model).__name__} has no fit(). Pass a model that has, such as a "
+                "QSVC on a kernel; or give certify() held-out rows."
+            )
+        require_refittable([self.model])
+        return EstimatorLearner(self, sample, request, rng)
+
+    def task_on(self, sample: Sample, options: TaskOptions) -> Loss:
+        """Fix the loss, from the model's own kind, the options and the labels."""
+        labels, own = sample.labels, None
+        if isinstance(self.model, BaseEstimator):
+            own = "classification" if is_classifier(self.model) else None
+            own = "regression" if is_regressor(self.model) else own
+        if options.classifies(own, labels.dtype.kind == "U" or bool((labels % 1 == 0).all())):
+            return Labelling(labels)
+        unknown = np.full((labels.size // len(labels), 2), math.nan)
+        return regression_task(labels, unknown, 0.0, options, None)
+
+    def fresh_copy(self) -> Any:
+        """Give a copy whose ``fit`` starts afresh."""
+        try:
+            return clone(self.model, safe=False)
+        except (TypeError, AttributeError) as error:
+            raise MagicBoundsError(
+                f"scikit-learn cannot copy the {type(self.model).__name__}: {error}. Pass the "
+                "candidates to compare() instead."
+            ) from error
+
+    def fit(self, twin: Any, sample: Sample, rng: np.random.Generator) -> None:
+        """Fit a fresh copy."""
+        try:
+            with seeded_generators(int(rng.integers(2**32))):
+                twin.fit(sample.x, np.asarray(to_numpy(sample.y)))
+        except (ValueError, AttributeError, TypeError) as error:
+            raise MagicBoundsError(
+                f"The {type(self.model).__name__}'s own fit() fails on {len(sample)} of the rows: "
+                f"{error}. check_qnn() names the common causes."
+            ) from error
+
+    def _predict(self, x: Any) -> NDArray[Any]:
+        try:
+            predicted = self.model.predict(x)
+        except Exception as error:
+            raise MagicBoundsError(
+                f"The {type(self.model).__name__}'s own predict() fails: {error}. Fit it first, "
+                "and pass X as predict() takes it."
+            ) from error
+        return read_labels(predicted, count_rows(x), "What predict() gives")
+
+
+class EstimatorLearner:
+    """Fits a copy of a model with its own ``fit``, on the simulator if it can.
+
+    Args:
+        adapter: The model.
+        sample: The rows and their labels.
+        request: The user's keywords.
+        rng: The random numbers of training on all rows.
+    """
+
+    def __init__(
+        self, adapter: Predictor, sample: Sample, request: Request, rng: np.random.Generator
+    ) -> None:
+        self._adapter, self._sample, self._request, self._rng = adapter, sample, request, rng
+        self._labels, self.all_rows_share = sample.labels, adapter.all_rows_share
+        if kernels_in(adapter.model) and not isinstance(adapter.model, PegasosQSVC):
+            what = f"The kernel matrix of {len(sample):,} rows"
+            fix = "Pass fewer rows, or fit on a part and give certify() the rest as holdout="
+            require_numbers(len(sample) ** 2, costs.MAX_NUMBERS, what, fix)
+
+    def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
+        """Fit on one part. Give nothing if that part is too small, or lacks a class."""
+        try:
+            fitted = self._fit(split.training, split.rng)
+        except MagicBoundsError:
+            if len(split.training) > 50 and len(np.unique(self._labels[split.training])) > 1:
+                raise
+            return None
+        evidence, candidate = self._candidate(fitted, share)
+        held, nats = evidence.losses[split.held], -math.log(share * delta)
+        bound = mean_upper(float(held.mean()), len(held), nats, binary=evidence.binary)
+        how = f"after a fit on the other {len(split.training)}"
+        return replace(candidate, bound=bound, held=split.held, how=how)
+
+    def on_all_rows(self, share: float, delta: float, rival: float) -> Candidate:
+        """Fit on all rows, for the bounds that need no others."""
+        fitted = self._fit(np.arange(len(self._sample)), self._rng)
+        evidence, candidate = self._candidate(fitted, share)
+        bound = evidence.certify(share * delta).error_bound / evidence.task.cap
+        return replace(candidate, bound=bound)
+
+    def _fit(self, rows: Indices, rng: np.random.Generator) -> Any:
+        twin = self._adapter.fresh_copy()
+        with suppress(MagicBoundsError):
+            twin = accelerate(twin)
+        for kernel in kernels_in(twin):
+            require_kernel_time(kernel, len(rows), len(rows) // 2, self._request.options.budget)
+        self._adapter.fit(twin, self._sample.take(rows), rng)
+        return twin
+
+    def _candidate(self, fitted: Any, share: float) -> tuple[Evidence, Candidate]:
+        model = self._adapter.model
+
+        def install() -> None:
+            own = fitted
+            if not any(map(is_accelerated, quantum_parts(model))) and quantum_parts(fitted):
+                own = restore(fitted)
+            vars(model).update(vars(own))
+
+        evidence = self._adapter.adapt(fitted).evidence(self._sample, self._request)
+        error, task = float(evidence.losses.mean()), evidence.task
+        return evidence, Candidate(1.0, error, task.guess / task.cap, install, share)
+
+
+def is_frozen(step: Any) -> bool:
+    """Tell whether a step holds something fitted that its own ``fit`` leaves as it is."""
+    if type(step).__name__ == "FrozenEstimator":
+        return True
+    if isinstance(step, preprocessing.FunctionTransformer):
+        return any(map(_holds_estimator, (step.func, *(step.kw_args or {}).values())))
+    inner = step.get_params(deep=True).values() if hasattr(step, "get_params") else ()
+    return any(is_frozen(part) for part in inner if isinstance(part, BaseEstimator))
+
+
+def _holds_estimator(thing: Any, depth: int = 3) -> bool:
+    """Tell whether ``thing`` is an estimator, or a function that refers to one."""
+    if isinstance(thing, BaseEstimator):
+        return True
+    if isinstance(thing, partial):
+        parts = [thing.func, *thing.args, *thing.keywords.values()]
+    elif inspect.isfunction(thing):
+        seen = inspect.getclosurevars(thing)
+        parts = [*seen.nonlocals.values(), *seen.globals.values(), *(thing.__defaults__ or ())]
+    else:
+        parts = [thing.__self__] if inspect.ismethod(thing) else []
+    return depth > 0 and any(_holds_estimator(part, depth - 1) for part in parts)
+
+
+def require_refittable(steps: Sequence[Any]) -> None:
+    """Refuse steps that hold something fitted, which may have seen any row."""
+    if frozen := next(filter(is_frozen, steps), None):
+        raise MagicBoundsError(
+            f"The {type(frozen).__name__} holds a fitted estimator that cannot be fitted again, "
+            "and may have seen these rows. Make that estimator a step of the Pipeline; or, if it "
+            "never saw them, transform X with it first."
+        )
