@@ -11,7 +11,7 @@ from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.types import WeightRange
 from qiskit_magic_bounds.common.validation import check_count, check_flag
 from qiskit_magic_bounds.ml.certificates.records import Certificate
-from qiskit_magic_bounds.ml.models.adapter import Request
+from qiskit_magic_bounds.ml.models.adapter import QuantumPart, Request
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.monitoring.fit_hook import rows_stopped_on
 from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
@@ -99,9 +99,7 @@ def certify(
         held, losses = read_holdout(holdout, sample), None
         if held is not None:
             evidence.require_new(held)
-            if (watched := rows_stopped_on(model)) is not None:
-                source = "rows on which the monitor stopped training"
-                require_unseen(held.rows(watched.shape[1]), watched, source)
+            _require_unwatched(adapter.quantum_part(held))
             losses = evidence.losses_on(held)
         void = adapter.void_rows(sample, held)
         certificate = evidence.certify(float(delta) / tried, losses, None if trust_rows else void)
@@ -110,3 +108,11 @@ def certify(
     return replace(
         certificate, delta=float(delta), tried=tried, trusted=void.cause if trust_rows else ""
     )
+
+
+def _require_unwatched(held: QuantumPart) -> None:
+    """Refuse held-out rows on which a monitor has stopped the model's training."""
+    watched = rows_stopped_on(held.adapter.model)
+    if watched is not None and held.sample is not None:
+        source = "rows on which the monitor stopped training"
+        require_unseen(held.sample.rows(watched.shape[1]), watched, source)

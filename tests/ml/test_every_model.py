@@ -17,7 +17,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
 from sklearn.svm import SVC
 
 from qiskit_magic_bounds import MagicBoundsError
@@ -284,3 +284,12 @@ def test_an_accelerated_torch_layer_follows_its_parameters_and_is_saved():
     fast.load_state_dict(layer.state_dict())
     assert torch.allclose(fast(rows), layer(rows), atol=1e-5)
     assert torch.allclose(pickle.loads(dill.dumps(fast))(rows), layer(rows), atol=1e-5)
+
+
+def test_rows_that_stopped_the_last_step_of_a_pipeline_are_not_held_out():
+    model = make_pipeline(FunctionTransformer(lambda rows: rows / 2), accelerate(vqc()))
+    held = HELD[0] / 2, HELD[1]
+    TrainingMonitor(model[-1], ROWS / 2, LABELS, holdout=held, stop_when=lambda s: s.index > 2)
+    model.fit(ROWS, LABELS)
+    with pytest.raises(MagicBoundsError, match="monitor stopped"):
+        certify(model, ROWS, LABELS, holdout=HELD, budget=1e7)

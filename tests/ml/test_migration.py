@@ -3,6 +3,7 @@
 import json
 import pickle
 import pickletools
+import subprocess
 import sys
 from pathlib import Path
 
@@ -147,3 +148,12 @@ def test_a_check_of_0_2_makes_the_report_that_was_not_read():
     assert all(finding.code in str(check) for finding in check.findings)
     assert check.reports[0].best.value == pytest.approx(known["best"], rel=0.01)
     assert check.reports[0].best_name in str(check)
+
+
+def test_the_modules_of_old_files_are_made_only_when_one_is_opened():
+    program = (
+        "import sys, qiskit_magic_bounds.ml; old = 'qiskit_magic_bounds.ml.subject'; "
+        "print(old in sys.modules, hasattr(__import__(old, fromlist=['Subject']), 'Subject'))"
+    )
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    assert printed.split() == ["False", "True"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypeVar
 
+from qiskit_machine_learning.algorithms import TrainableModel
 from qiskit_machine_learning.kernels import BaseKernel
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
@@ -89,5 +90,6 @@ def restore(model: Model) -> Model:
         if isinstance(part, Accelerated):
             part._release()  # noqa: SLF001
     # Inside a pipeline or a search, scikit-learn needs a classifier to stay an estimator.
-    twin.__class__ = original_class(twin)
+    if isinstance(twin, TrainableModel):
+        twin.__class__ = original_class(twin)
     return twin

@@ -1,24 +1,55 @@
-"""The methods that an accelerated fidelity kernel replaces.
+"""An accelerated fidelity kernel: the methods that it replaces, and its entries.
 
 ``evaluate`` stays as it is, since machines hold it as a bound method and save it by its name.
 """
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
+from qiskit.exceptions import QiskitError
+from qiskit.primitives import StatevectorSampler
+from qiskit.quantum_info import Statevector
 from qiskit_machine_learning.kernels import (
     FidelityQuantumKernel,
     FidelityStatevectorKernel,
     TrainableKernel,
 )
+from qiskit_machine_learning.primitives import QMLSampler
 
+from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.ml.acceleration.kernel_entries import KernelEntries
+from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
+from qiskit_magic_bounds.ml.acceleration.network import RUNS, probe_rows
+from qiskit_magic_bounds.ml.acceleration.refusals import (
+    refusal,
+    require_agreement,
+    require_readable,
+    require_standard,
+    within_reach,
+)
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated
+from qiskit_magic_bounds.ml.reading.memory import MOST_ENTRIES, require_numbers
+from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
+from qiskit_magic_bounds.ml.reading.qnn import has_channels, read_encoding
+from qiskit_magic_bounds.ml.reading.quantum_kernel import (
+    fidelity_matrix,
+    is_plain_fidelity,
+    kernel_base,
+    kernel_sampler,
+    measures_fidelities,
+)
+from qiskit_magic_bounds.ml.reading.sampler_readout import DROPPED, TABULATED_QUBITS, Readout
+from qiskit_magic_bounds.model.observable import final_positions
+from qiskit_magic_bounds.model.reader import read_circuit
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
+from qiskit_magic_bounds.simulate.simulator import Simulator
 
 
 class KernelMethods(Accelerated):
@@ -69,10 +100,152 @@ class KernelMethods(Accelerated):
         entries = self._prepared
         if entries is None or not entries.describes(self.feature_map):
             entries = self._prepare()
-        matrix = entries(left, right)
+        with within_reach(self):
+            matrix = entries(left, right)
         duplicates = getattr(self, "evaluate_duplicates", "off_diagonal")
         if right is None and duplicates != "all":
             np.fill_diagonal(matrix, 1.0)
         if duplicates == "none" and not entries.is_gram:
             matrix[(left[:, None] == (left if right is None else right)).all(axis=2)] = 1.0
         return matrix
+
+
+class KernelEntries:
+    """The exact means of one kernel's entries, on values for all parameters of its feature map.
+
+    Attributes:
+        is_gram: Whether the entries are fidelities of pure states, so that a matrix is positive.
+
+    Raises:
+        MagicBoundsError: If they would not be the kernel's own.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        _require_readable(kernel)
+        self._feature_map = kernel.feature_map.copy()
+        self.is_gram = measures_fidelities(kernel)
+        self._model = read_encoding(self._feature_map, self._feature_map.parameters)
+        if has_channels(self._model):
+            reason = "its feature map holds a reset or a measurement, so it has no one state"
+            raise refusal(kernel, f"{reason}. Remove it")
+        rows = probe_rows(16, self._feature_map.num_parameters)
+        with within_reach(kernel):
+            self._simulator = None if self.is_gram else _compute_uncompute(kernel, rows)
+            self._compare(kernel, rows[:1], rows[1:2])
+
+    def __call__(self, left: Floats, right: Floats | None = None) -> Floats:
+        """Give the entries between the rows of ``left`` and those of ``right``, or of ``left``."""
+        other = left if right is None else right
+        if left.shape[1] != self._feature_map.num_parameters:
+            raise MagicBoundsError(
+                f"The kernel's input has {left.shape[1]} columns, but its feature map has "
+                f"{self._feature_map.num_parameters} parameters. Pass a column for each."
+            )
+        if not (len(left) and len(other)):
+            return np.zeros((len(left), len(other)))
+        what = f"The kernel matrix between {len(left):,} and {len(other):,} rows"
+        require_numbers(len(left) * len(other), MOST_ENTRIES, what, "Pass fewer rows at a time")
+        if self._simulator is None:
+            matrix = fidelity_matrix(self._model, left, right)
+        else:
+            matrix = self._simulator.on(left).values(other)[:, :, 0].T
+            if right is None:  # noise breaks the symmetry, and the kernel runs one triangle
+                matrix = np.triu(matrix) + np.triu(matrix, 1).T
+        return np.clip(matrix, 0.0, 1.0, out=matrix)
+
+    def describes(self, feature_map: QuantumCircuit) -> bool:
+        """Tell whether ``feature_map``, which may be edited in place, is still as it was read."""
+        try:
+            return bool(feature_map == self._feature_map)
+        except QiskitError:  # raw_feature_vector has no definition to compare
+            return _outline(feature_map) == _outline(self._feature_map)
+
+    def _compare(self, kernel: Any, left: Floats, right: Floats) -> None:
+        sampler, circuit = kernel_sampler(kernel), self._feature_map
+
+        def own() -> Any:
+            if sampler is None:
+                states = [Statevector(circuit.assign_parameters(row[0])) for row in (left, right)]
+                return abs(np.vdot(*(state.data for state in states))) ** 2
+            fidelity = _scratch(kernel.fidelity)
+            machine_learning.fidelity_sampler.set(fidelity, QMLSampler())
+            return fidelity.run(circuit, circuit, left, right).result().fidelities[0]
+
+        require_agreement(
+            kernel,
+            self._model,
+            lambda: self(left, right),
+            own if sampler is None or isinstance(sampler, StatevectorSampler) else None,
+            "its own entries are not those of its feature map. A fidelity that served another "
+            "feature map first still runs that one, so give each kernel a fidelity of its own",
+        )
+
+
+def _outline(circuit: QuantumCircuit) -> list[tuple[Any, ...]]:
+    return [(i.name, i.qubits, [*map(str, i.params)]) for i in circuit.data]
+
+
+def _require_readable(kernel: Any) -> None:
+    base = kernel_base(kernel)
+    require_standard(kernel, base, machine_learning.KERNEL_METHODS)
+    if isinstance(kernel, FidelityStatevectorKernel):
+        machine_learning.statevector_step(base)
+        if machine_learning.statevector_type(kernel) is not Statevector:
+            raise refusal(kernel, "it has its own statevector_type. Leave that option out")
+        return
+    for step in machine_learning.sampler_steps:
+        step(base)
+    fidelity = kernel.fidelity
+    if not is_plain_fidelity(fidelity):
+        reason = f"its fidelity, a {type(fidelity).__name__} with code of its own, may compute"
+        raise refusal(kernel, f"{reason} anything. Use a plain ComputeUncompute")
+    if options := set(vars(machine_learning.fidelity_options(fidelity))) - {"shots"}:
+        raise refusal(kernel, f"its fidelity has the options {sorted(options)}. Leave them out")
+    passes = machine_learning.fidelity_passes(fidelity)
+    circuit = kernel.feature_map if passes is None else None
+    require_readable(kernel, read_primitive(kernel_sampler(kernel), circuit=circuit))
+
+
+def _scratch(fidelity: Any) -> Any:
+    """Copy a fidelity, so that the circuits that it builds for us are not kept."""
+    twin = copy.copy(fidelity)
+    machine_learning.fidelity_circuits.set(twin, dict(machine_learning.fidelity_circuits(twin)))
+    return twin
+
+
+def _compute_uncompute(kernel: Any, rows: Floats) -> Simulator:
+    """Simulate the circuit that the fidelity runs: the left row as inputs, the right as weights."""
+    feature_map, count = kernel.feature_map, kernel.feature_map.num_parameters
+    circuit = machine_learning.build_circuits(_scratch(kernel.fidelity))(feature_map, feature_map)[
+        0
+    ]
+    if circuit.num_parameters != 2 * count:
+        raise refusal(
+            kernel,
+            "its pass manager removes a parameter, so its own evaluate() fails. Lower the "
+            "optimization level",
+        )
+    noise = read_primitive(kernel_sampler(kernel), circuit=circuit)
+    model = read_circuit(circuit, inputs=list(circuit.parameters[:count]), noise_model=noise.model)
+    measured = _measured(kernel, circuit)
+    return Simulator(model, measured, rows, Budget(costs.SIMULATION), runs=RUNS)
+
+
+def _measured(kernel: Any, circuit: QuantumCircuit) -> list[PauliSum] | Readout:
+    """Give the probability that all bits are 0, or for the local fidelity that a random one is."""
+    wires = tuple(circuit.find_bit(i.qubits[0]).index for i in circuit.data if i.name == "measure")
+    if machine_learning.fidelity_is_local(kernel.fidelity):
+        width = len(final_positions(circuit.layout) or circuit.qubits)
+        if not len(wires) == circuit.num_clbits == width:
+            raise refusal(
+                kernel,
+                "its local fidelity measures ancillas as if they were qubits of the feature map. "
+                "Pass the feature map untranspiled, and give ComputeUncompute the pass_manager",
+            )
+        return [{IDENTITY: 0.5} | {(0, 1 << wire): 0.5 / width for wire in wires}]
+    if len(wires) > TABULATED_QUBITS:
+        raise OverBudgetError
+    table = np.full(2 ** len(wires), DROPPED, np.int64)
+    table[0] = 0
+    masks = tuple(1 << wire for wire in wires)
+    return Readout(wires, wires, masks, table, 1, pooled=False, tabulated=True)

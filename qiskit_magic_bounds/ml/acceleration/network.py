@@ -1,17 +1,47 @@
-"""The methods that an accelerated ``EstimatorQNN`` or ``SamplerQNN`` replaces."""
+"""An accelerated ``EstimatorQNN`` or ``SamplerQNN``: the methods that it replaces."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from qiskit.primitives import StatevectorEstimator, StatevectorSampler
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
+from qiskit_machine_learning.primitives import QMLEstimator, QMLSampler
 
+from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.ml.acceleration.network_outputs import NetworkOutputs
-from qiskit_magic_bounds.ml.acceleration.refusals import OUT_OF_REACH, refusal
-from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated
+from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
+from qiskit_magic_bounds.ml.acceleration.refusals import (
+    OUT_OF_REACH,
+    refusal,
+    require_agreement,
+    require_sound,
+    require_standard,
+)
+from qiskit_magic_bounds.ml.acceleration.row_cache import RowCache
+from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated, shallow_copy
+from qiskit_magic_bounds.ml.reading.memory import require_numbers
+from qiskit_magic_bounds.ml.reading.own_work import MOST_WORK
+from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
+from qiskit_magic_bounds.ml.reading.qnn import Network, has_channels, is_ambiguous, read_network
+from qiskit_magic_bounds.ml.reading.tables import to_numpy
+from qiskit_magic_bounds.ml.reading.user_model import original_class
+from qiskit_magic_bounds.simulate.simulator import Simulator
+
+#: The runs of a typical fit, for which every picture is prepared at once.
+RUNS = 4e5
+# The simulator is prepared on so many rows, so their work is known to be affordable.
+_SMALL_BATCH = 16
+
+
+def probe_rows(count: int, columns: int) -> Floats:
+    """Give fixed rows within (0, 1), where the usual feature maps are all defined."""
+    return np.random.default_rng(0).uniform(0.1, 0.9, (count, columns))
 
 
 class NetworkMethods(Accelerated):
@@ -53,3 +83,129 @@ def _sparse(array: Floats | None) -> Any:
     from sparse import COO
 
     return None if array is None else COO.from_numpy(array)
+
+
+class NetworkOutputs:
+    """The simulator of one network as it stands.
+
+    Raises:
+        MagicBoundsError: If it would not compute what the network does.
+    """
+
+    def __init__(self, qnn: Any) -> None:
+        base = SamplerQNN if isinstance(qnn, SamplerQNN) else EstimatorQNN
+        methods = *machine_learning.FORWARD_METHODS, *machine_learning.BACKWARD_METHODS
+        require_standard(qnn, base, methods)
+        network = read_network(qnn, needs_weights=False)
+        require_sound(qnn, network)
+        self._shape = tuple(qnn.output_shape)
+        self._inputs, self._weights = len(network.inputs), len(network.weights)
+        self._input_slopes = bool(qnn.input_gradients and self._inputs)
+        self._probabilities = network.readout is not None
+        in_order = np.array_equal(network.order, np.arange(self._weights))
+        self._order = None if in_order else network.order
+        self._places = np.argsort(network.order)
+        rows = probe_rows(_SMALL_BATCH, self._inputs)
+        try:
+            self._rows = RowCache(
+                Simulator(
+                    network.noisy,
+                    network.outputs,
+                    rows if self._inputs else None,
+                    Budget(costs.SIMULATION),
+                    runs=RUNS,
+                    inputs=self._input_slopes,
+                )
+            )
+            self._compare(qnn, network, rows[:1])
+        except (OverBudgetError, MemoryError):
+            raise refusal(qnn, OUT_OF_REACH) from None
+        except NotApplicableError as reason:
+            raise refusal(qnn, f"{reason}. Set input_gradients=False") from None
+
+    def values(self, rows: Floats | None, weights: Floats | None) -> Floats:
+        """Give the outputs, with an axis for the rows and then the network's output shape."""
+        if rows is not None and not len(rows):
+            return np.zeros((0, *self._shape))
+        simulator, ordered = self._arguments(rows, weights)
+        self._require_reach(rows, 1, simulator.work)
+        values = simulator.values(ordered)
+        if self._probabilities:
+            values = np.maximum(values, 0.0)
+        if rows is not None and not self._inputs:
+            values = values.repeat(len(rows), axis=0)
+        return values if len(self._shape) == 1 else values.reshape(-1, *self._shape)
+
+    def slopes(
+        self, rows: Floats | None, weights: Floats | None
+    ) -> tuple[Floats | None, Floats | None]:
+        """Give the derivatives in the inputs and in the weights; ``None`` where there are none."""
+        if not (self._weights or self._input_slopes) or (rows is not None and not len(rows)):
+            return None, None
+        simulator, ordered = self._arguments(rows, weights)
+        variables = self._weights + self._input_slopes * self._inputs
+        self._require_reach(rows, variables, simulator.jacobian_work)
+        slopes = simulator.jacobian(ordered)[1]
+        if rows is not None and not self._inputs:
+            slopes = slopes.repeat(len(rows), axis=0)
+        if len(self._shape) > 1:
+            slopes = slopes.reshape(len(slopes), *self._shape, -1)
+        by_input = None
+        if self._input_slopes:
+            by_input, slopes = slopes[..., self._weights :], slopes[..., : self._weights]
+        if self._order is not None:
+            slopes = slopes[..., self._places]
+        return by_input, slopes if self._weights else None
+
+    def _require_reach(self, rows: Floats | None, each: int, work: Callable[[], float]) -> None:
+        """Refuse a batch that is too slow, or too large with ``each`` numbers for an output."""
+        count = 1 if rows is None else len(rows)
+        fix = "Pass fewer rows at a time, or give the network fewer outputs"
+        require_numbers(
+            count * math.prod(self._shape) * each, costs.MAX_NUMBERS, "The network's result", fix
+        )
+        if count > _SMALL_BATCH and work() > MOST_WORK:
+            raise OverBudgetError
+
+    def _arguments(self, rows: Floats | None, weights: Floats | None) -> tuple[Simulator, Floats]:
+        if not self._inputs:
+            rows = np.zeros((1, 0))
+        elif rows is None or rows.shape[1] != self._inputs:
+            raise MagicBoundsError(
+                f"The network has {self._inputs} inputs. Pass input_data with a column for each."
+            )
+        if weights is None:
+            weights = np.zeros(0)  # the simulator refuses this if the circuit has weights
+        elif self._order is not None:
+            weights = weights[self._order]
+        return self._rows.on(rows), weights
+
+    def _compare(self, qnn: Any, network: Network, row: Floats) -> None:
+        plain = shallow_copy(qnn, original_class(qnn))
+        if network.readout:
+            # The exact sampler numbers unmeasured bits otherwise, so it stands in only if it must.
+            needed = is_ambiguous(network.ideal) or read_primitive(qnn.sampler).exact
+            runs, plain.sampler = (
+                needed and isinstance(qnn.sampler, StatevectorSampler),
+                QMLSampler(),
+            )
+        else:
+            runs, plain.estimator = isinstance(qnn.estimator, StatevectorEstimator), QMLEstimator()
+        weights = np.random.default_rng(1).uniform(0.1, 0.9, self._weights)
+
+        def own() -> Any:
+            return to_numpy(plain.forward(row, weights))
+
+        require_agreement(
+            qnn,
+            network.ideal,
+            lambda: self.values(row, weights),
+            own if runs and not has_channels(network.ideal) else None,
+            "its own outputs are not those of its circuit as read. Run check_qnn() on it",
+            1.0 if network.readout else _sizes(network),
+        )
+
+
+def _sizes(network: Network) -> Floats:
+    observables = map(network.observable, range(network.num_outputs))
+    return np.array([1 + sum(map(abs, terms.values())) for terms in observables])

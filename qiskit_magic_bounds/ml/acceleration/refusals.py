@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from qiskit.primitives import StatevectorEstimator
 from qiskit_machine_learning.algorithms import VQC
 from qiskit_machine_learning.gradients import DerivativeType
+from scipy.sparse import SparseEfficiencyWarning
 
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.ml.reading.departures import own_code
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
-from qiskit_magic_bounds.ml.reading.qnn import Network
+from qiskit_magic_bounds.ml.reading.qnn import Network, is_ambiguous
 from qiskit_magic_bounds.ml.reading.sampler_readout import OUTSIDE, TABULATED_QUBITS, Readout
 from qiskit_magic_bounds.ml.reading.user_model import original_class, overridden
+from qiskit_magic_bounds.ml.training_set.verification import agrees
+from qiskit_magic_bounds.model.reader import CircuitModel
 
+# The widest circuit that is compared with Qiskit's own result, and the widest that has to be.
+_COMPARED_QUBITS, _AMBIGUOUS_QUBITS = 10, 16
 OUT_OF_REACH = (
     "its circuit is out of the simulator's reach, in time or in memory. Use fewer qubits or "
     "layers, observables on fewer qubits, fewer outputs, or fewer rows at a time"
@@ -32,6 +41,55 @@ def refusal(thing: Any, reason: str) -> MagicBoundsError:
     return MagicBoundsError(
         f"The {original_class(thing).__name__} cannot be accelerated: {reason}."
     )
+
+
+@contextmanager
+def within_reach(thing: Any) -> Iterator[None]:
+    """Refuse a network or a kernel if the simulator runs out of work or memory on it."""
+    try:
+        yield
+    except (OverBudgetError, MemoryError):
+        raise refusal(thing, OUT_OF_REACH) from None
+
+
+def require_agreement(
+    thing: Any,
+    model: CircuitModel,
+    ours: Callable[[], Floats],
+    own: Callable[[], Floats] | None,
+    differs: str,
+    sizes: float | Floats = 1.0,
+) -> None:
+    """Run the original once without shots, where that is quick or decides an ambiguity.
+
+    Args:
+        thing: A network or a kernel.
+        model: Its circuit, as read.
+        ours: Gives our results on a probe.
+        own: Gives Qiskit's, or is ``None`` if the primitive has no exact form.
+        differs: The reason to give if they differ.
+        sizes: The size of each result.
+    """
+    ambiguous = is_ambiguous(model)
+    try:
+        found = ours()
+    except MagicBoundsError:  # an angle is undefined at the probe
+        own = None
+    if own is None or model.num_qubits > (_AMBIGUOUS_QUBITS if ambiguous else _COMPARED_QUBITS):
+        if ambiguous:
+            raise refusal(thing, AMBIGUOUS)
+        return
+    try:
+        with warnings.catch_warnings():  # Qiskit's exact evolution gates make SciPy warn
+            warnings.simplefilter("ignore", SparseEfficiencyWarning)
+            expected = own()
+    except Exception as error:
+        method = "forward" if hasattr(thing, "forward") else "evaluate"
+        raise refusal(
+            thing, f"its own {method}() fails: {error}. check_qnn() names the common causes"
+        ) from error
+    if not agrees(np.reshape(expected, (1, -1)) - found.reshape(1, -1), 0.0, 1e-8 * sizes):
+        raise refusal(thing, AMBIGUOUS if ambiguous else differs)
 
 
 def require_standard(thing: Any, base: type, methods: Iterable[str]) -> None:

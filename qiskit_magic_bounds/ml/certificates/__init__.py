@@ -1,5 +1,5 @@
 """Guarantees on the true error of a trained model.
 
-Entry points: ``certify.certify``, and ``records`` for what it returns. Each kind of model has a
-module that runs it and lists its methods, as ``evidence``, which then shares out delta.
+Entry points: ``evidence``, which shares out delta among a model's methods, and ``records`` for the
+result. ``qnn`` has the methods for networks, and ``svm_bounds`` those for kernel machines.
 """

@@ -136,8 +136,6 @@ class Evidence:
                 bound, detail = method(share * delta)
             except NotApplicableError as reason:
                 skipped[name] = str(reason)
-            except MemoryError:
-                skipped[name] = "the process has too little memory for it"
             else:
                 bound = self.task.cap * min(bound, 1.0)
                 found[name] = Guarantee(name, bound, error, self.weights, share * delta, detail)

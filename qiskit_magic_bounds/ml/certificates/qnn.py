@@ -200,9 +200,9 @@ def _margin_observables(trained: Trained) -> tuple[list[PauliSum], Callable[[lis
     """
     labelled, network, task = trained.labelled, trained.labelled.network, trained.labelled.task
     _require_known_outputs(labelled)
-    most = (
-        2 if isinstance(task, LastOutput) else 1 if isinstance(task, Regression) else _MOST_OUTPUTS
-    )
+    most = _MOST_OUTPUTS
+    if isinstance(task, Regression):
+        most = 2 if isinstance(task, LastOutput) else 1
     if network.num_outputs > most:
         raise NotApplicableError(f"the network has {network.num_outputs} outputs, more than {most}")
     outputs = [network.observable(j) for j in range(network.num_outputs)]

@@ -295,9 +295,9 @@ def assumptions_of_network(labelled: LabelledModel) -> Iterator[str]:
             f"{network.noise}. The training error is that of one run of the network itself. The "
             "bound includes its noise, taken to be independent between samples and not to drift."
         )
-    if network.noise.left_out:
+    if network.noise.accelerated:
         yield network.noise.left_out
-    if labelled.faithful and not labelled.runnable and not network.noise.left_out:
+    if labelled.faithful and not labelled.runnable and not network.noise.accelerated:
         yield "The circuit is too wide for its own primitive, so it was simulated but never run."
     if labelled.user_model.in_torch:
         yield "X reaches the quantum layer as it is, not through classical layers trained on it."

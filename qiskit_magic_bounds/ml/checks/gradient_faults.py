@@ -19,7 +19,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.acceleration.network_outputs import probe_rows
+from qiskit_magic_bounds.ml.acceleration.network import probe_rows
 from qiskit_magic_bounds.ml.checks.primitive_faults import wrong_primitive
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.checks.stand_ins import plain_copy, quoted, without_trace

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
+from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.diagnostics.gradients import gradient_variance
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.certificates.records import Certificate
@@ -44,6 +45,7 @@ class Measured:
     columns: dict[str, Any]
 
 
+@refusing_without_memory()
 def train_and_measure(
     model: Any, sample: Sample, request: Request, tried: int, trust_rows: bool
 ) -> Measured:
@@ -59,7 +61,7 @@ def train_and_measure(
 
     def add(name: str, measure: Callable[[], Any]) -> None:
         """Leave a column empty where it cannot be had."""
-        with suppress(MagicBoundsError, NotApplicableError, OverBudgetError, MemoryError):
+        with suppress(MagicBoundsError, NotApplicableError, OverBudgetError):
             columns[name] = measure()
 
     rng, classifies = np.random.default_rng(int(options.seed)), certificate.risk == "error rate"
@@ -85,7 +87,7 @@ def train_and_measure(
         return Measured(model, certificate, columns)
     add("live_weights", lambda: int(live_weights(network, network.noisy).sum()))
     add("gradient_variance", lambda: _gradient_variance(network, data, work / 20, options.seed))
-    with suppress(MagicBoundsError, OverBudgetError, MemoryError):
+    with suppress(MagicBoundsError, OverBudgetError):
         asked = Options(
             num_samples=certificate.num_samples, data=data, seed=options.seed, budget=work / 5
         )

@@ -98,7 +98,9 @@ class NetworkLearner:
         """A code for the weights beats a split only if there are very few."""
         if self._user_model.own_predict:
             return 0.0
-        return 1.0 if not self._work else 0.6 if len(self._labelled.code.live) <= 3 else 0.02
+        if not self._work:  # nothing is trained, and the weights are only rounded
+            return 1.0
+        return 0.6 if len(self._labelled.code.live) <= 3 else 0.02
 
     def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
         """Train on one part, and test on the other."""
@@ -177,10 +179,11 @@ class NetworkLearner:
             each = GRADIENT_PASSES * self._guide.work(1) / len(labelled.rows)
         else:  # the parameter-shift rule runs two circuits for each weight
             each = (1 + 2 * len(labelled.network.weights)) * labelled.row_work
+        how = "" if self._guide else " with its own backward()"
         require_time(
             FEWEST_GRADIENTS * each * fewest,
             labelled.budget,
-            f"Training on as few as {fewest} rows" + " with its own backward()" * (not self._guide),
+            f"Training on as few as {fewest} rows{how}",
             "Pass a model with fewer qubits, gates or weights",
         )
         most = min(self._limit / 3 / (1 + FEWEST_GRADIENTS * each), len(rows))

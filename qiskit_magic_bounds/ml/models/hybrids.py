@@ -77,7 +77,7 @@ class Hybrid(InModule):
             assumptions.append(
                 "The module gets one row a call, since it has a fixed seed or its own network."
             )
-        if network.noise.left_out:
+        if network.noise.accelerated:
             assumptions.append(network.noise.left_out)
         shown = range(min(network.num_outputs, _MOST_OUTPUTS))
         counted = Options(

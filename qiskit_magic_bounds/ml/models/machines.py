@@ -98,7 +98,7 @@ class KernelMachine(Predictor):
                 return [own(rows)]
 
         evidence = predicted_evidence(sample, task, runs, seeded=noise.seeded)
-        notes = [noise.left_out] if noise.left_out else []
+        notes = [noise.left_out] if noise.accelerated else []
         if not noise.exact:
             notes.append(f"{noise}. The bounds include that noise; the training error is one run.")
         return replace(

@@ -9,6 +9,8 @@ from __future__ import annotations
 import sys
 from dataclasses import fields, replace
 from functools import partial
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -40,17 +42,27 @@ class _LeftListener(Listener):
         return self.own(*arguments) if self.own else False
 
 
+class _OldModules(MetaPathFinder, Loader):
+    """Makes a module that those files name, when one of them asks for it."""
+
+    def __init__(self, monitor_class: type) -> None:
+        modules: dict[str, dict[str, type]] = {
+            module: dict.fromkeys(names, SimpleNamespace) for module, names in _RECORDS.items()
+        }
+        modules["hooks"] = {"FitHook": FitHook, "_Listener": _LeftListener}
+        modules["monitor"] = {"TrainingMonitor": monitor_class}
+        self._modules = {f"qiskit_magic_bounds.ml.{name}": own for name, own in modules.items()}
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in self._modules else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(self._modules[module.__name__])
+
+
 def register(monitor_class: type) -> None:
     """Make the module names in those files importable."""
-    modules: dict[str, dict[str, type]] = {
-        module: dict.fromkeys(names, SimpleNamespace) for module, names in _RECORDS.items()
-    }
-    modules["hooks"] = {"FitHook": FitHook, "_Listener": _LeftListener}
-    modules["monitor"] = {"TrainingMonitor": monitor_class}
-    for name, classes in modules.items():
-        module = ModuleType(f"qiskit_magic_bounds.ml.{name}")
-        vars(module).update(classes)
-        sys.modules[module.__name__] = module
+    sys.meta_path.append(_OldModules(monitor_class))
 
 
 def recorder_of(state: dict[str, Any]) -> Recorder:

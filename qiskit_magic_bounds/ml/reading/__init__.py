@@ -1,6 +1,7 @@
-"""What a user's Qiskit Machine Learning object computes, read without changing it.
+"""What a user's model and rows hold, read without changing them.
 
-Entry points: ``user_model.read_user_model`` finds the network in a model, ``qnn.read_network``
-gives its circuit, observables and noise, and ``simulation.Simulation`` computes its outputs. For
-kernels there are ``quantum_kernel`` and ``svm``; ``live_weights`` finds the weights that matter.
+Entry points: ``tables.Sample`` has the rows, ``user_model.UserModel`` the parts of a model on a
+network, ``qnn.read_network`` its circuit, observables and noise, and ``simulation.Simulation`` its
+outputs. For kernels there are ``quantum_kernel`` and ``svm``; ``live_weights`` finds the weights
+that matter.
 """

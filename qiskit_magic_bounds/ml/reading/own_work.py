@@ -38,7 +38,7 @@ def require_time(work: float, budget: float | None, what: str, fix: str) -> None
 
 def row_work(network: Network, primitive: Any) -> float:
     """Give the work of a network's own ``forward`` on one row, or 0 if it is accelerated."""
-    if network.noise.left_out:
+    if network.noise.accelerated:
         return 0.0
     terms = sum(map(len, network.outputs)) if isinstance(network.outputs, tuple) else 0
     steps = len(network.ideal.form.gates) + terms

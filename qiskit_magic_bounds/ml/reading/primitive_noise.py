@@ -66,6 +66,11 @@ class PrimitiveNoise:
         return self.known and not (self.shots or self.deviation)
 
     @property
+    def accelerated(self) -> bool:
+        """Whether our simulator stands in for the primitive."""
+        return bool(self.left_out)
+
+    @property
     def seeded(self) -> bool:
         """Whether there is noise, and a fixed seed gives each position in a batch its own."""
         return self.repeats and not self.exact

@@ -154,7 +154,7 @@ class Fidelities:
         try:
             require_memory(len(left) * len(left if right is None else right))
             return fidelity_matrix(self._model, left, right, self._budget)
-        except (OverBudgetError, MemoryError):
+        except OverBudgetError:
             raise NotApplicableError("the kernel matrix is too large to simulate") from None
 
     def times(self, left: Floats, right: Floats, coefficients: Floats) -> Floats:

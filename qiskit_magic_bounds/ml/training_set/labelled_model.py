@@ -112,7 +112,7 @@ class LabelledModel:
     def runnable(self) -> bool:
         """Whether the network can be run: it is accelerated, or narrow enough for its primitive."""
         narrow = self.network.circuit.num_qubits <= RUNNABLE_QUBITS
-        return narrow or bool(self.network.noise.left_out)
+        return narrow or self.network.noise.accelerated
 
     @property
     def averages(self) -> bool:
@@ -134,7 +134,7 @@ class LabelledModel:
         """Refuse a model whose own runs in :meth:`outputs` would take too long."""
         noise, readout = self.network.noise, self.network.readout
         if self.faithful:
-            runs = min(2, len(self.rows)) * self.runnable
+            runs = min(2, len(self.rows)) if self.runnable else 0
         else:
             again = (readout and readout.pooled) or (noise.seeded)
             runs = len(self.rows) * (2 if again else 1)

@@ -26,7 +26,9 @@ _IN_A_PIPELINE = (
     "Pass the rows as they were drawn, and put that step in the model, as in "
     "fit_certified(make_pipeline({}, model), X, y)"
 )
-_NO_RESAMPLING = "Pass the rows as they were drawn, before any resampling"
+_NO_RESAMPLING = (
+    "Pass the rows as they were drawn, and put the sampler in a Pipeline of imbalanced-learn"
+)
 _EXTREMES = Sign(
     "each column reaches the same limits, as after min-max or max-abs scaling",
     _IN_A_PIPELINE.format("MinMaxScaler()"),
