@@ -6,10 +6,14 @@ from collections import namedtuple
 import dill
 import numpy as np
 import pytest
+from qiskit.circuit import Parameter
 from qiskit.circuit.library import real_amplitudes, z_feature_map
 from qiskit_machine_learning.algorithms import QSVC, VQC, VQR, PegasosQSVC
 from qiskit_machine_learning.circuit.library import raw_feature_vector
-from qiskit_machine_learning.kernels import FidelityStatevectorKernel
+from qiskit_machine_learning.kernels import (
+    FidelityStatevectorKernel,
+    TrainableFidelityStatevectorKernel,
+)
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.optimizers import COBYLA
 from scipy import stats
@@ -255,6 +259,7 @@ LAYERS = {
     "one number": {"measure": lambda qml: qml.expval(qml.X(0) @ qml.Z(1))},
     "a tuple": {"measure": lambda qml: (qml.expval(qml.Z(0)), qml.expval(qml.Y(1)))},
     "probabilities": {"measure": lambda qml: qml.probs(wires=[1, 0])},
+    "amplitudes": {"encode": lambda qml, x: qml.AmplitudeEmbedding(x, [0], normalize=True)},
     "an unused input": {"encode": lambda qml, x: qml.RX(x[..., 1], 0)},
 }
 
@@ -293,3 +298,12 @@ def test_rows_that_stopped_the_last_step_of_a_pipeline_are_not_held_out():
     model.fit(ROWS, LABELS)
     with pytest.raises(MagicBoundsError, match="monitor stopped"):
         certify(model, ROWS, LABELS, holdout=HELD, budget=1e7)
+
+
+def test_a_trained_kernel_inside_another_model_is_refused():
+    angle, circuit = Parameter("a"), z_feature_map(2, reps=1)
+    circuit.ry(angle, 0)
+    trained = TrainableFidelityStatevectorKernel(feature_map=circuit, training_parameters=[angle])
+    trained.assign_training_parameters([0.3])
+    with pytest.raises(MagicBoundsError, match="may have seen any row"):
+        fit_certified(SVC(kernel=trained.evaluate), ROWS, LABELS)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from qiskit_machine_learning.circuit.library.raw_feature_vector import ParameterizedInitialize
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import pennylane
@@ -50,6 +51,8 @@ class LayerMethods(Accelerated):
         if network is None or network.num_inputs != rows.shape[1]:
             network = self._convert(x, tensors)
         if x.requires_grad and not network.input_gradients:
+            if _prepares_amplitudes(network):  # the simulator has no derivatives in those
+                return pennylane.evaluate_qnode(pennylane_layer())(self, x)
             network.input_gradients = True
         weights = torch.cat([tensor.reshape(-1) for tensor in tensors.values()]).to(x)
         outputs = _function().apply(rows, weights, network)
@@ -76,6 +79,10 @@ class LayerMethods(Accelerated):
             raise refusal(self, "on a batch, its own outputs are not those of its circuit")
         vars(self).update(neural_network=network, result_shapes=_shapes(found, len(rows)))
         return network
+
+
+def _prepares_amplitudes(network: Any) -> bool:
+    return any(isinstance(item.operation, ParameterizedInitialize) for item in network.circuit.data)
 
 
 def _leaves(results: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from qiskit_magic_bounds.ml.reading.torch_modules import (
     as_batch,
     copy_module,
     first_output,
+    is_pennylane_layer,
     quantum_layers,
 )
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
@@ -54,7 +55,8 @@ class ModuleLearner:
         self._user_model, self._task, self._original = user_model, task, fast.model
         self._rows, self._labels = as_batch(fast.model, sample.x), sample.labels
         self._module, qnn = fast.model, fast.qnn
-        qnn.input_gradients = self._feeds_quantum_layer()  # or else those layers would not train
+        if not is_pennylane_layer(fast.holder):  # that one sees to it itself
+            qnn.input_gradients = self._feeds_quantum_layer()  # or those layers would not train
         runs = len(_RATES) * _STEPS * min(_BATCH, len(sample))
         shifts = 1 + 2 * (qnn.num_weights + qnn.num_inputs)
         require_time(

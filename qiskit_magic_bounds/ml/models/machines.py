@@ -58,6 +58,7 @@ class KernelMachine(Predictor):
     """A machine on a quantum kernel, or a bare kernel."""
 
     all_rows_share = 0.02
+    trains_kernel = True
 
     @property
     def kernel(self) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from qiskit_machine_learning.algorithms import PegasosQSVC
+from qiskit_machine_learning.kernels import TrainableKernel
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
@@ -70,6 +71,8 @@ class Predictor(Adapter):
 
     #: The share of delta for a fit on all rows, where a theorem covers that.
     all_rows_share = 0.0
+    #: Whether :meth:`fit` trains a trainable kernel afresh.
+    trains_kernel = False
 
     @staticmethod
     def takes(model: Any) -> bool:
@@ -107,6 +110,13 @@ class Predictor(Adapter):
                 "QSVC on a kernel; or give certify() held-out rows."
             )
         require_refittable([self.model])
+        trainable = any(isinstance(kernel, TrainableKernel) for kernel in kernels_in(self.model))
+        if trainable and not self.trains_kernel:
+            raise MagicBoundsError(
+                f"The {type(self.model).__name__} holds a trainable kernel, whose parameters may "
+                "have seen any row. Pass the machine itself, so that the kernel is trained again "
+                "on a part of the rows."
+            )
         return EstimatorLearner(self, sample, request, rng)
 
     def task_on(self, sample: Sample, options: TaskOptions) -> Loss:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from qiskit_machine_learning.kernels import TrainableKernel
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 from qiskit_magic_bounds.errors import MagicBoundsError
@@ -14,7 +13,6 @@ from qiskit_magic_bounds.ml.certificates.evidence import Evidence
 from qiskit_magic_bounds.ml.fitting.splits import Learner
 from qiskit_magic_bounds.ml.models.adapter import QuantumPart, Request
 from qiskit_magic_bounds.ml.models.predictors import Predictor
-from qiskit_magic_bounds.ml.reading.quantum_kernel import kernels_in
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows
 
@@ -38,11 +36,6 @@ class Search(Predictor):
         return replace(evidence, methods=methods, assumptions=(*evidence.assumptions, note))
 
     def learner(self, sample: Sample, request: Request, rng: np.random.Generator) -> Learner:
-        if any(isinstance(kernel, TrainableKernel) for kernel in kernels_in(self.model)):
-            raise MagicBoundsError(
-                "The search holds a trainable kernel, whose parameters may have seen any row. Pass "
-                "the machine itself, so that the kernel is trained again on a part of the rows."
-            )
         if isinstance(self.model.cv, list | tuple):
             raise MagicBoundsError(
                 "The search lists its folds, which index all rows, but it runs on a part of them. "
