@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import ArrayLike
 from qiskit.circuit import CircuitInstruction, QuantumCircuit
 from qiskit.converters import dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
@@ -17,21 +16,13 @@ from qiskit.transpiler import PropertySet, TranspileLayout
 from qiskit.transpiler.basepasses import AnalysisPass, BasePass, MetaPass, TransformationPass
 from qiskit.transpiler.passes import SetLayout
 
-from qiskit_magic_bounds.common.types import (
-    InputsLike,
-    LayerMode,
-    ObservableLike,
-    QubitConvention,
-    WeightRange,
-    WeightsLike,
-)
-from qiskit_magic_bounds.common.validation import checks_keywords
+from qiskit_magic_bounds.common.types import InputsLike, LayerMode, WeightsLike
 from qiskit_magic_bounds.dependencies import qiskit_core
 from qiskit_magic_bounds.magic.group_norm import product
 from qiskit_magic_bounds.model.observable import final_positions
-from qiskit_magic_bounds.report.analyze import build_report
+from qiskit_magic_bounds.report.analyze import analyze, build_report
 from qiskit_magic_bounds.report.cache import CircuitFacts
-from qiskit_magic_bounds.report.options import Options
+from qiskit_magic_bounds.report.options import Options, keywords_of
 from qiskit_magic_bounds.report.report import Report
 
 if TYPE_CHECKING:
@@ -233,49 +224,8 @@ class RademacherReport(_Analysis):
     ≤ 0.1
     """
 
-    @checks_keywords
-    def __init__(
-        self,
-        *,
-        observable: ObservableLike | None = _INHERITED,
-        observable_qubits: QubitConvention | None = _INHERITED,
-        inputs: InputsLike | None = _INHERITED,
-        data: ArrayLike | None = _INHERITED,
-        num_samples: int | None = _INHERITED,
-        weights: WeightsLike | None = _INHERITED,
-        weight_range: WeightRange | None = _INHERITED,
-        noise_model: NoiseModel | None = _INHERITED,
-        layers: LayerMode = _INHERITED,
-        p: float = _INHERITED,
-        q: float = _INHERITED,
-        unital: bool = _INHERITED,
-        mean_order: float = _INHERITED,
-        search: bool = _INHERITED,
-        estimate: bool = _INHERITED,
-        delta: float = _INHERITED,
-        seed: int = _INHERITED,
-        budget: float | None = _INHERITED,
-    ) -> None:
-        options = {
-            "observable": observable,
-            "observable_qubits": observable_qubits,
-            "inputs": inputs,
-            "data": data,
-            "num_samples": num_samples,
-            "weights": weights,
-            "weight_range": weight_range,
-            "noise_model": noise_model,
-            "layers": layers,
-            "p": p,
-            "q": q,
-            "unital": unital,
-            "mean_order": mean_order,
-            "search": search,
-            "estimate": estimate,
-            "delta": delta,
-            "seed": seed,
-            "budget": budget,
-        }
+    @keywords_of(analyze, default=_INHERITED)
+    def __init__(self, **options: Any) -> None:
         super().__init__({name: v for name, v in options.items() if v is not _INHERITED})
 
     def run(self, dag: DAGCircuit) -> None:

@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from qiskit.converters import dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
 
-from qiskit_magic_bounds.common.types import (
-    InputsLike,
-    ObservableLike,
-    QubitConvention,
-    WeightsLike,
-)
-from qiskit_magic_bounds.common.validation import checks_keywords
 from qiskit_magic_bounds.passes.analyses import _Analysis
-from qiskit_magic_bounds.simulate.cost import placed_cost
-
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
+from qiskit_magic_bounds.report.options import keywords_of
+from qiskit_magic_bounds.simulate.cost import placed_cost, simulation_cost
 
 
 class SimulationCostAnalysis(_Analysis):
@@ -34,20 +25,9 @@ class SimulationCostAnalysis(_Analysis):
     'tensor network'
     """
 
-    @checks_keywords
-    def __init__(
-        self,
-        *,
-        observable: ObservableLike | None = None,
-        weights: WeightsLike | None = None,
-        noise_model: NoiseModel | None = None,
-        inputs: InputsLike | None = None,
-        observable_qubits: QubitConvention | None = None,
-    ) -> None:
-        super().__init__(
-            {"observable": observable, "weights": weights, "noise_model": noise_model}
-            | {"inputs": inputs, "observable_qubits": observable_qubits}
-        )
+    @keywords_of(simulation_cost)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(options)
 
     def run(self, dag: DAGCircuit) -> None:
         """Write the cost of ``dag`` to the property set, and leave the circuit as it is."""

@@ -126,27 +126,9 @@ def analyze(
     >>> report.dla.name, report.magic.value, report.best_name, report.best.digits()
     ('so(16)', 256.0, 'orbit', '0.3536')
     """
-    options = Options(
-        observable=observable,
-        observable_qubits=observable_qubits,
-        inputs=inputs,
-        data=data,
-        num_samples=num_samples,
-        weights=weights,
-        weight_range=weight_range,
-        noise_model=noise_model,
-        layers=layers,
-        p=p,
-        q=q,
-        unital=unital,
-        mean_order=mean_order,
-        search=search,
-        estimate=estimate,
-        delta=delta,
-        seed=seed,
-        budget=budget,
-    )
-    return analyze_circuit(circuit, options)
+    keywords = dict(locals())
+    del keywords["circuit"]
+    return analyze_circuit(circuit, Options(**keywords))
 
 
 def analyze_circuit(circuit: QuantumCircuit, options: Options) -> Report:

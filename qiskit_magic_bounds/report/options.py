@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget, share_out
@@ -15,9 +17,12 @@ from qiskit_magic_bounds.common.validation import (
     check_flag,
     check_keywords,
     check_number,
+    checks_keywords,
 )
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.group_norm import read_orders
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,3 +87,26 @@ class Options:
             )
         check_keywords(options, [field.name for field in fields(cls)])
         return cls(**options)
+
+
+def keywords_of(source: Callable[..., Any], **changes: Any) -> Callable[[_Function], _Function]:
+    """Make the ``**options`` that end a function's parameters stand for the keywords of ``source``.
+
+    They show in its signature, it receives them all, and a misspelt one is refused. ``changes`` are
+    made to each ``inspect.Parameter``, such as another ``default``.
+    """
+    parameters = inspect.signature(source).parameters.values()
+    keywords = [p.replace(**changes) for p in parameters if p.kind is p.KEYWORD_ONLY]
+    defaults = {keyword.name: keyword.default for keyword in keywords}
+
+    def decorate(function: _Function) -> _Function:
+        @functools.wraps(function)
+        def with_defaults(*args: Any, **given: Any) -> Any:
+            return function(*args, **defaults | given)
+
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        vars(with_defaults)["__signature__"] = signature.replace(parameters=[*own, *keywords])
+        return cast(_Function, checks_keywords(with_defaults))
+
+    return decorate

@@ -2,60 +2,27 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
-from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.common.executors import map_each
-from qiskit_magic_bounds.common.types import (
-    InputsLike,
-    LayerMode,
-    ObservableLike,
-    QubitConvention,
-    WeightRange,
-    WeightsLike,
-)
-from qiskit_magic_bounds.common.validation import as_list, checks_keywords
+from qiskit_magic_bounds.common.validation import as_list
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.report.analyze import analyze_circuit
-from qiskit_magic_bounds.report.options import Options
+from qiskit_magic_bounds.report.analyze import analyze, analyze_circuit
+from qiskit_magic_bounds.report.options import Options, keywords_of
 from qiskit_magic_bounds.report.report import Report
-
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
 
 Outcome = Report | MagicBoundsError
 
 
-@checks_keywords
+@keywords_of(analyze)
 def sweep(
-    circuits: Iterable[QuantumCircuit],
-    *,
-    executor: Executor | None = None,
-    observable: ObservableLike | None = None,
-    observable_qubits: QubitConvention | None = None,
-    inputs: InputsLike | None = None,
-    data: ArrayLike | None = None,
-    num_samples: int | None = None,
-    weights: WeightsLike | None = None,
-    weight_range: WeightRange | None = None,
-    noise_model: NoiseModel | None = None,
-    layers: LayerMode = "auto",
-    p: float = 1,
-    q: float = math.inf,
-    unital: bool = False,
-    mean_order: float = 1,
-    search: bool = False,
-    estimate: bool = False,
-    delta: float = 0.05,
-    seed: int = 0,
-    budget: float | None = None,
+    circuits: Iterable[QuantumCircuit], *, executor: Executor | None = None, **keywords: Any
 ) -> list[Outcome]:
     """Analyse each circuit with the same options, and give the reports in order.
 
@@ -75,26 +42,7 @@ def sweep(
     >>> [report.dla.dimension for report in sweep(real_amplitudes(n) for n in (2, 4))]
     [6, 120]
     """
-    options = Options(
-        observable=observable,
-        observable_qubits=observable_qubits,
-        inputs=inputs,
-        data=data,
-        num_samples=num_samples,
-        weights=weights,
-        weight_range=weight_range,
-        noise_model=noise_model,
-        layers=layers,
-        p=p,
-        q=q,
-        unital=unital,
-        mean_order=mean_order,
-        search=search,
-        estimate=estimate,
-        delta=delta,
-        seed=seed,
-        budget=budget,
-    )
+    options = Options(**keywords)
     listed = None if isinstance(circuits, QuantumCircuit | Mapping) else as_list(circuits)
     if listed is None:
         raise MagicBoundsError("sweep takes a list of circuits. For one circuit, call analyze().")
