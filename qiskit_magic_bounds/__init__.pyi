@@ -39,14 +39,14 @@ from .passes.round_to_clifford import RoundToClifford as RoundToClifford
 from .passes.simulation_cost import SimulationCostAnalysis as SimulationCostAnalysis
 from .quantity import Quantity as Quantity
 from .report.analyze import analyze as analyze
-from .report.display.comparison_plots import plot_comparison as plot_comparison
-from .report.display.comparison_plots import plot_growth as plot_growth
+from .report.analyze import sweep as sweep
 from .report.display.plots import plot_bounds as plot_bounds
+from .report.display.plots import plot_comparison as plot_comparison
+from .report.display.plots import plot_growth as plot_growth
 from .report.display.plots import plot_layers as plot_layers
 from .report.display.plots import plot_magic_map as plot_magic_map
 from .report.layer_records import LayerRecord as LayerRecord
 from .report.report import Report as Report
-from .report.sweep import sweep as sweep
 from .simulate.cost import SimulationCost as SimulationCost
 from .simulate.cost import simulation_cost as simulation_cost
 from .simulate.effective_observable import effective_observable as effective_observable

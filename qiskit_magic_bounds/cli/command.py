@@ -25,8 +25,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.report.analyze import analyze
-from qiskit_magic_bounds.report.display.comparison_plots import plot_comparison
-from qiskit_magic_bounds.report.display.plots import plot_bounds
+from qiskit_magic_bounds.report.display.plots import plot_bounds, plot_comparison
 from qiskit_magic_bounds.report.display.summary import comparison
 from qiskit_magic_bounds.report.display.tables import printable, to_text
 from qiskit_magic_bounds.report.options import Options

@@ -1,11 +1,14 @@
-"""``analyze``: read a circuit, apply every theorem to it, and collect the results in a report."""
+"""``analyze`` and ``sweep``: apply every theorem to a circuit, and collect the results."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
@@ -14,6 +17,7 @@ from qiskit_magic_bounds.bounds.catalogue import THEOREMS, apply_theorem, budget
 from qiskit_magic_bounds.bounds.magic.for_circuits import magic_search
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.common.budget import refusing_without_memory
+from qiskit_magic_bounds.common.executors import map_each
 from qiskit_magic_bounds.common.types import (
     InputsLike,
     LayerMode,
@@ -22,6 +26,7 @@ from qiskit_magic_bounds.common.types import (
     WeightRange,
     WeightsLike,
 )
+from qiskit_magic_bounds.common.validation import as_list
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.lie.algebra import at_output
 from qiskit_magic_bounds.magic.group_norm import product
@@ -40,13 +45,15 @@ from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.cache import CircuitFacts, collector_paused
 from qiskit_magic_bounds.report.display.summary import SAMPLING
 from qiskit_magic_bounds.report.layer_records import layer_records
-from qiskit_magic_bounds.report.options import Options
+from qiskit_magic_bounds.report.options import Options, keywords_of
 from qiskit_magic_bounds.report.report import Report
 from qiskit_magic_bounds.simulate.binding import check_data
 from qiskit_magic_bounds.simulate.observable_magic import observable_magic
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
+
+Outcome = Report | MagicBoundsError
 
 
 def analyze(
@@ -290,3 +297,41 @@ def assumptions(problem: Problem, *, at_weights: bool) -> Iterator[str]:
     if any(gate.name == "measure" and not gate.parts for gate in model.gates):
         yield "The observable is taken just before the final measurements."
     yield from model.noise.notes if model.noise else ["There is no noise model."]
+
+
+@keywords_of(analyze)
+def sweep(
+    circuits: Iterable[QuantumCircuit], *, executor: Executor | None = None, **keywords: Any
+) -> list[Outcome]:
+    """Analyse each circuit with the same options, and give the reports in order.
+
+    One circuit's failure loses no other result: its place holds the :class:`MagicBoundsError`, and
+    a warning counts the failures. A killed worker breaks a ``ProcessPoolExecutor`` for good, so the
+    circuits that it left undone are then analysed in a new process.
+
+    ``circuits`` is a list or any other iterable of circuits. ``executor`` is any
+    ``concurrent.futures.Executor``, such as ``client.get_executor()`` of a Dask client. It is left
+    running. By default all work is done in this process. The other keywords are those of
+    :func:`analyze`, and ``budget`` is for each circuit.
+
+    Returns:
+        A :class:`Report`, or the error, for each circuit.
+
+    >>> from qiskit.circuit.library import real_amplitudes
+    >>> [report.dla.dimension for report in sweep(real_amplitudes(n) for n in (2, 4))]
+    [6, 120]
+    """
+    options = Options(**keywords)
+    listed = None if isinstance(circuits, QuantumCircuit | Mapping) else as_list(circuits)
+    if listed is None:
+        raise MagicBoundsError("sweep takes a list of circuits. For one circuit, call analyze().")
+    ordered = map_each(
+        partial(analyze_circuit, options=options), listed, executor, "Analysing circuits"
+    )
+    if failed := [j for j, outcome in enumerate(ordered) if not isinstance(outcome, Report)]:
+        warnings.warn(
+            f"{len(failed)} of {len(ordered)} circuits have an error in place of a report. "
+            f"The first is at index {failed[0]}: {ordered[failed[0]]}",
+            stacklevel=2,
+        )
+    return ordered

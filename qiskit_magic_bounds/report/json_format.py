@@ -10,7 +10,7 @@ import hashlib
 import math
 import zlib
 from dataclasses import fields, is_dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -20,9 +20,9 @@ from qiskit_magic_bounds.bounds.sample_size import Covering, Curve
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.limits import MAX_QUBITS
 from qiskit_magic_bounds.quantity import Quantity
+from qiskit_magic_bounds.report.results import Results
 
-if TYPE_CHECKING:
-    from qiskit_magic_bounds.report.report import Report
+_Report = TypeVar("_Report", bound=Results)
 
 FORMAT_VERSION = 3
 
@@ -30,12 +30,12 @@ FORMAT_VERSION = 3
 _ADDED = {2: ("dead_weights", "has_data"), 3: ("trained", "ansatz_qubits", "observable_magic")}
 
 
-def to_builtins(report: Report, **derived: Any) -> dict[str, Any]:
+def to_builtins(report: Results, **derived: Any) -> dict[str, Any]:
     """Give a report, and some ``derived`` values, as dictionaries, lists, strings and numbers."""
     return {"format_version": FORMAT_VERSION, **_plain(derived), **_plain(report)}
 
 
-def from_builtins(stored: Any, cls: type[Report]) -> Report:
+def from_builtins(stored: Any, cls: type[_Report]) -> _Report:
     """Rebuild a report from what :func:`to_builtins` gave in any release, or refuse it."""
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if version is None:
@@ -82,7 +82,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _fault(report: Report) -> str | None:
+def _fault(report: Results) -> str | None:
     """Name the first inconsistency in a stored report, or give ``None`` if there is none."""
     quantities = [report.magic, *report.bounds.values(), report.estimate, report.observable_magic]
     for row in report.layers:

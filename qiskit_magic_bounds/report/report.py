@@ -4,29 +4,27 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Any
 
 import msgspec
 from qiskit.circuit import QuantumCircuit
 
-from qiskit_magic_bounds.bounds.sample_size import Curve, generalisation_gap, least_samples
-from qiskit_magic_bounds.common.validation import check_count, check_number
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.lie.algebra import LieAlgebra
-from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report import json_format
 from qiskit_magic_bounds.report.display.summary import summary
 from qiskit_magic_bounds.report.display.tables import Printable, Section
 from qiskit_magic_bounds.report.json_format import fingerprint
-from qiskit_magic_bounds.report.layer_records import LayerRecord
+from qiskit_magic_bounds.report.layer_records import (
+    LayerRecord as LayerRecord,  # old pickles look here
+)
+from qiskit_magic_bounds.report.results import Results
 
 #: Where the plugin leaves its report in a circuit's metadata.
 METADATA_KEY = "magic_bounds"
 
 
 @dataclass(frozen=True, repr=False)
-class Report(Printable):
+class Report(Results, Printable):
     """Magic, the Lie algebra and the Rademacher bounds of one model.
 
     :func:`analyze` and :class:`RademacherReport` make one. It prints as a table, in a terminal and
@@ -69,149 +67,6 @@ class Report(Printable):
     >>> report.dla.dimension, report.best_name, str(report.best)  # √(3/300)
     (6, 'orbit', '≤ 0.1')
     """
-
-    name: str
-    num_qubits: int
-    inputs: tuple[str, ...]
-    weights: tuple[str, ...]
-    num_samples: int | None
-    p: float
-    q: float
-    unital: bool
-    delta: float
-    layers: tuple[LayerRecord, ...]
-    magic: Quantity
-    dla: LieAlgebra
-    bounds: dict[str, Quantity]
-    skipped: dict[str, str]
-    curves: dict[str, tuple[Curve, ...]]
-    failure: float
-    estimate: Quantity | None
-    assumptions: tuple[str, ...]
-    stage: str | None = None
-    dead_weights: tuple[int, ...] | None = None
-    has_data: bool | None = None
-    trained: bool = False
-    ansatz_qubits: int | None = None
-    observable_magic: Quantity | None = None
-
-    @property
-    def best_name(self) -> str:
-        """The name of the least bound."""
-        return min(self.bounds, key=lambda name: (self.bounds[name].log2, name != "trivial"))
-
-    @property
-    def best(self) -> Quantity:
-        """The least upper bound on the Rademacher complexity in ``bounds``."""
-        return self.bounds[self.best_name]
-
-    @property
-    def vacuous(self) -> bool:
-        """Whether no bound is below the trivial one, ``‖O‖``; ``skipped`` may say why."""
-        return self.best_name == "trivial"
-
-    def bounds_at(self, num_samples: int) -> dict[str, Quantity]:
-        """Give the bounds on the Rademacher complexity for another number of samples.
-
-        Args:
-            num_samples: The number of samples.
-
-        Returns:
-            Upper bounds by name, which hold for any data. Those that need the data are left out.
-
-        >>> from qiskit.circuit.library import real_amplitudes
-        >>> from qiskit_magic_bounds import analyze
-        >>> print(analyze(real_amplitudes(2)).bounds_at(30_000)["orbit"])  # √(3/30000)
-        ≤ 0.01
-        """
-        count = check_count("num_samples", num_samples, least=1)
-        return {"trivial": self.bounds["trivial"]} | {
-            name: min((curve.at(count) for curve in curves), key=lambda bound: bound.log2)
-            for name, curves in self.curves.items()
-        }
-
-    def gap(
-        self, num_samples: int | None = None, *, lipschitz: float = 1, loss_range: float = 1
-    ) -> Quantity:
-        """Bound true risk minus training risk, for all weights, with probability ``1 − delta``.
-
-        For ``m`` independent samples the bound is
-        ``2·lipschitz·R + k·loss_range·√(ln(1/delta)/(2m))``, and at most ``loss_range``. If ``R``
-        is the best bound on the Rademacher complexity that holds for any data, ``k`` is 1. If it is
-        the best for the report's data, ``k`` is 2. A report with data gives the lesser of the two,
-        and shares ``delta`` between them and ``failure``.
-
-        Args:
-            num_samples: The number of training samples; by default the report's. For any other
-                number, only the bounds that do not need the data are used.
-            lipschitz: The Lipschitz constant of the loss in the model's value.
-            loss_range: The loss lies between 0 and this.
-
-        Returns:
-            An upper bound on the generalisation gap.
-
-        >>> from qiskit.circuit.library import real_amplitudes
-        >>> from qiskit_magic_bounds import analyze
-        >>> print(analyze(real_amplitudes(2)).gap(30_000))  # 2·0.01 + √(ln 20/60000)
-        ≤ 0.02707
-        """
-        if num_samples is None and self.num_samples is None:
-            raise MagicBoundsError("The report has no number of samples. Pass it: gap(1000).")
-        count = self.num_samples if num_samples is None else num_samples
-        return self._gap(count, lipschitz, loss_range, own=count == self.num_samples)
-
-    def samples_needed(self, gap: float, *, lipschitz: float = 1, loss_range: float = 1) -> int:
-        """Give the least number of samples for which :meth:`gap` is at most ``gap`` on any data.
-
-        Args:
-            gap: The generalisation gap to guarantee.
-            lipschitz: The Lipschitz constant of the loss in the model's value.
-            loss_range: The loss lies between 0 and this.
-
-        Returns:
-            A count that is enough, and so an upper bound on what the model really needs.
-
-        Raises:
-            MagicBoundsError: If no bound reaches that gap without the data.
-
-        >>> from qiskit.circuit.library import real_amplitudes
-        >>> from qiskit_magic_bounds import analyze
-        >>> analyze(real_amplitudes(2)).samples_needed(0.1)  # (2·√3 + √(ln 20/2))²/0.1²
-        2198
-        """
-        target = check_number("gap", gap)
-        needed = least_samples(
-            lambda count: self._gap(count, lipschitz, loss_range, own=False).value <= target
-        )
-        if needed is None:
-            reason = self.skipped.get("parameter_covering", "each one here depends on the data")
-            raise MagicBoundsError(f"No bound guarantees a gap of {gap} on all data: {reason}.")
-        return needed
-
-    def _gap(
-        self, num_samples: int | None, lipschitz: float, loss_range: float, *, own: bool
-    ) -> Quantity:
-        count = check_count("num_samples", num_samples, least=1)
-        gap = partial(
-            generalisation_gap,
-            num_samples=count,
-            lipschitz=check_number("lipschitz", lipschitz),
-            loss_range=check_number("loss_range", loss_range),
-        )
-        for_any = min(map(float, self.bounds_at(count).values()))
-        if not own:
-            return gap(for_any, delta=self.delta, any_sample=True)
-        if self.has_data is False and not self.failure:
-            return gap(self.best.value, delta=self.delta, any_sample=True)
-        # The shares are fixed without the rows. ``failure`` can depend on them, so an allowance
-        # is taken out in its place.
-        allowance, share = min(self.delta / 2, max(self.delta / 100, 1e-5)), self.delta / 20
-        for_these = self.best.value if self.failure <= allowance else for_any
-        return min(
-            gap(for_any, delta=share, any_sample=True),
-            gap(for_these, delta=self.delta - share - allowance),
-            key=float,
-        )
 
     def __repr__(self) -> str:
         return f"<Report of {self.name!r}: Rademacher complexity {self.best} ({self.best_name})>"

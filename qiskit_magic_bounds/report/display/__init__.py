@@ -2,8 +2,7 @@
 
 Entry points:
 
-- ``plots``: ``plot_layers`` and ``plot_bounds``, for one report.
-- ``comparison_plots``: ``plot_comparison`` and ``plot_growth``, for several models.
+- ``plots``: the plots of one report, and of several models.
 - ``summary``: ``summary`` and ``comparison``, which choose what a printed report says.
 - ``tables``: ``Printable``, ``Table`` and ``Bullets``, which lay out any record.
 - ``axes``: the axes, legends and scales that all plots use.
