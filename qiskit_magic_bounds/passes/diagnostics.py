@@ -1,11 +1,12 @@
-"""The analysis pass that takes the diagnostics of an ansatz, layer by layer."""
+"""The analysis passes for what a report leaves out: diagnostics, and the cost of simulating."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
+from qiskit.converters import dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
 
 from qiskit_magic_bounds.common import costs
@@ -29,7 +30,8 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.observable import read_observable
 from qiskit_magic_bounds.model.user_arrays import known_weights
 from qiskit_magic_bounds.passes.analyses import _Analysis
-from qiskit_magic_bounds.report.options import Options
+from qiskit_magic_bounds.report.options import Options, keywords_of
+from qiskit_magic_bounds.simulate.cost import placed_cost, simulation_cost
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -124,3 +126,27 @@ class DiagnosticsAnalysis(_Analysis):
             work,
         )
         self.property_set["diagnostics"] = diagnose(facts.circuit, ensemble, request)
+
+
+class SimulationCostAnalysis(_Analysis):
+    """A pass that writes a :class:`SimulationCost` to ``property_set["simulation_cost"]``.
+
+    It takes the keywords of :func:`simulation_cost`. The layout is the one that the running pass
+    manager has applied, if it has. Otherwise every wire counts as a qubit of the circuit.
+
+    >>> from qiskit.circuit.library import real_amplitudes
+    >>> results = {}
+    >>> _ = SimulationCostAnalysis()(real_amplitudes(100, reps=2), results)
+    >>> results["simulation_cost"].method
+    'tensor network'
+    """
+
+    @keywords_of(simulation_cost)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(options)
+
+    def run(self, dag: DAGCircuit) -> None:
+        """Write the cost of ``dag`` to the property set, and leave the circuit as it is."""
+        circuit = dag_to_circuit(dag, copy_operations=False)
+        positions = self._positions(dag, self._given["observable"])
+        self.property_set["simulation_cost"] = placed_cost(circuit, positions, **self._given)

@@ -1,4 +1,4 @@
-"""What the passes that simplify a circuit for an observable share.
+"""The edits with which the transformation passes simplify a circuit for an observable.
 
 They change a circuit's *leaves*: its instructions, with subcircuits replaced by their gates. A
 subcircuit in which nothing changes stays as it was.
@@ -15,76 +15,20 @@ from typing import Any
 from qiskit.circuit import CircuitInstruction, Parameter, ParameterVector, QuantumCircuit
 from qiskit.circuit import ParameterExpression as Expression
 from qiskit.circuit.library import PauliEvolutionGate, PhaseGate
-from qiskit.converters import circuit_to_dag, dag_to_circuit
-from qiskit.dagcircuit import DAGCircuit
 from qiskit.quantum_info import Pauli
 
-from qiskit_magic_bounds.common.types import InputsLike, ObservableLike, QubitConvention
-from qiskit_magic_bounds.common.validation import check_choice
 from qiskit_magic_bounds.dependencies import qiskit_core
-from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.lowering.custom_gates import definition, evolution_parts
 from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.lowering.standard_gates import ROTATIONS
-from qiskit_magic_bounds.model.observable import Observable, read_observable
-from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
+from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
 from qiskit_magic_bounds.model.representation.dead_gates import is_identity
 from qiskit_magic_bounds.model.representation.gate_parts import GatePart, Rotation, rotation_parts
-from qiskit_magic_bounds.passes.analyses import PlacedPass
 from qiskit_magic_bounds.pauli.strings import restrict, to_label
 
 _T_ANGLES = {"t": math.pi / 4, "tdg": -math.pi / 4}
-
-
-class SimplifyingPass(PlacedPass):
-    """A pass that gives a simpler circuit, which stands for the old one in some observables."""
-
-    def __init__(
-        self,
-        observable: ObservableLike | Sequence[ObservableLike] | None,
-        inputs: InputsLike | None,
-        observable_qubits: QubitConvention | None,
-    ) -> None:
-        super().__init__()
-        if observable_qubits is not None:
-            check_choice("observable_qubits", observable_qubits, ("virtual", "physical"))
-        several = isinstance(observable, list | tuple)
-        self._observables = list(observable) if several else [observable]  # type: ignore[arg-type]
-        if not self._observables:
-            raise MagicBoundsError("observable= is an empty list. Pass each output's observable.")
-        self._inputs, self._observable_qubits = inputs, observable_qubits
-
-    def run(self, dag: DAGCircuit) -> DAGCircuit:
-        """Give the simpler circuit."""
-        circuit = dag_to_circuit(dag)
-        model = lowered(circuit, split_parameters(circuit.parameters, self._inputs))
-        outputs = [
-            read_observable(
-                given, model.num_qubits, self._positions(dag, given), self._observable_qubits
-            )
-            for given in self._observables
-        ]
-        simpler = self._simplified(circuit, model, outputs)
-        if inner := _inner_measurements(model):
-            for wire in inner - _inner_measurements(lowered(simpler, model.parameters)):
-                if any(x >> wire & 1 for output in outputs for x, _ in output.terms):
-                    raise MagicBoundsError(
-                        f"The measurement of qubit {wire} would become a final one, and the "
-                        "observable would be taken before it. Defer it with a CX gate."
-                    )
-        simpler.name = circuit.name
-        return circuit_to_dag(simpler, copy_operations=False)
-
-    def _simplified(
-        self, circuit: QuantumCircuit, model: CircuitModel, outputs: list[Observable]
-    ) -> QuantumCircuit:
-        raise NotImplementedError
-
-
-def _inner_measurements(model: CircuitModel) -> Counter[int]:
-    return Counter(gate.qubits[0] for gate in model.gates if gate.name == "measure" and gate.parts)
 
 
 def lowered(circuit: QuantumCircuit, parameters: Parameters) -> CircuitModel:

@@ -34,7 +34,7 @@ class SchedulingPlugin(PassManagerStagePlugin):
 
 
 def _reporter(stage: str) -> PassManager:
-    from qiskit_magic_bounds.passes.attach_report import AttachReport
+    from qiskit_magic_bounds.passes.analyses import AttachReport
 
     return PassManager([AttachReport(stage)])
 

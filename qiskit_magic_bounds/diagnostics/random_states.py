@@ -1,4 +1,4 @@
-"""How closely the overlaps of a circuit's states follow those of uniformly random states."""
+"""The states that random weights give: how evenly they spread, and how entangled they are."""
 
 from __future__ import annotations
 
@@ -16,9 +16,12 @@ from qiskit_magic_bounds.diagnostics.ensemble import Ensemble, generator, read_e
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.final_states import FinalStates, unitary_steps
+from qiskit_magic_bounds.simulate.simulator import Simulator
 
-# The most amplitudes in one batch, and the most qubits whose dimension fits a float.
-_BATCH, _MOST_QUBITS = 2**20, 1000
+# The most numbers in one batch: weights, and amplitudes or expectations.
+_BATCH = 2**20
+# The most qubits whose dimension fits a float.
+_MOST_QUBITS = 1000
 
 
 @checks_keywords
@@ -102,3 +105,81 @@ def _haar_logs(num_qubits: int, bins: int) -> Floats:
     """Give each bin's log-probability, from ``Pr[fidelity > F] = (1 − F)^(2^n − 1)``."""
     above = (2.0**num_qubits - 1) * np.log1p(-np.arange(bins) / bins)
     return above + np.log(-np.expm1(np.append(np.diff(above), -math.inf)))
+
+
+@checks_keywords
+def entangling_capability(
+    circuit: QuantumCircuit,
+    *,
+    draws: int = 1000,
+    data: ArrayLike | None = None,
+    inputs: InputsLike | None = None,
+    seed: int = 0,
+    budget: float | None = None,
+) -> Quantity:
+    """Estimate the mean Meyer-Wallach measure over weights uniform in ``[0, 2π)``.
+
+    The measure is ``2·(1 − mean of Tr ρ_k²)`` over the states ``ρ_k`` of single qubits. It is 0 for
+    a product state, and 1 where every qubit is maximally mixed.
+
+    Args:
+        circuit: The circuit, which starts in ``|0…0⟩``. Idle qubits count, and those that
+            transpiling added do not.
+        draws: The number of weight vectors.
+        data: The samples, of which each draw takes one at random. Without them, the inputs are
+            uniform in ``[0, 2π)``.
+        inputs: The parameters that take the data; by default those named ``x``.
+        seed: The seed of the draws.
+        budget: The work allowed; ``1e9`` is about a second, and the default is ``2e10``.
+
+    Returns:
+        An estimate with its standard error; exact without weights, or if no gate joins two qubits.
+
+    Raises:
+        MagicBoundsError: If the state can be mixed, or the draws do not fit the budget.
+
+    ``cos(w/2)|00⟩ + sin(w/2)|11⟩`` has the measure ``sin² w``, whose mean is 1/2:
+
+    >>> from qiskit.circuit import Parameter
+    >>> circuit = QuantumCircuit(2)
+    >>> _ = circuit.ry(Parameter("w"), 0), circuit.cx(0, 1)
+    >>> round(entangling_capability(circuit).value, 1)
+    0.5
+    """
+    draws = check_count("draws", draws, least=2)
+    rng, allowed = generator(seed), Budget.from_option(budget, costs.SIMULATION)
+    with refusing("entangling capability"):
+        return meyer_wallach(read_ensemble(circuit, inputs, data), draws, allowed, rng)
+
+
+def meyer_wallach(
+    ensemble: Ensemble, draws: int, budget: Budget, rng: np.random.Generator
+) -> Quantity:
+    """Give :func:`entangling_capability` for a circuit that has been read."""
+    model, wires = ensemble.model, ensemble.wires
+    unitary_steps(model.form)
+    if len(wires) == 1 or all(len(p.qubits) < 2 for gate in model.gates for p in gate.parts):
+        return Quantity.of(0, "exact")
+    require_memory(draws)
+    varies, count = bool(model.parameters.weights), len(model.parameters.weights)
+    paulis = [{(x << wire, z << wire): 1.0} for wire in wires for x, z in ((1, 0), (1, 1), (0, 1))]
+    # The search for a picture gets a share, so that a hopeless circuit is refused early.
+    simulator = Simulator(
+        model,
+        paulis,
+        ensemble.rows(1, rng),
+        Budget(budget.left / 10),
+        runs=draws if varies else None,
+    )
+
+    def measures(some: Simulator, weights: Floats) -> Floats:
+        lengths = np.square(some.values(weights)).sum(axis=(1, 2))
+        return np.where(lengths > len(wires) * (1 - 1e-14), 0.0, 1 - lengths / len(wires))
+
+    if not varies:
+        return Quantity.of(measures(simulator, np.zeros((1, 0)))[0], "exact")
+    budget.spend(simulator.work(draws) + 10 * draws * count)
+    batches = ensemble.batches(draws, _BATCH // (count + len(paulis)), rng)
+    return ensemble.mean(
+        [measures(simulator.on(row), ensemble.weights(n, rng)) for n, row in batches]
+    )
