@@ -80,6 +80,25 @@ def test_the_pass_and_sweep_take_the_options_of_analyze():
     assert package.sweep([], **defaults) == []
 
 
+@pytest.mark.parametrize(
+    ("call", "own", "defaults"),
+    [
+        (package.sweep, {"executor": None}, package.analyze.__kwdefaults__),
+        (package.RademacherReport.__init__, {}, dict.fromkeys(package.analyze.__kwdefaults__, ...)),
+        (
+            package.SimulationCostAnalysis.__init__,
+            {},
+            inspect.unwrap(package.simulation_cost).__kwdefaults__,
+        ),
+    ],
+)
+def test_borrowed_keywords_show_in_the_signature(call, own, defaults):
+    _, *keywords = inspect.signature(call).parameters.values()
+    assert [(p.name, p.default) for p in keywords] == [*own.items(), *defaults.items()]
+    with pytest.raises(package.MagicBoundsError, match="Did you mean 'weights'"):
+        call(None, weight=[])
+
+
 @pytest.mark.parametrize("record", MEMBERS)
 def test_members_of_records(record):
     assert set(MEMBERS[record].split()) <= {*dir(record), *(f.name for f in fields(record))}

@@ -67,7 +67,9 @@ def _run(argv: Sequence[str] | None) -> int:
         _complain(excess)
     if arguments.plot and results:
         _plot(results, arguments.plot)
-    return REFUSED if len(results) < len(outcomes) else EXCEEDED if excesses else 0
+    if len(results) < len(outcomes):
+        return REFUSED
+    return EXCEEDED if excesses else 0
 
 
 def _outcomes(arguments: Namespace) -> Iterator[_Result | None]:

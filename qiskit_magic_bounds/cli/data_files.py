@@ -60,10 +60,9 @@ class NumberFile:
         if isinstance(table, Sheet):
             place = f"lines {table.rows[0].line} to {table.rows[-1].line}"
         taken = ", ".join(self.names[j] or str(j + 1) for j in columns[:8])
-        return (
-            array,
-            f"Data: {place} of {self.path.name}; columns {taken}{' …' * (len(columns) > 8)}",
-        )
+        if len(columns) > 8:
+            taken += " …"
+        return array, f"Data: {place} of {self.path.name}; columns {taken}"
 
     def weights(self, parameters: Parameters) -> dict[str, float]:
         """Give the weights by name. They are in the order that they had before OpenQASM 3."""

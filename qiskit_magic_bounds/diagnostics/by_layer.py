@@ -59,7 +59,8 @@ class Diagnostics(Printable):
 
     def _blocks(self) -> list[Section]:
         records = {str(j): layer for j, layer in enumerate(self.layers, 1)} or {"all": self}
-        shown = [n for n in list(MEASURES)[:-1] if any(n in r.measures for r in records.values())]
+        columns = [name for name in MEASURES if name != "fourier_coefficients"]
+        shown = [n for n in columns if any(n in r.measures for r in records.values())]
         header = [("largest " if n == "gradient_variance" else "") + MEASURES[n] for n in shown]
         rows = [
             [label, *(_cell(r.measures.get(name, "skipped")) for name in shown)]

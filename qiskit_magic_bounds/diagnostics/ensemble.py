@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
-from qiskit_magic_bounds.common.budget import chunks
+from qiskit_magic_bounds.common.budget import chunks, refusing_without_memory
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import check_count
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
@@ -141,7 +141,8 @@ def generator(seed: Any) -> np.random.Generator:
 def refusing(measure: str) -> Iterator[None]:
     """Turn the reasons for which a measure cannot be had into the error that users see."""
     try:
-        yield
-    except (NotApplicableError, OverBudgetError, MemoryError) as error:
+        with refusing_without_memory():
+            yield
+    except (NotApplicableError, OverBudgetError) as error:
         reason = error if isinstance(error, NotApplicableError) else TOO_LARGE
         raise MagicBoundsError(f"The {measure} cannot be computed: {reason}.") from None

@@ -103,7 +103,8 @@ def generic_rank(
         if best == most:
             return Quantity.of(best, "exact")
         gap = not ((values > _ROUNDING) & (values < 1e3 * _CLEAR)).any()
-        settled += gap and rank == best
+        if gap and rank == best:
+            settled += 1
         if settled == 2:
             break
     return Quantity.of(best, "exact" if settled else "lower")

@@ -187,7 +187,8 @@ def _deep_limit(
     ensemble: Ensemble, terms: PauliSum, work: float, rng: np.random.Generator
 ) -> Quantity:
     model = ensemble.model
-    # Any range has the same limit, but a narrow one is chosen to stay far from it.
+    # Every range has the same limit at great depth. But users choose a narrow range in order to
+    # stay far from that limit, so giving it would mislead.
     angles = (step.part.angle for step in model.form.ansatz if isinstance(step.part, Rotation))
     periods = {weight: common_period(own) for weight, own in slopes_by_weight(angles).items()}
     for weight, (low, high) in ensemble.ranges.items():

@@ -163,7 +163,7 @@ def meyer_wallach(
     require_memory(draws)
     varies, count = bool(model.parameters.weights), len(model.parameters.weights)
     paulis = [{(x << wire, z << wire): 1.0} for wire in wires for x, z in ((1, 0), (1, 1), (0, 1))]
-    # The search for a picture gets a share, so that a hopeless circuit is refused early.
+    # Choosing how to simulate gets a tenth of the budget, so a hopeless circuit is refused early.
     simulator = Simulator(
         model,
         paulis,

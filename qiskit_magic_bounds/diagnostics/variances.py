@@ -146,13 +146,9 @@ def _rates(steps: Sequence[Step], count: int) -> Floats:
     rates = np.zeros(count)
     for part in (step.part for step in steps):
         if isinstance(part, Rotation | Evolution):
-            for weight, slope in _slopes(part.angle):
-                rates[weight] += abs(slope) * (part.size if isinstance(part, Evolution) else 1)
+            for weight, rate in part.angle.rates():
+                rates[weight] += rate * (part.size if isinstance(part, Evolution) else 1)
     return rates
-
-
-def _slopes(angle: Angle) -> list[tuple[int, float]]:
-    return [*angle.slopes, *((weight, 1.0) for weight in angle.nonlinear)]
 
 
 def _spread(tally: _Tally, rates: Floats, size: float) -> Spread:
@@ -201,9 +197,9 @@ def _simulate(
     """Take each sample from a group of weight vectors, on a few rows of inputs that they share."""
     model, fixed = ensemble.model, ensemble.fixed_rows
     rows = ensemble.rows(GROUP, rng) if fixed is None else fixed
-    least, budget = _LEAST_GROUPS * (1 + effort.quick), Budget(effort.simulated)
+    least = 2 * _LEAST_GROUPS if effort.quick else _LEAST_GROUPS
     runs = None if effort.quick else 3 * least * GROUP * len(rows)
-    simulator = Simulator(model, [terms], rows, budget, runs=runs)
+    simulator = Simulator(model, [terms], rows, Budget(effort.simulated), runs=runs)
     together = 1 if fixed is None else least
     each = (4 if effort.gradients else 1) * simulator.work(together * GROUP) / together
     each += 20 * GROUP * len(rows) * len(model.parameters.weights)
@@ -288,14 +284,14 @@ class _Cliffords:
         each = lanes * (wires / 12 + len(steps) * (0.6 + lanes / 60 + 8 * share) + 20)
         each += lanes * sum(2 * len(s.axes) for s in steps if isinstance(s.part, Channel))
         each += 8 * sum(not angle.trainable for angle in self._angles.values())
-        each += len(self._first) * (30 * inputs + 4 * lanes * share)
+        each += len(self._first) * ((30 if inputs else 0) + 4 * lanes * share)
         most = min(effort.sampled / each, _LEAST_CLIFFORDS << (2 if effort.quick else width + 8))
         batch = min(
             2**13 if inputs else 2**17, 8 * costs.MAX_NUMBERS // (lanes * (len(steps) + 64))
         )
         if most < _LEAST_CLIFFORDS or batch < 64:
             raise NotApplicableError("has too many gates or terms")
-        wanted = slice(None if effort.gradients else 1)
+        wanted = slice(None) if effort.gradients else slice(1)  # column 0 is for the value
         tally = _accumulate(
             lambda count: self._draw(count, rng)[:, wanted],
             _LEAST_CLIFFORDS,
@@ -327,8 +323,8 @@ class _Cliffords:
         by_step[1] = np.sqrt(by_step[1])
         sums[:, 0] = by_step[:, 0]
         for j, angle in self._angles.items():
-            for weight, slope in _slopes(angle):
-                sums[:, 1 + weight] += slope**2 * by_step[:, 1 + j]
+            for weight, rate in angle.rates():
+                sums[:, 1 + weight] += rate**2 * by_step[:, 1 + j]
         sums[1] **= 2
         return sums
 

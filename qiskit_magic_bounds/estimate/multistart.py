@@ -43,10 +43,8 @@ class WeightCoordinates:
         for step in simulator.steps:
             if isinstance(step.part, Rotation | Evolution):
                 size = step.part.size if isinstance(step.part, Evolution) else 1.0
-                for weight, slope in step.part.angle.slopes:
-                    rates.setdefault(weight, []).append(abs(slope) * size)
-                for weight in step.part.angle.nonlinear:
-                    rates.setdefault(weight, []).append(1.0)
+                for weight, rate in step.part.angle.rates(size):
+                    rates.setdefault(weight, []).append(rate)
                 if isinstance(step.part, Rotation):  # an evolution costs more at large angles
                     irregular.update(step.part.angle.nonlinear)
         self.live = sorted(rates)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import Budget, chunks
+from qiskit_magic_bounds.common.budget import Budget, chunks, refusing_without_memory
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import (
     Floats,
@@ -48,6 +48,7 @@ _DRAWS_AT_ONCE = 64
 _SIGNS_AT_ONCE = 2**24
 
 
+@refusing_without_memory()
 def estimate_rademacher(
     circuit: QuantumCircuit,
     data: ArrayLike,
@@ -146,7 +147,8 @@ def lower_estimate(
             affordable = min(effort / (per_start * _GOOD_STARTS), DEFAULT_DRAWS)
             draws = max(_FEWEST_DRAWS, int(affordable))
         exhaustive = len(data) <= draws.bit_length()
-        draws = 1 << len(data) - 1 if exhaustive else draws
+        if exhaustive:  # a pattern of signs and its negative have the same maximum
+            draws = 2 ** (len(data) - 1)
         if draws * per_start > limit:
             raise OverBudgetError
         spare = min(limit, costs.SIMULATION) / (draws * per_start)
@@ -154,7 +156,7 @@ def lower_estimate(
         domain = WeightCoordinates(simulator, len(model.parameters.weights), ranges)
         starts = min(starts, MAX_STARTS, 8 * len(domain.live) + 1)
         maxima = _maxima(simulator, domain, len(data), draws, exhaustive, int(starts), seed)
-    except (OverBudgetError, MemoryError):
+    except OverBudgetError:
         raise MagicBoundsError(
             "The estimate simulates the model many times, and this one is too large for that. "
             "Pass an observable with a smaller light cone, fewer samples or draws, a narrower "

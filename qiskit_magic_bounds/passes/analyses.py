@@ -14,7 +14,7 @@ from qiskit.dagcircuit import DAGCircuit
 from qiskit.exceptions import QiskitError
 from qiskit.passmanager import PassManagerState, WorkflowStatus
 from qiskit.transpiler import PropertySet, TranspileLayout
-from qiskit.transpiler.basepasses import AnalysisPass, BasePass, MetaPass, TransformationPass
+from qiskit.transpiler.basepasses import AnalysisPass, BasePass, MetaPass
 from qiskit.transpiler.passes import SetLayout
 
 from qiskit_magic_bounds.common.types import InputsLike, LayerMode, WeightsLike
@@ -57,7 +57,7 @@ class _Shared:
     given: dict[type, dict[str, Any]] = field(default_factory=dict)
 
 
-class NoArgumentHash(MetaPass):
+class _NoArgumentHash(MetaPass):
     """A metaclass that skips Qiskit's hashing of a pass's arguments.
 
     That hash fails for arrays, and does not tell noise models apart.
@@ -68,7 +68,7 @@ class NoArgumentHash(MetaPass):
         return type.__call__(cls, *args, **kwargs)
 
 
-class _InRun(BasePass, metaclass=NoArgumentHash):
+class PlacedPass(BasePass, metaclass=_NoArgumentHash):
     """A pass that knows its run and the layout so far.
 
     It is equal to no other, so that a pass manager never skips it for another.
@@ -95,17 +95,13 @@ class _InRun(BasePass, metaclass=NoArgumentHash):
             self._run = None
 
     def _positions(self, dag: DAGCircuit, observable: Any) -> list[int] | None:
-        # These are the passes that have run since the circuit last changed.
+        # A layout that was set since the circuit last changed has not been applied yet.
         latest = self._run.completed_passes if self._run else ()
         chosen = any(isinstance(task, SetLayout) for task in latest)
         return running_positions(dag, self.property_set, observable, just_chosen=chosen)
 
 
-class PlacedPass(_InRun, TransformationPass):
-    """A transformation pass that has to know on which wires an observable acts."""
-
-
-class _Analysis(_InRun, AnalysisPass):
+class _Analysis(PlacedPass, AnalysisPass):
     """An analysis pass that shares its options and results with the later ones."""
 
     def __init__(self, given: dict[str, Any]) -> None:
@@ -116,7 +112,8 @@ class _Analysis(_InRun, AnalysisPass):
     def _shared(self, dag: DAGCircuit) -> _Shared:
         circuit = dag_to_circuit(dag, copy_operations=False)
         run = self._run
-        earlier, shared = self.property_set[_SHARED_KEY], _Shared(run, CircuitFacts(circuit))
+        earlier = self.property_set[_SHARED_KEY]
+        shared = _Shared(run, CircuitFacts(circuit))
         if earlier is not None:
             same_run = run is not None and run is earlier.run
             same_circuit = _same_circuit(earlier.facts.circuit, circuit)
@@ -130,8 +127,8 @@ class _Analysis(_InRun, AnalysisPass):
     def _offer(self, dag: DAGCircuit) -> tuple[CircuitFacts, Options]:
         """Give the cached facts and this pass's options, which a later report also inherits."""
         shared = self._shared(dag)
-        shared.given.pop(type(self), None)
-        # This budget limits one part of a report, and the report's own is for all of them.
+        shared.given.pop(type(self), None)  # the latest pass has to come last, so that it wins
+        # The budget is not passed on: it limits one part, and a report's is for all its parts.
         shared.given[type(self)] = {k: v for k, v in self._given.items() if k != "budget"}
         return shared.facts, Options(**self._given)
 
@@ -287,9 +284,8 @@ def running_positions(
 
 def pass_report(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Report:
     """Make a report. If no layout is known, add that to its assumptions."""
-    if positions is None:
-        return build_report(facts, options, None, _NO_LAYOUT)
-    return build_report(facts, options, positions)
+    caveats = [_NO_LAYOUT] if positions is None else []
+    return build_report(facts, options, positions, *caveats)
 
 
 class AttachReport(AnalysisPass):
@@ -315,7 +311,8 @@ class AttachReport(AnalysisPass):
     def _report(self, dag: DAGCircuit, given: Any) -> dict[str, Any]:
         circuit = dag_to_circuit(dag, copy_operations=False)
         options = Options.from_mapping(given)
-        # With both plugins in one transpile, the report that is there is from this very run.
+        # A report in the metadata shows an earlier transpile, unless the init plugin of this
+        # same transpile put it there.
         again = METADATA_KEY in (dag.metadata or {}) and not self.property_set[_FIRST_RUN]
         self.property_set[_FIRST_RUN] = not again
         if again and options.observable is not None and options.observable_qubits != "physical":

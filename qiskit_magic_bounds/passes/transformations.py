@@ -40,7 +40,7 @@ from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.layers import LAYER_MODES
 from qiskit_magic_bounds.model.representation.rounding_angles import round_angles
 from qiskit_magic_bounds.model.user_arrays import known_weights
-from qiskit_magic_bounds.passes.analyses import NoArgumentHash, PlacedPass
+from qiskit_magic_bounds.passes.analyses import PlacedPass
 from qiskit_magic_bounds.passes.editing import (
     FreeAngles,
     Leaves,
@@ -54,7 +54,7 @@ from qiskit_magic_bounds.quantity import Quantity
 _ATTEMPTS = 6
 
 
-class SimplifyingPass(PlacedPass):
+class SimplifyingPass(PlacedPass, TransformationPass):
     """A pass that gives a simpler circuit, which stands for the old one in some observables."""
 
     def __init__(
@@ -251,7 +251,8 @@ class RoundToClifford(SimplifyingPass):
             count = len(chosen)
             if not (count and rises(count)):
                 break
-            # Bisection ends on a count that it has seen not to rise, or on 0.
+            # The magic need not rise steadily with the count. Bisection is still safe, since it
+            # ends on a count that it has seen not to raise the magic, or on 0.
             count = bisect_left(range(1, count), True, key=rises)
             del remainders[chosen[count][0]]
         self.property_set["rounding_error"] = chosen[count - 1][1] if count else Quantity.upper(0)
@@ -273,7 +274,7 @@ def _log_magic(circuit: QuantumCircuit, parameters: Parameters) -> float:
     return product(layer_norms(model, 1, math.inf, weights=weights)).log2
 
 
-class MergeRotations(TransformationPass, metaclass=NoArgumentHash):
+class MergeRotations(PlacedPass, TransformationPass):
     """Merge rotations about one axis, through Clifford gates and gates that commute with them.
 
     Angles may be numbers or parameter expressions. The unitary stays the same, with its global
@@ -294,9 +295,6 @@ class MergeRotations(TransformationPass, metaclass=NoArgumentHash):
     >>> dict(MergeRotations()(circuit).count_ops())
     {'swap': 1}
     """
-
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
 
     def __init__(
         self,

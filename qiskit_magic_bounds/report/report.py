@@ -117,12 +117,8 @@ class Report(Results, Printable):
             row |= {field.name: getattr(layer, field.name) for field in fields(layer)}
             for name in ("magic", "observable_magic", "pauli_terms"):
                 quantity = row[name]
-                for key, part in (
-                    (name, "value"),
-                    (f"{name}_log2", "log2"),
-                    (f"{name}_kind", "kind"),
-                ):
-                    row[key] = getattr(quantity, part, None)
+                for suffix, part in (("", "value"), ("_log2", "log2"), ("_kind", "kind")):
+                    row[name + suffix] = getattr(quantity, part, None)
             rows.append(row)
         return rows
 

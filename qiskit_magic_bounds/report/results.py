@@ -150,8 +150,8 @@ class Results:
             return gap(for_any, delta=self.delta, any_sample=True)
         if self.has_data is False and not self.failure:
             return gap(self.best.value, delta=self.delta, any_sample=True)
-        # The shares are fixed without the rows. ``failure`` can depend on them, so an allowance
-        # is taken out in its place.
+        # ``delta`` has to be divided without looking at the rows, and ``failure`` can depend on
+        # them. So set a fixed allowance aside, and use the data's bound only if ``failure`` fits.
         allowance, share = min(self.delta / 2, max(self.delta / 100, 1e-5)), self.delta / 20
         for_these = self.best.value if self.failure <= allowance else for_any
         return min(

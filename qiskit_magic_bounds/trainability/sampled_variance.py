@@ -72,7 +72,7 @@ def sample_mean(samples: Floats) -> Quantity:
 
 def draws_per_term(steps: Sequence[Step]) -> int:
     """Give 2 if some channel makes a string a sum of strings, and otherwise 1."""
-    return 1 + any(isinstance(step.part, Channel) and not step.part.pauli for step in steps)
+    return 2 if any(isinstance(s.part, Channel) and not s.part.pauli for s in steps) else 1
 
 
 def clifford_moments(

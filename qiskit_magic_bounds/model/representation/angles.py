@@ -53,6 +53,11 @@ class Angle:
         """The weights on which the angle depends."""
         return (*(weight for weight, _ in self.slopes), *self.nonlinear)
 
+    def rates(self, factor: float = 1.0) -> list[tuple[int, float]]:
+        """Give each weight with ``factor·|slope|``, or with 1 if the angle is not affine in it."""
+        affine = [(weight, abs(slope) * factor) for weight, slope in self.slopes]
+        return affine + [(weight, 1.0) for weight in self.nonlinear]
+
     def times(self, factor: float) -> Angle:
         """Multiply the angle by a constant that is not 0."""
         if factor == 1:

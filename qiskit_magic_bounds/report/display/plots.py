@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 #: Bounds are shown up to this base-2 logarithm of their ratio to the trivial bound.
-HEADROOM = 13
+_HEADROOM = 13
 #: The same, where only the best bounds are named.
 _LOW_HEADROOM = 1
 
@@ -64,17 +64,15 @@ def plot_layers(report: Report, *, ax: Axes | None = None) -> Figure:
     >>> plot_layers(analyze(real_amplitudes(4, reps=3))).axes[0].get_xlabel()
     'Layer'
     """
-    from matplotlib.ticker import MaxNLocator
-
-    layers = check_report(report).layers
+    layers = _check_report(report).layers
     magic, magic_kinds = [row.magic.log2 for row in layers], [row.magic.kind for row in layers]
     so_far = list(accumulate(magic_kinds, lambda a, b: a if a == b else "upper"))
     kinds = [row.kind for row in layers]
     series = [
         ("Magic of the layer", magic, magic_kinds, "C1", "--"),
         ("Product of magic", list(accumulate(magic)), so_far, "C1", "-"),
-        ("Dimension, own algebra", [size_log2(row.own) for row in layers], kinds, "C0", ":"),
-        ("Dimension, cumulative", [size_log2(row.cumulative) for row in layers], kinds, "C0", "-"),
+        ("Dimension, own algebra", [_size_log2(row.own) for row in layers], kinds, "C0", ":"),
+        ("Dimension, cumulative", [_size_log2(row.cumulative) for row in layers], kinds, "C0", "-"),
     ]
     if seen := [row.observable_magic for row in layers if row.observable_magic]:
         terms = [row.pauli_terms for row in layers if row.pauli_terms]
@@ -89,13 +87,13 @@ def plot_layers(report: Report, *, ax: Axes | None = None) -> Figure:
     scale = LogScale(ax.yaxis, (log2 for _, log2s, *_ in series for log2 in log2s))
     numbers = range(1, len(layers) + 1)
     entries = [
-        (marked_line(ax, numbers, scale(log2s), marks, color=colour, linestyle=style), label)
+        (_marked_line(ax, numbers, scale(log2s), marks, color=colour, linestyle=style), label)
         for label, log2s, marks, colour, style in series
     ]
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _whole_ticks(ax)
     ax.set(xlabel="Layer", ylabel=f"({report.p:g}, {report.q:g}) norm, terms or dimension")
     title(ax, report.name)
-    legend(ax, entries + kind_entries(kind for _, _, marks, *_ in series for kind in marks))
+    legend(ax, entries + _kind_entries(kind for _, _, marks, *_ in series for kind in marks))
     return figure_of(ax)
 
 
@@ -116,9 +114,7 @@ def plot_magic_map(report: Report, *, ax: Axes | None = None) -> Figure:
     >>> plot_magic_map(report).axes[0].get_ylabel()
     'Qubit'
     """
-    from matplotlib.ticker import MaxNLocator
-
-    layers = check_report(report).layers
+    layers = _check_report(report).layers
     if any(layer.qubit_magic is None for layer in layers):
         raise MagicBoundsError(
             "The report has no values for its weights. Analyse a trained circuit, or pass weights=."
@@ -136,7 +132,7 @@ def plot_magic_map(report: Report, *, ax: Axes | None = None) -> Figure:
     ax.figure.colorbar(image, ax=ax, label="log₂ magic of the rotations (½ for a T gate)")
     step = math.ceil(len(qubits) / 20)
     ax.set_yticks(range(0, len(qubits), step), map(str, qubits[::step]))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _whole_ticks(ax)
     ax.set(xlabel="Layer", ylabel="Qubit")
     title(ax, report.name)
     return figure_of(ax)
@@ -169,7 +165,7 @@ def plot_bounds(
     >>> plot_bounds(analyze(real_amplitudes(2), num_samples=100)).axes[0].get_xlabel()
     'Samples'
     """
-    own = check_report(report).num_samples
+    own = _check_report(report).num_samples
     counts = _counts(num_samples, own)
     rows = [report.bounds_at(count) for count in counts]
     lines = {name: [row[name].log2 for row in rows] for name in report.curves}
@@ -178,7 +174,7 @@ def plot_bounds(
     trivial = trivial if math.isfinite(trivial) else 0.0
     every = [trivial, *points.values(), *(log2 for line in lines.values() for log2 in line)]
     every += [report.estimate.log2] if report.estimate else []
-    headroom = HEADROOM if check_flag("every_bound", every_bound) else _LOW_HEADROOM
+    headroom = _HEADROOM if check_flag("every_bound", every_bound) else _LOW_HEADROOM
     top = min(max(every), trivial + headroom) + 1
     leaders = [report.best_name, *(min(row, key=lambda name: row[name].log2) for row in rows)]
     named = [n for n in dict.fromkeys([*leaders, *lines, *points]) if every_bound or n in leaders]
@@ -192,7 +188,7 @@ def plot_bounds(
     entries: list[tuple[Any, str]] = []
     for name in (name for name in named if name != "trivial"):
         line = np.array(lines.get(name, []))
-        style = bound_style(name)
+        style = _bound_style(name)
         heights = y(line.clip(max=top + 99))
         dashes = _DASHES.get(name, "-")
         # A broken line lies on top, so that it shows where it equals a solid one.
@@ -202,7 +198,11 @@ def plot_bounds(
         if own and points.get(name, math.inf) <= top and (best or every_bound):
             (handle,) = ax.plot(x(math.log2(own)), y(points[name]), "v", zorder=3, **style)
         least = min([points.get(name, math.inf), *line])
-        remark = " (off the top)" if least > top else " (zero)" if least == -math.inf else ""
+        remark = ""
+        if least > top:
+            remark = " (off the top)"
+        elif least == -math.inf:
+            remark = " (zero)"
         if best and not every_bound:
             entries.append((handle, f"best: {name} {report.best}"))
         if every_bound or len(line):
@@ -227,7 +227,7 @@ def plot_bounds(
     return figure_of(ax)
 
 
-def check_report(report: Any) -> Report:
+def _check_report(report: Any) -> Report:
     """Refuse anything but a report."""
     if not isinstance(report, Report):
         raise MagicBoundsError(
@@ -236,18 +236,18 @@ def check_report(report: Any) -> Report:
     return report
 
 
-def bound_style(name: str) -> dict[str, Any]:
+def _bound_style(name: str) -> dict[str, Any]:
     """Give a bound the colour that it has in every plot."""
     order = dict.fromkeys(["orbit", "parameter_covering", "spectral", *THEOREMS, name])
     return {"color": f"C{list(order).index(name) % 10}"}
 
 
-def size_log2(size: int) -> float:
+def _size_log2(size: int) -> float:
     """Take the logarithm of a dimension, which may be 0 or too large for a float."""
     return math.log2(size) if size else -math.inf
 
 
-def marked_line(ax: Axes, xs: Sequence[float], ys: Any, kinds: Sequence[str], **style: Any) -> Any:
+def _marked_line(ax: Axes, xs: Sequence[float], ys: Any, kinds: Sequence[str], **style: Any) -> Any:
     """Draw a line, with a circle at each exact value and a triangle at each upper bound."""
     (line,) = ax.plot(xs, ys, **style)
     exact = np.array([kind == "exact" for kind in kinds])
@@ -260,8 +260,8 @@ def marked_line(ax: Axes, xs: Sequence[float], ys: Any, kinds: Sequence[str], **
     return line
 
 
-def kind_entries(kinds: Iterable[str]) -> list[tuple[Any, str]]:
-    """Give the legend's entries for the marks of :func:`marked_line`."""
+def _kind_entries(kinds: Iterable[str]) -> list[tuple[Any, str]]:
+    """Give the legend's entries for the marks of :func:`_marked_line`."""
     from matplotlib.lines import Line2D
 
     marks = {("o", "exact") if kind == "exact" else ("v", "upper bound") for kind in kinds}
@@ -269,6 +269,12 @@ def kind_entries(kinds: Iterable[str]) -> list[tuple[Any, str]]:
         (Line2D([], [], color="0.4", marker=m, ls="none", mfc="none"), text)
         for m, text in sorted(marks)
     ]
+
+
+def _whole_ticks(ax: Axes) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _counts(num_samples: Any, own: int | None) -> list[int]:
@@ -314,7 +320,7 @@ def plot_comparison(
         listed = [reports] if listed is None else listed
         named = [(getattr(report, "name", "refused"), report) for report in listed]
     rows = {
-        row: check_report(report)
+        row: _check_report(report)
         for row, (_, report) in enumerate(named)
         if not isinstance(report, MagicBoundsError)
     }
@@ -331,7 +337,7 @@ def plot_comparison(
     else:
         algebras = {row: report.dla for row, report in rows.items()}
         sizes = {
-            row: (size_log2(algebra.dimension), count_text(algebra.dimension, algebra.kind))
+            row: (_size_log2(algebra.dimension), count_text(algebra.dimension, algebra.kind))
             for row, algebra in algebras.items()
         }
         _draw_sizes(ax, sizes, "C0")
@@ -356,22 +362,20 @@ def plot_growth(growths: Growth | Mapping[str, Growth], *, ax: Axes | None = Non
     >>> figure.axes[0].get_legend().get_texts()[0].get_text()
     'SU(2): exponential'
     """
-    from matplotlib.ticker import MaxNLocator
-
     named = growths if isinstance(growths, Mapping) else {"Growth": growths}
     if not named or not all(isinstance(growth, Growth) for growth in named.values()):
         raise MagicBoundsError("Pass what dla_growth() gives, or a mapping from names to those.")
-    sizes = {name: [*map(size_log2, growth.dimensions)] for name, growth in named.items()}
+    sizes = {name: [*map(_size_log2, growth.dimensions)] for name, growth in named.items()}
     kinds = {name: [algebra.kind for algebra in growth.algebras] for name, growth in named.items()}
     ax = axes(ax)
     scale = LogScale(ax.yaxis, chain(*sizes.values()))
     entries = [
-        (marked_line(ax, growth.widths, scale(sizes[name]), kinds[name]), f"{name}: {growth.law}")
+        (_marked_line(ax, growth.widths, scale(sizes[name]), kinds[name]), f"{name}: {growth.law}")
         for name, growth in named.items()
     ]
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _whole_ticks(ax)
     ax.set(xlabel="Qubits", ylabel=_MEASURES["dla"])
-    legend(ax, entries + kind_entries(chain(*kinds.values())))
+    legend(ax, entries + _kind_entries(chain(*kinds.values())))
     return figure_of(ax)
 
 
@@ -399,12 +403,13 @@ def _draw_bounds(ax: Axes, rows: dict[int, Report], *, every_bound: bool) -> Non
         if quantity is not None and math.isfinite(quantity.log2)
     ] or [0.0]
     trivial = max(min(every), *(report.bounds["trivial"].log2 for report in rows.values()))
-    high = min(max(every), trivial + HEADROOM)
+    high = min(max(every), trivial + _HEADROOM)
     low = min(every) - 0.2 * max(high - min(every), 2)  # room for the text
     scale = LogScale(ax.xaxis, (low, high))
     # Each bound has its own height in a row, so that equal ones both show.
     names = dict.fromkeys(name for report in rows.values() for name in report.bounds)
-    drops = {name: 0.35 * every_bound * (1 - j / len(names)) for j, name in enumerate(names)}
+    spread = 0.35 if every_bound else 0.0
+    drops = {name: spread * (1 - j / len(names)) for j, name in enumerate(names)}
     handles: dict[str, Any] = {}
     for row, report in rows.items():
         for name, bound in shown[row].items():
@@ -412,13 +417,14 @@ def _draw_bounds(ax: Axes, rows: dict[int, Report], *, every_bound: bool) -> Non
             if name == "trivial":
                 (handles[name],) = ax.plot([spot, spot], [row - 0.5, row + 0.5], "k", linewidth=1)
             elif bound.log2 <= high:
-                (handles[name],) = ax.plot(spot, row + drops[name], "<", **bound_style(name))
+                (handles[name],) = ax.plot(spot, row + drops[name], "<", **_bound_style(name))
             else:
                 (handles["off the scale"],) = ax.plot(spot, row, "x", color="0.4")
         best = float(scale(max(report.best.log2, low))), row
-        remark = "others skipped" if len(report.bounds) == 1 else "vacuous" * report.vacuous
-        text = f"{report.best} ({remark})" if remark else str(report.best)
-        side = "right" if every_bound or remark else "center"
+        text = str(report.best)
+        if report.vacuous:
+            text += " (others skipped)" if len(report.bounds) == 1 else " (vacuous)"
+        side = "right" if every_bound or report.vacuous else "center"
         ax.annotate(text, best, (-2, 6), textcoords="offset points", ha=side, size=8)
         if estimate := report.estimate:
             spot, error = scale.with_error(estimate)

@@ -121,7 +121,7 @@ def _bounds(report: Results) -> list[Section]:
     others = [(name, bound) for name, bound in report.bounds.items() if name != "trivial"]
     others.sort(key=lambda entry: entry[1].log2)
     rows = [
-        (name, str(bound), "best" * (name == report.best_name))
+        (name, str(bound), "best" if name == report.best_name else "")
         for name, bound in others
         if bound.log2 < trivial.log2
     ]
@@ -140,11 +140,12 @@ def _bounds(report: Results) -> list[Section]:
 
 def comparison(reports: Mapping[str, Results]) -> list[Section]:
     """Give tables with a column for each report, and the reason for each skipped bound."""
+    # A bound gets a row if it beats the trivial one in some report.
     useful: dict[str, bool] = {}
     for report in reports.values():
         for name, bound in report.bounds.items():
-            says = name == "trivial" or bound.log2 < report.bounds["trivial"].log2
-            useful[name] = useful.get(name, False) or says
+            beats = name == "trivial" or bound.log2 < report.bounds["trivial"].log2
+            useful[name] = useful.get(name, False) or beats
     bounds = [name for name in useful if useful[name]]
     columns = {label: _column(report, bounds) for label, report in reports.items()}
     labels = list(columns)
@@ -165,9 +166,12 @@ def comparison(reports: Mapping[str, Results]) -> list[Section]:
 
 def _column(report: Results, bounds: list[str]) -> dict[str, str]:
     counted, dead = report.num_samples is not None, report.dead_weights
-    verdict = "vacuous" if report.vacuous else report.best_name
+    if len(report.bounds) == 1:
+        remark = "others skipped"
+    else:
+        remark = "vacuous" if report.vacuous else report.best_name
     return {
-        "Best": f"{report.best} ({verdict if len(report.bounds) > 1 else 'others skipped'})",
+        "Best": f"{report.best} ({remark})",
         "Gap": str(report.gap()) if counted else "",
         "Lower estimate": str(report.estimate or ""),
         "Qubits": f"{report.num_qubits:,}",
@@ -214,7 +218,7 @@ def _bound(report: Results) -> str:
         return "Without samples, every bound but the trivial one is skipped."
     if len(report.bounds) == 1:
         return "Every bound but the trivial one is skipped, for the reasons below."
-    samples = f"With {report.num_samples:,} sample{'' if report.num_samples == 1 else 's'}"
+    samples = f"With {_plural(report.num_samples, 'sample')}"
     if report.vacuous:
         return f"{samples} no bound is useful: none is below the one that holds for any model."
     complexity = f"the Rademacher complexity is at most {report.best.digits()} ({report.best_name})"
