@@ -57,11 +57,13 @@ _ATTEMPTS = 6
 class SimplifyingPass(PlacedPass, TransformationPass):
     """A pass that gives a simpler circuit, which stands for the old one in some observables."""
 
+    @checks_keywords
     def __init__(
         self,
-        observable: ObservableLike | Sequence[ObservableLike] | None,
-        inputs: InputsLike | None,
-        observable_qubits: QubitConvention | None,
+        *,
+        observable: ObservableLike | Sequence[ObservableLike] | None = None,
+        inputs: InputsLike | None = None,
+        observable_qubits: QubitConvention | None = None,
     ) -> None:
         super().__init__()
         if observable_qubits is not None:
@@ -127,16 +129,6 @@ class RemoveDeadWeights(SimplifyingPass):
     >>> circuit.num_parameters, RemoveDeadWeights(observable="ZZ")(circuit).num_parameters
     (8, 6)
     """
-
-    @checks_keywords
-    def __init__(
-        self,
-        *,
-        observable: ObservableLike | Sequence[ObservableLike] | None = None,
-        inputs: InputsLike | None = None,
-        observable_qubits: QubitConvention | None = None,
-    ) -> None:
-        super().__init__(observable, inputs, observable_qubits)
 
     def _simplified(
         self, circuit: QuantumCircuit, model: CircuitModel, outputs: list[Observable]
@@ -221,7 +213,7 @@ class RoundToClifford(SimplifyingPass):
         inputs: InputsLike | None = None,
         observable_qubits: QubitConvention | None = None,
     ) -> None:
-        super().__init__(observable, inputs, observable_qubits)
+        super().__init__(observable=observable, inputs=inputs, observable_qubits=observable_qubits)
         self._tolerance = as_float(tolerance)
         if not self._tolerance >= 0:
             raise MagicBoundsError(f"tolerance={tolerance!r}: pass a number that is at least 0.")

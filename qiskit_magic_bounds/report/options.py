@@ -1,4 +1,7 @@
-"""The keywords of ``analyze`` as one checked record, and the division of its budget."""
+"""The keywords of ``analyze`` as one checked record, and the division of its budget.
+
+``keywords_of`` lends them to the other calls that take them.
+"""
 
 from __future__ import annotations
 
@@ -90,7 +93,7 @@ class Options:
 
 
 def keywords_of(source: Callable[..., Any], **changes: Any) -> Callable[[_Function], _Function]:
-    """Make the ``**options`` that end a function's parameters stand for the keywords of ``source``.
+    """Make a function's ``**`` parameter stand for the keywords of ``source``.
 
     They show in its signature, it receives them all, and a misspelt one is refused. ``changes`` are
     made to each ``inspect.Parameter``, such as another ``default``.
