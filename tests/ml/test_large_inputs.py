@@ -167,7 +167,7 @@ def test_a_process_without_memory_gets_a_refusal(monkeypatch):
             call(qnn, rows, signs, weights=[0.3])
     with pytest.raises(MagicBoundsError, match="in memory"):
         fast.forward(rows, [0.3])
-    with pytest.raises(MagicBoundsError, match="too large"):
+    with pytest.raises(MagicBoundsError, match="too little memory"):
         estimate_rademacher(qnn.circuit, rows)
 
 
