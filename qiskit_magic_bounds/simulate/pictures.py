@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,22 +27,25 @@ from qiskit_magic_bounds.simulate.binding import Samples
 from qiskit_magic_bounds.simulate.expectations import expectations
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, with_semantics
 
+logger = logging.getLogger(__name__)
+
 Engine = StepwiseEngine | CompiledEngine
 
-# A picture is tried only if this share of the coming work, and at least this much, can go into it.
+# Building a further picture may fail, so it gets only this share of the work that the coming runs
+# would take without it. It is not tried if that share is below _CHEAP.
 _TRIAL_SHARE, _CHEAP = 1 / 8, 3e6
 # The most that goes into a trial before the compiled pictures are tried, and once one works.
 _FIRST_TRIAL, _LONGEST_TRIAL = 3e8, 1.5e9
 # The most Pauli strings, over all outputs, in which outcomes are written out.
 _MOST_TERMS = 2**17
-# With fewer, the strings are tried however small the state is.
+# Outputs with fewer terms than this are tried as Pauli strings, however small the state vector is.
 _MANY_TERMS = 2**10
 
 
 class Pictures:
     """The engines for one circuit and its outputs. They serve any data.
 
-    All give the same outputs, so one for which the process has too little memory is left out.
+    All give the same outputs, so one whose arrays would pass the size limit is left out.
 
     Args:
         model: The circuit, as read.
@@ -79,6 +83,7 @@ class Pictures:
             self._encoding, self._ansatz = [], [*self._encoding, *self.steps]
         self.runs, self._tried = -1.0, 0.0
         self._engines: dict[str, Engine] = {}
+        self._logged: set[Engine] = set()
         self._compiled = False
         self._chosen: dict[tuple[int, int, int | None], Engine] = {}
 
@@ -91,9 +96,10 @@ class Pictures:
         self.runs, engines = runs, self._engines
         self._chosen.clear()
         if "vectors" not in engines:
-            with suppress(OverBudgetError, MemoryError):
+            with suppress(OverBudgetError):
                 engines["vectors"] = self._vectors(len(samples))
-        self._compiled |= compiled
+        if compiled:
+            self._compiled = True
         if not self._compiled:
             self._try_strings(samples, runs)
             work = runs * self._run_work(len(samples)) if engines else math.inf
@@ -121,6 +127,13 @@ class Pictures:
             chosen = self._chosen[key] = min(self._engines.values(), key=work)
         return chosen
 
+    def log_use(self, engine: Engine) -> None:
+        """Log an engine the first time that it runs."""
+        if engine not in self._logged:
+            self._logged.add(engine)
+            name = next(name for name, own in list(self._engines.items()) if own is engine)
+            logger.info("The simulator chose the engine '%s'.", name)
+
     def _run_work(self, samples: int) -> float:
         """Give the least cost of one run so far."""
         count = max(samples, 64) if self._compiled else samples
@@ -144,15 +157,16 @@ class Pictures:
             work = min(work, costs.WORTH_COMPILING + work / 4)
         if work == math.inf or not self._budget.affords(work):
             raise OverBudgetError
-        assert readout.forms is not None  # they have to fit in memory too
+        _ = readout.forms  # built now, so that forms past the size limit rule this picture out
         return VectorEngine(self._encoding, self._ansatz, readout)
 
     def _try_strings(self, samples: Samples, runs: float) -> None:
         allowance = self._allowance(len(samples), runs)
         if self._engines and allowance > _FIRST_TRIAL / 3:  # many strings rarely beat the others
             allowance = max(_FIRST_TRIAL / 3, self._allowance(len(samples), runs / 16))
-        worthwhile = allowance > (max(4 * self._tried, _CHEAP) if self._engines else self._tried)
-        if "strings" in self._engines or not worthwhile or self._too_many_terms():
+        # A trial that failed is repeated only with more work: far more, if another picture serves.
+        needed = max(4 * self._tried, _CHEAP) if self._engines else self._tried
+        if "strings" in self._engines or not allowance > needed or self._too_many_terms():
             return
         self._tried, budget = allowance, Budget(allowance)
 
@@ -161,11 +175,12 @@ class Pictures:
                 return np.tile([float(not x) for x, _ in strings], (len(some), 1))
             return expectations(self._model, some.data, strings, budget, self._semantics)
 
-        with suppress(OverBudgetError, MemoryError):
+        with suppress(OverBudgetError):
             pulled = [self._model.form.frame.pull_sum(terms) for terms in self._sums]
             engine = PauliEngine(self._ansatz, pulled, expect, budget)
             engine.prepare(samples)
-            self._engines["strings"], budget.left = engine, math.inf
+            self._engines["strings"] = engine
+            budget.left = math.inf  # the trial is over, and later rows must not be refused
 
     def _too_many_terms(self) -> bool:
         """Tell whether the outputs start with about as many strings as there are amplitudes."""
@@ -183,7 +198,7 @@ class Pictures:
         if "network" in self._engines or not affordable:
             return
         rival = min(self._run_work(samples), self._budget.left / samples)
-        with suppress(NotApplicableError, OverBudgetError, MemoryError):
+        with suppress(NotApplicableError, OverBudgetError):
             self._engines["network"] = NetworkEngine(
                 model.parameters, model.form.gates, self._sums, Budget(allowance), rival
             )
@@ -192,7 +207,7 @@ class Pictures:
         for name, engine in list(self._engines.items()):
             if isinstance(engine, VectorEngine | PauliEngine) and not engine.compiled:
                 engine.compiled = True
-                with suppress(NotApplicableError, MemoryError):
+                with suppress(NotApplicableError):
                     faster = engine.compile(self._model.parameters, self._inputs)
                     self._engines[f"compiled {name}"] = faster
 

@@ -69,15 +69,16 @@ class Simulator:
         budget = budget or Budget(costs.SIMULATION)
         self._pictures = Pictures(model, observables, budget, semantics, inputs)
         self._pictures.prepare(runs or 0, self._samples, compiled=runs is not None)
+        # The runs so far. If their number was announced, they never add up to more preparation.
         self._done = 0.0 if runs is None else -math.inf
         #: The steps of the ansatz that can affect an output.
         self.steps = self._pictures.steps
-        outcomes = observables if isinstance(observables, Outcomes) else None
-        self._outputs = (
-            len(observables) if isinstance(observables, Sequence) else observables.num_outputs
-        )
-        # Where probabilities add up to 1, the last one's derivative follows from the others'.
-        self._complete = bool(outcomes and outcomes.table.min() >= 0 and 1 < self._outputs <= 8)
+        if isinstance(observables, Outcomes):
+            self._outputs = observables.num_outputs
+            # Where probabilities add up to 1, the last one's derivative follows from the others'.
+            self._complete = bool(observables.table.min() >= 0) and 1 < self._outputs <= 8
+        else:
+            self._outputs, self._complete = len(observables), False
 
     def on(self, data: Floats) -> Simulator:
         """Give the simulator for other rows. It shares all that depends on the circuit alone."""
@@ -127,11 +128,8 @@ class Simulator:
         shape = len(self._samples), self._outputs
         factors = np.broadcast_to(np.asarray(coefficients, float), lead + shape)
         factors = factors.reshape(len(table), *shape)
-        engine, totals, slopes = (
-            self._engine(len(table)),
-            np.zeros(len(table)),
-            np.zeros(table.shape),
-        )
+        engine = self._engine(len(table))
+        totals, slopes = np.zeros(len(table)), np.zeros(table.shape)
         for rows, some in self._pieces(engine):
             found = engine.weighted(some, table, factors[:, rows], strict)
             totals += found[0]
@@ -160,9 +158,11 @@ class Simulator:
         runs = self._done + count * rows * (1 if outputs is None else 3)
         if runs > self._pictures.runs:
             self._pictures.prepare(2 * runs, self._samples)
+        engine = self._pictures.cheapest(count, rows, outputs)
         if spends:
             self._done = runs
-        return self._pictures.cheapest(count, rows, outputs)
+            self._pictures.log_use(engine)
+        return engine
 
 
 def _joined(parts: Sequence[Floats]) -> Floats:

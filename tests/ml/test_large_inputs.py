@@ -18,7 +18,6 @@ from qiskit_magic_bounds.ml.certificates import rounding
 from qiskit_magic_bounds.ml.fitting import networks
 from qiskit_magic_bounds.ml.reading import own_work, simulation
 from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
-from qiskit_magic_bounds.simulate import pictures
 from qiskit_magic_bounds.simulate.simulator import Simulator
 from tests.ml.test_certify import line_data, line_sampler
 from tests.ml.test_own_model import line_network
@@ -152,10 +151,12 @@ def test_a_hybrid_module_on_too_many_rows_is_refused(never_run):
             call(module, *line_data(300_000))
 
 
-def test_a_picture_that_does_not_fit_leaves_the_others(monkeypatch):
-    monkeypatch.setattr(pictures, "VectorEngine", type("Full", (), {"__init__": out_of_memory}))
+def test_a_picture_that_does_not_fit_leaves_the_others(monkeypatch, caplog):
+    monkeypatch.setattr("qiskit_magic_bounds.simulate.backends.statevector.MAX_NUMBERS", 1)
     rows = line_data(5)[0]
-    assert np.allclose(accelerate(line_network()).forward(rows, [0.3]), np.cos(rows + 0.3))
+    with caplog.at_level("INFO", logger="qiskit_magic_bounds.simulate"):
+        assert np.allclose(accelerate(line_network()).forward(rows, [0.3]), np.cos(rows + 0.3))
+    assert "chose the engine" in caplog.text and "vectors" not in caplog.text
 
 
 def test_a_process_without_memory_gets_a_refusal(monkeypatch):

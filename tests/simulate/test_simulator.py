@@ -163,6 +163,25 @@ def test_amplitude_encoding(picture):
         Simulator(read_circuit(circuit), [terms_of("XZ")], np.zeros((1, 4))).values(weights)
 
 
+def test_the_log_names_an_engine_once(caplog):
+    circuit = QuantumCircuit(1)
+    circuit.ry(Parameter("x"), 0)
+    circuit.ry(Parameter("w"), 0)
+    model, observables, rows = read_circuit(circuit), [{(0, 1): 1.0}], np.zeros((2, 1))
+    Simulator(model, observables, rows).values([0.1])
+    assert not caplog.records
+    with caplog.at_level("INFO", logger="qiskit_magic_bounds"):
+        sim = Simulator(model, observables, rows)
+        sim.work(5)
+        assert not caplog.records
+        for count in (1, 1, 2, 3):
+            sim.values(np.zeros((count, 1)))
+        sim.on(rows[:1]).jacobian([0.1])
+        assert caplog.messages == ["The simulator chose the engine 'vectors'."]
+        Simulator(model, observables, rows, runs=10).values([0.1])
+        assert caplog.messages[1:] == ["The simulator chose the engine 'compiled vectors'."]
+
+
 def test_a_circuit_without_inputs_runs_from_zero():
     circuit = real_amplitudes(3, reps=1)
     weights = np.arange(6.0)

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.parameters import Parameters
@@ -91,6 +91,7 @@ class NetworkEngine(CompiledEngine):
     ) -> None:
         self.angles, self.num_outputs = AngleTable(parameters), len(observables)
         strings = list(dict.fromkeys(string for terms in observables for string in terms))
+        require_memory(len(strings) * len(observables))
         most = min(rival / costs.PRODUCT_WORK, _MOST_PRODUCTS)
         plans, tensors, estimate = [], cache(self._tensor), 0.0
         for string in strings:
