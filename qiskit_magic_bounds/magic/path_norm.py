@@ -163,12 +163,8 @@ def _stages(
             raise OverBudgetError
         if not free:
             budget.spend(3 * 16**block.width * ptm.entries_per_row(block))
-            return [
-                (
-                    _whole(block, ptm.matrices(block.ops, block.width, np.array([angles]))[0]),
-                    [],
-                )
-            ]
+            matrix = ptm.matrices(block.ops, block.width, np.array([angles]))[0]
+            return [(_whole(block, matrix), [])]
         budget.spend(20 * 16**block.width)
         supports = Supports(block.width)
         for op, angle in zip(block.ops, angles, strict=True):

@@ -68,7 +68,7 @@ class CircuitLayers:
             inputs = ()
         read = partial(read_circuit, circuit, layers=layers, noise_model=noise_model)
         model = read(inputs=inputs)
-        if inputs is None and model.parameters.trained == ():  # a feature map is then the subject
+        if inputs is None and model.parameters.trained == ():  # no weights: measure the feature map
             model = read(inputs=())
         self._gates = [gate for layer in model.layers for gate in layer]
         self._layers = [parts_of(layer) for layer in model.layers]
@@ -99,11 +99,9 @@ class CircuitLayers:
         """Give the transfer matrix in Qiskit's order, or ``None`` if an angle is free."""
         parts = [part for layer in self._layers for part in layer]
         angles = [self._norm_cache.angle(p) for p in parts if type(p) not in CLIFFORD_KINDS]
-        return (
-            None
-            if None in angles
-            else ptm.transfer_matrix_on_wires(parts, np.array(angles), self.widths[0])
-        )
+        if None in angles:
+            return None
+        return ptm.transfer_matrix_on_wires(parts, np.array(angles), self.widths[0])
 
     def _checked(self, orders: Orders) -> Orders:
         if orders.unital:
@@ -177,11 +175,9 @@ class ChannelLayers:
     def path(self, orders: Orders) -> Norm:
         """Give the path norm."""
         matrices = self._matrices(orders)
-        return (
-            paths.chain(self.norms, orders)
-            if matrices is None
-            else matrix_path_norm(matrices, orders)
-        )
+        if matrices is None:
+            return paths.chain(self.norms, orders)
+        return matrix_path_norm(matrices, orders)
 
     def _matrices(self, orders: Orders) -> list[Floats] | None:
         sizes = [a + b for a, b in pairwise(self.widths)]
@@ -220,5 +216,7 @@ def read_layers(thing: Any, work: float, **reading: Any) -> CircuitLayers | Chan
                 f"Layer {position} takes {n_in} qubits, but the one before it gives {widths[-1]}. "
                 "List the layers in the order in which they act, each on all the qubits."
             )
-        widths += [n_out] if widths else [n_in, n_out]
+        if not widths:
+            widths.append(n_in)
+        widths.append(n_out)
     return ChannelLayers(things, widths, work)

@@ -34,7 +34,7 @@ class _Size(NamedTuple):
     written: int
 
 
-# Holding each operation keeps its id its own.
+# Each operation is kept beside its size, so that Python cannot reuse its id for another.
 _Known = dict[object, tuple[object, _Size]]
 
 
@@ -77,8 +77,9 @@ def _circuit_size(circuit: QuantumCircuit, known: _Known, depth: int) -> _Size:
             known[key] = operation, _operation_size(operation, known, depth)
         size = known[key][1]
         opened += size.opened
-        written += size.written * (key not in seen)
-        seen.add(key)
+        if key not in seen:
+            written += size.written
+            seen.add(key)
         check_progress(opened, depth)
     return _Size(opened, written)
 

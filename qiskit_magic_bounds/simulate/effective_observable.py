@@ -36,6 +36,7 @@ from qiskit_magic_bounds.pauli.strings import (
     support,
     to_sparse,
 )
+from qiskit_magic_bounds.simulate.binding import with_weights
 from qiskit_magic_bounds.simulate.observable_magic import Coefficients, at_weights
 
 # An input's axis that has spread over more strings is not expected to become one again.
@@ -111,8 +112,8 @@ def effective_observable(
         late = [(s, _in_front(s.axes[0], steps[:j])) for j, s in enumerate(steps) if s.uploads]
         if all(axis and isinstance(step.part, Rotation) for step, axis in late):
             break
-    if values is not None and parameters.trained is None:
-        circuit = circuit.assign_parameters(dict(zip(parameters.weights, values, strict=True)))
+    if values is not None:
+        circuit = with_weights(circuit, parameters, values)
     encoding = _write_encoding(circuit, kept, late)
     ansatz = [step for step in steps if not step.uploads]
     return encoding, to_sparse(_carried_back(measured, frame, ansatz, work), width)
@@ -139,7 +140,8 @@ def _encodings(circuit: QuantumCircuit, model: CircuitModel) -> Iterator[set[int
     forwards = range(end)
     outside = weighted - _cone(circuit, forwards[::-1], loading)
     # Without routing, a fixed rotation in front of an input is the feature map's own.
-    for starts in [outside] if trained and circuit.layout is None else [weighted, outside]:
+    choices = [outside] if trained and circuit.layout is None else [weighted, outside]
+    for starts in choices:
         yield {*forwards} - _cone(circuit, forwards, starts) - readout
 
 

@@ -21,7 +21,7 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.matrices import BlockMatrices
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
-from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
+from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate, propagate_sums
 from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, SparseMap
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
@@ -40,11 +40,9 @@ class EvolvedObservables:
         if form.reupload:
             raise OverBudgetError
         pulled = [form.frame.pull_sum(terms) for terms in observables]
-        measured = list({string: None for terms in pulled for string in terms}) or [(0, 0)]
-        self._program, strings = propagate(form.ansatz, measured, Budget(_WORK))
+        self._program, strings, self._starts = propagate_sums(form.ansatz, pulled, Budget(_WORK))
         if len(strings) > _MOST_STRINGS:
             raise OverBudgetError
-        self._starts = np.array([[terms.get(s, 0.0) for s in measured] for terms in pulled])
         self._seen = np.flatnonzero(_can_be_seen(form.encoding, strings))
         seen = [strings[j] for j in self._seen]
         qubits = EffectiveQubits(seen)

@@ -19,7 +19,7 @@ from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
+from qiskit_magic_bounds.model.representation.gate_parts import Channel
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.components import components
@@ -28,6 +28,7 @@ from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
 from qiskit_magic_bounds.simulate.backends.statevector import (
     Encoder,
     Register,
+    after_preparations,
     preparations_first,
     vector_work,
 )
@@ -114,8 +115,9 @@ def _entangled(
     if work <= _CHEAP or not cone:
         budget.spend(work)
         return _from_vectors(cone, register, strings, samples)
-    # A try that fails has still done its work, so it gets only a share of what is left.
-    share = min(work / 4, budget.left / (2 if work < np.inf or len(strings) > 1 else 1))
+    # Propagation spends its work even if it fails, so keep half for any method that can follow.
+    has_fallback = work < np.inf or len(strings) > 1
+    share = min(work / 4, budget.left / 2 if has_fallback else budget.left)
     with suppress(OverBudgetError), budget.share(share) as trial:
         return _from_propagation(cone, strings, samples, trial)
     if work < np.inf and budget.affords(work):
@@ -134,17 +136,18 @@ def _from_propagation(
     steps: Sequence[Step], strings: Sequence[PauliString], samples: Samples, budget: Budget
 ) -> Floats:
     """Carry the strings back to ``|0…0⟩``, or to the state after the last preparation."""
-    cut = max((j + 1 for j, s in enumerate(steps) if isinstance(s.part, Preparation)), default=0)
+    cut = after_preparations(steps)
     if cut == len(steps) or any(isinstance(step.part, Channel) for step in steps[:cut]):
         raise OverBudgetError
     program, reached = propagate(steps[cut:], strings, budget)
     work = program.work * len(samples)
     budget.spend(min(work, WORTH_COMPILING + work / COMPILED_SPEEDUP))
     budget.spend(CALL_WORK * len(program.operations) * (1 + len(samples) // program.columns))
-    zero = np.array([[not x] for x, _ in reached], float)
     if cut:
         require_memory(len(reached) * len(samples))
-    start = _entangled(steps[:cut], reached, samples, budget) if cut else zero
+        start = _entangled(steps[:cut], reached, samples, budget)
+    else:
+        start = np.array([[not x] for x, _ in reached], float)
     values = np.empty((len(strings), len(samples)))
     for rows in chunks(len(samples), program.columns):
         state = np.empty((program.size, 1, rows.stop - rows.start))

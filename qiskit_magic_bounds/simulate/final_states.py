@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -20,9 +19,9 @@ from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
+from qiskit_magic_bounds.model.representation.gate_parts import Channel
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
-from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
+from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine, state_engine
 from qiskit_magic_bounds.simulate.backends.program import (
     PlaneRotations,
     Program,
@@ -31,13 +30,14 @@ from qiskit_magic_bounds.simulate.backends.program import (
 from qiskit_magic_bounds.simulate.backends.statevector import (
     Encoder,
     Register,
+    after_preparations,
     starts_from_zero,
     vector_program,
     vector_work,
 )
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
-# The work in NumPy from which the compiled engine is used.
+# The compiled engine is used where NumPy would take more work than this.
 _WORTH_AN_ENGINE = 3e6
 
 
@@ -53,9 +53,8 @@ def unitary_steps(form: NormalForm) -> list[Step]:
             steps.append(step)
             continue
         zero = reduce(np.kron, [np.array([1.0, 0, 0, 1])] * len(step.part.qubits))
-        if np.abs(step.part.matrix @ zero - zero).max() > 1e-13 or not starts_from_zero(
-            step, steps
-        ):
+        moves_zero = np.abs(step.part.matrix @ zero - zero).max() > 1e-13
+        if moves_zero or not starts_from_zero(step, steps):
             raise NotApplicableError(
                 f"it is defined for pure states, and '{step.gate.name}' on qubits "
                 f"{list(step.gate.qubits)} can make the state mixed. Remove the noise, resets and "
@@ -85,12 +84,8 @@ class FinalStates:
         self.width = self._register.width
         if vector_work(steps, self.width, 1) == math.inf:
             raise OverBudgetError
-        cut = max(
-            (j + 1 for j, s in enumerate(steps) if isinstance(s.part, Preparation)), default=0
-        )
+        cut = after_preparations(steps)
         self._steps, self._loading, self._turning = steps, steps[:cut], steps[cut:]
-        self._program: Program | None = None
-        self._encoder: Encoder | None = None
         self._engine: RotationEngine | None = None
         self._engine_tried = False
 
@@ -99,9 +94,8 @@ class FinalStates:
         plain = all(len(step.axes) == 1 for step in self._steps) and self.width < 20
         if plain and self._parameters.weights and runs >= costs.LANES:
             passes = 2 * costs.rotation_work(2 << self.width) * len(self._steps) + 16
-            return (
-                costs.CALL_WORK * len(self._steps) + (passes * runs + 20 * passes) * 2**self.width
-            )
+            calls = costs.CALL_WORK * len(self._steps)
+            return calls + (passes * runs + 20 * passes) * 2**self.width
         return vector_work(self._steps, self.width, runs)
 
     def tangent_work(self, columns: int) -> float:
@@ -110,18 +104,15 @@ class FinalStates:
 
     def states(self, weights: Floats, row: Floats, runs: int = 1) -> Complexes:
         """Give a state for each weight vector, on one row of inputs, out of ``runs`` in all."""
-        program, samples = self._compile(), Samples(self._parameters, row)
+        program, samples = self._program, Samples(self._parameters, row)
         if not self._engine_tried and runs > 1 and runs * program.work > _WORTH_AN_ENGINE:
             self._engine_tried = True
-            with suppress(NotApplicableError):
-                start = self._start if self._loading else None
-                self._engine = RotationEngine(
-                    self._parameters, program.operations, program.size, None, start
-                )
+            start = self._encoder.components if self._loading else None
+            self._engine = state_engine(self._parameters, program, start)
         if self._engine:
             parts = self._engine.states(samples, weights)[:, 0]
         else:
-            state = np.repeat(self._start(samples)[:, None], len(weights), axis=1)
+            state = np.repeat(self._encoder.components(samples)[:, None], len(weights), axis=1)
             compiled = runs * program.work > costs.WORTH_COMPILING
             program.run(state, Binding(samples, weights), compiled)
             parts = state[:, :, 0].T
@@ -140,9 +131,9 @@ class FinalStates:
             that number and row. Also the size that each derivative would have if nothing cancelled.
         """
         require_memory(4 * (1 + weights.size) * len(rows) * 2 ** (self.width + 1))
-        program, samples = self._compile(), Samples(self._parameters, rows)
+        program, samples = self._program, Samples(self._parameters, rows)
         state = np.zeros((program.size, 1 + weights.size, len(rows)))
-        state[:, 0], sizes = self._start(samples), np.zeros(weights.size)
+        state[:, 0], sizes = self._encoder.components(samples), np.zeros(weights.size)
         compiled = state[0].size * len(weights) * program.work > costs.WORTH_COMPILING
         first = next((j for j, step in enumerate(self._turning) if step.trainable), 0)
         for copy, vector in enumerate(weights):
@@ -158,14 +149,13 @@ class FinalStates:
                         sizes[copy * len(vector) + weight] += np.linalg.norm(change)
         return state[: program.size // 2] + 1j * state[program.size // 2 :], sizes
 
-    def _compile(self) -> Program:
-        if self._program is None:
-            self._program = vector_program(self._turning, self._register, self.width)
-        return self._program
+    @cached_property
+    def _program(self) -> Program:
+        return vector_program(self._turning, self._register, self.width)
 
-    def _start(self, samples: Samples) -> Floats:
-        self._encoder = self._encoder or Encoder(self._loading, self._register, 1)
-        return self._encoder.components(samples)
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self._loading, self._register, 1)
 
 
 def _generated(operation: PlaneRotations | SparseExponential, state: Floats) -> Floats:

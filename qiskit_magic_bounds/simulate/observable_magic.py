@@ -52,10 +52,10 @@ from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 #: A coefficient of at most this share of the observable's largest is rounding, and no term.
 ROUNDING = 1e-12
-# The share of the default work that lists paths, since every report pays for it. Work beyond the
-# default was asked for, and all of it may go there.
+# Every report lists paths, so that gets only this small share of the default work. If the user
+# raises the budget, all the further work may go into it.
 _LISTING = 1e-3
-# No path's mass is taken to be less, so that none underflows to 0.
+# Added to the mass of each path, so that none underflows to 0.
 _LEAST_MASS = 1e-200
 _MOST_LISTED = 2**20
 
@@ -136,10 +136,8 @@ def _wire_bounds(model: CircuitModel, observable: Observable) -> Iterator[tuple[
 
 def angle_values(parameters: Parameters, weights: Floats) -> Callable[[Angle], float]:
     """Give the function that evaluates an angle without inputs."""
-    binding, values = (
-        Binding(Samples(parameters, np.empty((1, 0))), weights[None]),
-        weights.tolist(),
-    )
+    binding = Binding(Samples(parameters, np.empty((1, 0))), weights[None])
+    values = weights.tolist()
 
     def value(angle: Angle) -> float:
         if angle.rest is not None:
@@ -301,7 +299,7 @@ def _moved(masses: PauliSum, step: Step, budget: Budget) -> PauliSum:
                     moved[x, z] = stays * mass + turns * masses[partner]
                 else:
                     moved[x, z], moved[partner] = stays * mass, turns * mass + _LEAST_MASS
-        # New strings are the dear ones, so a list that has stopped growing lasts longer.
+        # Adding a string costs more than updating one, so new strings are charged extra.
         budget.spend(4 * PYTHON_STEP * (len(moved) - len(masses)))
         return moved
     if isinstance(part, Channel):

@@ -37,8 +37,8 @@ DENSE_QUBITS = 12
 
 _MAX_OPERATOR_QUBITS = 12
 _FEW_OPERATORS = 16
-# Complete positivity takes the eigenvalues of a matrix with 4ⁿ rows. Above this, only what the
-# shortcuts and caps need of it is checked: that no row is longer than the first.
+# Checking complete positivity takes the eigenvalues of a matrix with 4ⁿ rows. On more qubits than
+# this, the only check is that no row is longer than the first, which is all that the bounds need.
 _POSITIVITY_QUBITS = 8
 
 
@@ -147,7 +147,9 @@ def matrix_path_norm(matrices: Sequence[Floats], orders: Orders) -> Norm:
     logs = np.zeros(matrices[0].shape[1])
     for matrix in matrices:
         entries = np.abs(matrix)
+        if orders.p < 1:  # a small power would magnify rounding errors
+            entries[entries < ZERO] = 0
         with np.errstate(divide="ignore"):
-            terms = np.log2(np.where(entries < ZERO * (orders.p < 1), 0, entries)) + logs
+            terms = np.log2(entries) + logs
         logs = log_norm(terms, orders.p)
     return from_rows(logs, orders, True)[0]

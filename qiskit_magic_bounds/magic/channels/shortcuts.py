@@ -108,8 +108,10 @@ def controlled_norm(circuit: QuantumCircuit, orders: Orders) -> Norm | None:
     share = 2.0**-width
     sizes = np.array([1.0 if free else abs(1 - even * share), even, odd])
     counts = np.array([0, math.log2(2 ** (width - 1) - 1), width - 1])
+    if p < 1:  # a small power would magnify rounding errors
+        sizes[sizes < ZERO] = 0
     with np.errstate(divide="ignore"):
-        logs = np.log2(np.where(sizes < ZERO * (p < 1), 0, sizes)) - [0, width, width] + counts / p
+        logs = np.log2(sizes) - [0, width, width] + counts / p
     row = min(float(log_norm(logs, p)), cap(2**width, p))
     if not unital:
         row = float(log_mean(np.array([0.0, row]), q, np.array([share, 1 - share])))

@@ -16,12 +16,14 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.simulate.backends.angle_table import AngleTable
-from qiskit_magic_bounds.simulate.backends.program import LinearMap, PlaneRotations
+from qiskit_magic_bounds.simulate.backends.program import LinearMap, PlaneRotations, Program
 from qiskit_magic_bounds.simulate.binding import Samples
 
 _NO_TABLE, _NO_STARTS = np.zeros((0, 0, 0, 0)), np.zeros(0)
-# The work from which threads pay, and the most in one call, for which Ctrl-C has to wait.
-_WORTH_THREADS, _LONGEST_CALL = 1.5e5, 2e8
+# Less work than this runs faster on one thread.
+_WORTH_THREADS = 1.5e5
+# Ctrl-C cannot interrupt a compiled call, so none gets more work than this.
+_LONGEST_CALL = 2e8
 # The most components of a state: each thread holds three states of eight runs.
 _LARGEST_STATE = 2**20
 #: An observable is dense if its form has more entries than this for each component of the state.
@@ -62,7 +64,7 @@ class CompiledEngine:
     ) -> tuple[Floats, Floats]:
         """Give the values, and the first ``outputs``' derivatives in the weights and ``inputs``."""
         features = samples.cached(self.angles, self.angles.features)
-        count = weights.shape[1] + inputs * features.shape[1]
+        count = weights.shape[1] + (features.shape[1] if inputs else 0)
         mode, passes = self._jacobian_mode(outputs), self.jacobian_passes(outputs)
         values, slopes = self._call(mode, samples, weights, outputs, count, passes)
         return values, self.angles.to_inputs(slopes, samples) if inputs else slopes
@@ -200,14 +202,22 @@ class RotationEngine(CompiledEngine):
     def _blocked(self, samples: Samples) -> Floats:
         """Give the first vectors, with the axes block, component and lane, flattened."""
         assert self._start is not None
-        columns, blocked = (
-            self._start(samples),
-            np.zeros((-(-len(samples) // LANES), self._size, LANES)),
-        )
+        columns = self._start(samples)
+        blocked = np.zeros((-(-len(samples) // LANES), self._size, LANES))
         for block, rows in zip(blocked, range(0, len(samples), LANES), strict=True):
             some = columns[:, rows : rows + LANES]
             block[:, : some.shape[1]] = some
         return blocked.ravel()
+
+
+def state_engine(
+    parameters: Parameters, program: Program, start: Callable[[Samples], Floats] | None = None
+) -> RotationEngine | None:
+    """Give the engine for the final vectors of a program, or ``None`` if it cannot be compiled."""
+    try:
+        return RotationEngine(parameters, program.operations, program.size, None, start)
+    except NotApplicableError:
+        return None
 
 
 def _pair_tables(

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_magic_bounds.common.budget import Budget, chunks, require_memory
+from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.costs import (
     BLAS_SPEEDUP,
     CALL_WORK,
@@ -27,7 +27,7 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 from qiskit_magic_bounds.simulate.backends.compiled import FEW_ENTRIES, RotationEngine
-from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
+from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate_sums
 from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Program, flat
 from qiskit_magic_bounds.simulate.backends.readout import VectorReadout
 from qiskit_magic_bounds.simulate.backends.statevector import Encoder, vector_program
@@ -36,7 +36,7 @@ from qiskit_magic_bounds.simulate.binding import Binding, Samples
 #: Takes a variable and one term of the derivative in it, by weight vector and sample.
 Collect = Callable[[int, Floats], None]
 
-# With more outputs, a pass over the state for each costs more than one over all their entries.
+# Up to this many outputs are differentiated one by one. More share one pass over all their entries.
 _FEW_OUTPUTS = 4
 
 
@@ -77,9 +77,8 @@ class StepwiseEngine:
     def work(self, vectors: int, samples: int, by_sample: bool) -> float:
         """Give the cost of the values for some weight vectors on some samples."""
         calls = CALL_WORK * (1 + len(self.program.operations))
-        return (
-            calls + vectors * self._work(samples, by_sample) / (1, COMPILED_SPEEDUP)[self.compiled]
-        )
+        speedup = COMPILED_SPEEDUP if self.compiled else 1
+        return calls + vectors * self._work(samples, by_sample) / speedup
 
     def jacobian_passes(self, outputs: int) -> float:
         """Give the cost of the derivatives of some outputs, in units of that of the values."""
@@ -100,7 +99,7 @@ class StepwiseEngine:
         self, samples: Samples, weights: Floats, outputs: int, inputs: bool
     ) -> tuple[Floats, Floats]:
         """Give the values, and the first ``outputs``' derivatives in the weights and ``inputs``."""
-        count = weights.shape[1] + inputs * samples.data.shape[1]
+        count = weights.shape[1] + (samples.data.shape[1] if inputs else 0)
         slopes = np.zeros((outputs, count, len(weights), len(samples)))
         for batch in self._batches(samples, weights, by_sample=True, inputs=inputs):
             for output, block in enumerate(slopes[:, :, batch.vectors, batch.rows]):
@@ -221,7 +220,7 @@ class VectorEngine(StepwiseEngine):
     def _differentiate(self, batch: Batch, factors: dict[int, Floats], collect: Collect) -> Floats:
         state = self._run(batch)
         adjoint = np.zeros_like(state)
-        if len(factors) == self.num_outputs > _FEW_OUTPUTS:
+        if len(factors) == self.num_outputs and self.num_outputs > _FEW_OUTPUTS:
             table = flat(np.array([factors[output] for output in range(len(factors))]))
             for heights, outputs, rows, columns in self._entries(state):
                 _add_rows(flat(adjoint), rows, 2 * heights, table[outputs] * flat(state)[columns])
@@ -256,19 +255,14 @@ class PauliEngine(StepwiseEngine):
         expect: Callable[[Samples, list[PauliString]], Floats],
         budget: Budget,
     ) -> None:
-        measured = list(dict.fromkeys(string for terms in observables for string in terms))
-        self.program, self._strings = propagate(ansatz, measured or [(0, 0)], budget)
+        self.program, self._strings, self._starts = propagate_sums(ansatz, observables, budget)
         self._expect = expect
-        require_memory(len(measured) * len(observables))
-        self._starts = np.array([[terms.get(s, 0.0) for s in measured] for terms in observables])
         self.num_outputs = len(observables)
         self.shares_runs = not any(step.uploads for step in ansatz)
 
     def prepare(self, samples: Samples) -> None:
         """Encode some samples now, to find out whether that can be afforded."""
-        if len(samples) > self.most_samples():
-            samples = samples[: self.most_samples()]
-        samples.cached(self, self._encode)
+        samples[: self.most_samples()].cached(self, self._encode)
 
     def compile(self, parameters: Parameters, inputs: bool) -> RotationEngine:
         """Give the compiled engine, which carries each sample's expectations forward instead.
@@ -296,7 +290,9 @@ class PauliEngine(StepwiseEngine):
 
     def _work(self, samples: int, by_sample: bool) -> float:
         runs = 1 if self.shares_runs and not by_sample else samples
-        meeting = samples * self.program.size / BLAS_SPEEDUP * (1, COMPILED_SPEEDUP)[self.compiled]
+        meeting = samples * self.program.size / BLAS_SPEEDUP
+        if self.compiled:  # a matrix product gains nothing, so undo the speed-up that work() gives
+            meeting *= COMPILED_SPEEDUP
         return self.num_outputs * (runs * self.program.work + meeting)
 
     def _encode(self, samples: Samples) -> Floats:

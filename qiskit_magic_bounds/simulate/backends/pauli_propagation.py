@@ -19,7 +19,7 @@ from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evoluti
 from qiskit_magic_bounds.model.representation.transfer_matrices import by_code
 from qiskit_magic_bounds.pauli.arrays import ragged
 from qiskit_magic_bounds.pauli.string_table import StringTable, powers
-from qiskit_magic_bounds.pauli.strings import PauliString
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum
 from qiskit_magic_bounds.simulate.backends.program import (
     LinearMap,
     PlaneRotations,
@@ -61,6 +61,20 @@ def propagate(
         else:
             raise OverBudgetError
     return Program(operations, table.size), table.strings()
+
+
+def propagate_sums(
+    steps: Sequence[Step], sums: Sequence[PauliSum], budget: Budget
+) -> tuple[Program, list[PauliString], Floats]:
+    """Give :func:`propagate` for the strings of some sums, and a row of coefficients for each."""
+    measured = list(dict.fromkeys(string for terms in sums for string in terms)) or [IDENTITY]
+    program, strings = propagate(steps, measured, budget)
+    require_memory(len(measured) * len(sums))
+    column = {string: j for j, string in enumerate(measured)}
+    starts = np.zeros((len(sums), len(measured)))
+    for row, terms in zip(starts, sums, strict=True):
+        row[[column[string] for string in terms]] = list(terms.values())
+    return program, strings, starts
 
 
 def _evolution(step: Step, part: Evolution, table: StringTable) -> LinearMap:

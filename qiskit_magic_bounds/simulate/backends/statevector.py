@@ -7,7 +7,6 @@ basis of that span gives a register whose width does not depend on idle qubits o
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import groupby
 
 import numpy as np
@@ -24,7 +23,7 @@ from qiskit_magic_bounds.common.costs import (
     WORTH_COMPILING,
 )
 from qiskit_magic_bounds.common.types import Complexes, Floats
-from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
+from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
@@ -36,7 +35,7 @@ from qiskit_magic_bounds.pauli.effective_qubits import Signed, signed_product
 from qiskit_magic_bounds.pauli.gf2 import Coordinates
 from qiskit_magic_bounds.pauli.matrices import apply_string
 from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, pack
-from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
+from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine, state_engine
 from qiskit_magic_bounds.simulate.backends.program import (
     LinearMap,
     PlaneRotations,
@@ -47,6 +46,9 @@ from qiskit_magic_bounds.simulate.backends.program import (
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 _MAX_WIDTH = 22
+_MAX_MATRIX_QUBITS = 5
+# The work of binding one sample to a preparation.
+_BINDING_WORK = 300_000
 
 
 class Register:
@@ -84,7 +86,7 @@ def vector_work(steps: Sequence[Step], width: int, runs: int) -> float:
     for step in steps:
         if isinstance(step.part, Preparation):
             passes += 2 ** len(step.part.qubits)
-            calls += BINDING_WORK * runs
+            calls += _BINDING_WORK * runs
         else:
             passes += 1 if isinstance(step.part, Rotation) else 20 * len(step.axes)
     work = 8 * passes * 2**width * (runs + 2)
@@ -159,11 +161,10 @@ class Encoder:
         for stage in self._stages:
             if isinstance(stage, Program):
                 if stage is self._stages[0] and (engine := self._engine(stage, samples)):
-                    state[:, 0] = engine.states(
-                        samples, np.zeros((1, len(samples.parameters.weights)))
-                    )[0].T
-                    continue
-                stage.run(state, Binding(samples), self._compiled)
+                    weights = np.zeros((1, len(samples.parameters.weights)))
+                    state[:, 0] = engine.states(samples, weights)[0].T
+                else:
+                    stage.run(state, Binding(samples), self._compiled)
                 continue
             part, generators, fresh = stage
             before = _as_complex(state[:, 0])
@@ -177,11 +178,7 @@ class Encoder:
     def _engine(self, program: Program, samples: Samples) -> RotationEngine | None:
         """Give the compiled engine for the first stage, if it has one and that pays."""
         if self._compiled and program not in self._engines:
-            self._engines[program] = None
-            with suppress(NotApplicableError):
-                self._engines[program] = RotationEngine(
-                    samples.parameters, program.operations, program.size, None
-                )
+            self._engines[program] = state_engine(samples.parameters, program)
         return self._engines.get(program)
 
     def vectors(self, samples: Samples) -> Iterable[tuple[slice, Complexes]]:
@@ -195,10 +192,9 @@ def _as_complex(components: Floats) -> Complexes:
     return components[:half] + 1j * components[half:]
 
 
-#: The work of binding one sample.
-BINDING_WORK = 300_000
-
-_MAX_MATRIX_QUBITS = 5
+def after_preparations(steps: Sequence[Step]) -> int:
+    """Give the position behind the last preparation, or 0 if there is none."""
+    return max((j + 1 for j, s in enumerate(steps) if isinstance(s.part, Preparation)), default=0)
 
 
 def preparations_first(steps: Sequence[Step]) -> list[Step]:

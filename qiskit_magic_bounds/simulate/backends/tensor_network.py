@@ -228,6 +228,7 @@ class _Contraction:
         rest = list(others)
         while rest:
             shared = [len(set(t.legs) & set(tensor.legs)) for t in rest]
+            # Take the one that adds the fewest legs, and those that share no leg last.
             growth = [len(t.legs) - 2 * n + 99 * (not n) for t, n in zip(rest, shared, strict=True)]
             tensor = self._contract(tensor, rest.pop(growth.index(min(growth))))
         return tensor
@@ -237,7 +238,8 @@ class _Contraction:
         own_a, own_b = ([leg for leg in t.legs if leg not in shared] for t in (a, b))
         link_a, link_b = a.on(shared), b.on(shared)
         order = np.argsort(link_b)
-        starts, stops = (np.searchsorted(link_b[order], link_a, side) for side in _SIDES)
+        starts = np.searchsorted(link_b[order], link_a, "left")
+        stops = np.searchsorted(link_b[order], link_a, "right")
         counts = stops - starts
         total = int(counts.sum())
         self._budget.spend(_CONTRACTION_WORK + _PRODUCT_WORK * total)
@@ -272,9 +274,5 @@ class _Contraction:
                 yield rows[kept].astype(np.int32), multiples[kept]
 
         rows, multiples = zip(*reversed(list(backwards())), strict=True)
-        return (np.cumsum(needed, dtype=np.int32) - 1)[np.concatenate(rows)], np.concatenate(
-            multiples
-        )
-
-
-_SIDES: tuple[Any, ...] = "left", "right"
+        renumbered = np.cumsum(needed, dtype=np.int32) - 1
+        return renumbered[np.concatenate(rows)], np.concatenate(multiples)
