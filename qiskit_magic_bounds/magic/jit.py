@@ -1,4 +1,4 @@
-"""The compiled loops of ``kraus_rows`` and ``path_vector``. Importing this loads Numba."""
+"""The compiled loops of ``channels`` and ``path_vector``. Importing this loads Numba."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def _accumulate(line: Floats, p: float, zero: float, sums: Floats, scales: Float
 def walsh_sums(
     parts: Floats, still: Floats, a: int, p: float, zero: float, sums: Floats, scales: Floats
 ) -> None:
-    """Accumulate the rows whose X part is ``a``, by the method of ``kraus_rows``.
+    """Accumulate the rows whose X part is ``a``, by the method of ``kraus_row_norms``.
 
     ``g[k, j]`` is the sum over ``r`` of ``parts[r, k⊕b, j⊕a]·still[r, k, j]``.
     """

@@ -15,7 +15,7 @@ from qiskit_magic_bounds.common.types import (
     WeightsLike,
 )
 from qiskit_magic_bounds.common.validation import check_choice, checks_keywords
-from qiskit_magic_bounds.magic.channels.kraus_rows import power_work
+from qiskit_magic_bounds.magic.channels import power_work
 from qiskit_magic_bounds.magic.group_norm import (
     Measure,
     Orders,
@@ -216,17 +216,18 @@ def mean_norm(
 def measure_work(budget: float | None, measure: Measure, orders: Orders) -> float:
     """Check a user's ``measure=``, and the ``budget=`` for it."""
     check_choice("measure", measure, get_args(Measure))
-    default = (
-        costs.PATH_NORM if measure == "path" else costs.MAGIC_NORM + power_work(orders.p) * 16**8
-    )
-    return Budget.from_option(budget, default).left
+    if measure == "path":
+        return Budget.from_option(budget, costs.PATH_NORM).left
+    return Budget.from_option(budget, costs.MAGIC_NORM + power_work(orders.p) * 16**8).left
 
 
 def take_measure(
     layers: CircuitLayers | ChannelLayers, measure: Measure, orders: Orders, order: float = 1.0
 ) -> Quantity:
     """Take a measure by its name. ``order`` is that of the mean."""
-    if measure in ("channel", "path"):
-        return (layers.path if measure == "path" else layers.channel)(orders).quantity()
+    if measure == "channel":
+        return layers.channel(orders).quantity()
+    if measure == "path":
+        return layers.path(orders).quantity()
     norms = [norm.quantity() for norm in layers.norms(orders)]
     return power_mean(norms, order) if measure == "mean" else product(norms)

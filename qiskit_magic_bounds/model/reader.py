@@ -25,11 +25,11 @@ from qiskit_magic_bounds.model.representation.layers import (
     arrange,
     contents,
     cut_layers,
+    gate_levels,
+    with_neighbours,
 )
-from qiskit_magic_bounds.model.representation.levels import gate_levels, with_neighbours
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
-from qiskit_magic_bounds.model.simplify.fixed_rotations import Merged, merge_fixed
-from qiskit_magic_bounds.model.simplify.stray_rotations import return_strays
+from qiskit_magic_bounds.model.simplify.fixed_rotations import Merged, merge_fixed, return_strays
 from qiskit_magic_bounds.model.trained import free_angles
 from qiskit_magic_bounds.model.user_arrays import count_columns
 

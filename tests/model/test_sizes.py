@@ -8,8 +8,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp, random_clifford, random
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.model.array_expressions import derivative
-from qiskit_magic_bounds.model.gate_counts import synthesised_gates
-from qiskit_magic_bounds.model.limits import check_circuit
+from qiskit_magic_bounds.model.limits import check_circuit, synthesised_gates
 from qiskit_magic_bounds.model.lowering.custom_gates import alone, definition
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator

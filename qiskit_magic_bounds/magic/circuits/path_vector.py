@@ -18,7 +18,7 @@ from qiskit_magic_bounds.common.costs import COMPILER_WORK, PYTHON_STEP
 from qiskit_magic_bounds.common.jit import on_all_cores
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.magic.channels.kraus_rows import POWER_WORK
+from qiskit_magic_bounds.magic.channels import POWER_WORK
 from qiskit_magic_bounds.magic.circuits.ptm import channel_probes
 from qiskit_magic_bounds.magic.circuits.tensor_factors import LocalStep, TensorFactor
 from qiskit_magic_bounds.magic.group_norm import ZERO

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.magic.channels.kraus_rows import kraus_row_norms, power_work
+from qiskit_magic_bounds.magic.channels import kraus_row_norms, power_work
 from qiskit_magic_bounds.magic.circuits import ptm
 from qiskit_magic_bounds.magic.circuits.path_vector import (
     MAX_WIDTH,

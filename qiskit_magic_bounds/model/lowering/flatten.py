@@ -135,8 +135,10 @@ class _Flattener:
         if parts is not None:
             self.gates.append(gate)
         if self.noise and (errors := _errors(self.noise, instruction, qubits)):
-            place_at = len(self.gates) - (name == "measure")
-            self.gates.insert(place_at, _noise_gate(gate, errors))
+            if name == "measure":  # its errors come before it
+                self.gates.insert(-1, _noise_gate(gate, errors))
+            else:
+                self.gates.append(_noise_gate(gate, errors))
         elif self.noise and parts and not isinstance(parts[-1], Channel):
             self.noise.spare(name)
 
@@ -169,8 +171,10 @@ class _Flattener:
         if isinstance(operation, Measure):
             self.measures = True
             return "measure", (Channel(qubits, DEPHASING),)
-        # Later steps know those two by name, so no custom instruction may carry it.
-        name = operation.name + "_" * (operation.name in ("barrier", "measure"))
+        # Later steps recognise barriers and measurements by name, so rename any lookalike.
+        name = operation.name
+        if name in ("barrier", "measure"):
+            name += "_"
         if isinstance(operation, Reset):
             return name, (Channel(qubits, RESET),)
         if isinstance(operation, Delay | Store) or _is_aer_snapshot(operation):
@@ -274,9 +278,8 @@ def _errors(
 
 
 def _noise_gate(gate: LoweredGate, errors: tuple[Channel, ...]) -> LoweredGate:
-    return LoweredGate(gate.name, gate.qubits, (), gate.index, gate.instruction, True).with_parts(
-        errors
-    )
+    empty = LoweredGate(gate.name, gate.qubits, (), gate.index, gate.instruction, noise=True)
+    return empty.with_parts(errors)
 
 
 def _end_at_measurements(gates: list[LoweredGate], noise: NoiseSource | None) -> list[LoweredGate]:

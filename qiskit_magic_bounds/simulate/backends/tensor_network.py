@@ -38,8 +38,7 @@ from qiskit_magic_bounds.model.representation.transfer_matrices import (
     rotation_matrix,
 )
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, restrict, to_label
-from qiskit_magic_bounds.simulate.backends.angle_table import AngleTable
-from qiskit_magic_bounds.simulate.backends.compiled import CompiledEngine
+from qiskit_magic_bounds.simulate.backends.compiled import AngleTable, CompiledEngine
 from qiskit_magic_bounds.simulate.backends.contraction_order import Path, contraction_order
 from qiskit_magic_bounds.simulate.binding import Samples
 
