@@ -12,8 +12,6 @@ circuit = _private("_circuit")
 raw_forward = _private("_forward")
 #: A QNN: the same for its derivatives.
 raw_backward = _private("_backward")
-#: A QNN: whether its outputs are sparse arrays.
-sparse_outputs = _private("_sparse")
 #: A QNN: all the methods through which its outputs pass.
 FORWARD_METHODS = (
     "forward",
@@ -76,9 +74,8 @@ FIT_METHODS = (
 gradient_estimator = _private("_estimator")
 gradient_sampler = _private("_sampler")
 gradient_passes = _private("_pass_manager")
-#: An optimizer: its options, and the number of points that it evaluates in one call.
+#: An optimizer: its options.
 optimizer_options = _private("_options")
-grouped_evaluations = _private("_max_evals_grouped")
 #: A ``SciPyOptimizer``: its method, and the other keywords that it passes to SciPy.
 scipy_method = _private("_method")
 scipy_keywords = _private("_kwargs")

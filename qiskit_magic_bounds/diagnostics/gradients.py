@@ -194,7 +194,7 @@ def _deep_limit(
     for weight, (low, high) in ensemble.ranges.items():
         if high - low < min(periods.get(weight, math.tau), math.tau) * (1 - 1e-12):
             raise NotApplicableError("the formulas are for weights that range over a whole turn")
-    if _ties_generators(model.form.ansatz):
+    if ties_generators(model.form.ansatz):
         raise NotApplicableError(
             "a weight is shared by gates that do not make one generator, so the circuit may not "
             "fill the algebra's group"
@@ -215,7 +215,7 @@ def _deep_limit(
     return sample_mean(np.array(values))
 
 
-def _ties_generators(steps: list[Step]) -> bool:
+def ties_generators(steps: list[Step]) -> bool:
     """Tell whether some weight turns more than one of the algebra's generators."""
     # With each step as a gate and a layer of its own, a generator's layers name its steps.
     alone = [replace(step, gate=replace(step.gate, index=j)) for j, step in enumerate(steps)]

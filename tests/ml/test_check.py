@@ -81,6 +81,8 @@ def test_full_reports_wait_until_they_are_read():
 
 def test_the_budget_covers_the_figures_as_well_as_the_reports():
     poor, rich = (check_qnn(pair(), ROWS, budget=budget) for budget in (0, 1e10))
+    assert not poor.reports.made and not rich.reports.made
+    assert rich.reports.drafts[0].best.value < poor.reports.drafts[0].best.value
     assert poor.ok and poor.variances is None and poor.deep_variance is None
     assert rich.variances is not None and rich.deep_variance is not None
     for check, known in ((poor, False), (rich, True)):

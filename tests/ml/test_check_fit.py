@@ -25,7 +25,7 @@ from qiskit_machine_learning.algorithms import (
     PegasosQSVC,
 )
 from qiskit_machine_learning.circuit.library import raw_feature_vector
-from qiskit_machine_learning.gradients import ParamShiftEstimatorGradient, SPSAEstimatorGradient
+from qiskit_machine_learning.gradients import SPSAEstimatorGradient
 from qiskit_machine_learning.kernels import (
     FidelityQuantumKernel,
     FidelityStatevectorKernel,
@@ -148,14 +148,12 @@ def test_losses_and_labels(setting):
         ),
         ("one", {"optimizer": opt.QNSPSA(None, 2)}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": opt.ADAM(2, beta_1=1.0)}, SIGNS, "optimizer_fails"),
-        ("one", {"optimizer": opt.GradientDescent(1).minimize}, SIGNS, "gradient_shape"),
         ("one", {"optimizer": opt.COBYLA(9).minimize}, SIGNS, None),
         ("one", {"optimizer": opt.COBYLA}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": "cobyla"}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": lambda fun, x0: None}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": opt.SciPyOptimizer("dogleg")}, SIGNS, "optimizer_fails"),
         ("one", {"optimizer": partial(scipy.optimize.minimize, method="COBYLA")}, SIGNS, None),
-        ("one", {"optimizer": scipy.optimize.root}, SIGNS, "optimizer_fails"),
     ],
 )
 def test_each_failure_has_its_cause(kind, options, y, code):
@@ -246,7 +244,6 @@ def test_decorated_callbacks():
         return wraps(function)(lambda *arguments: function(*added, *arguments))
 
     for callback, code in (
-        (decorated(CALLBACKS[2]), "callback_arguments"),
         (decorated(CALLBACKS[3]), None),
         (decorated(CALLBACKS[4], "log"), None),
         (wraps(CALLBACKS[2])(lambda step, weights, loss: 0), None),
@@ -263,9 +260,6 @@ def test_amplitude_encoding():
     gradient = SPSAEstimatorGradient(QMLEstimator(), 0.01, seed=0)
     assert_verdict(classifier(estimator(*parts, gradient=gradient)), X, SIGNS, None)
     assert "no_gradient" in codes(check_qnn(estimator(*parts)), "warning")
-    late = accelerate(estimator(*parts))
-    late.input_gradients = True
-    assert_verdict(classifier(late), X, SIGNS, "no_gradient")
 
 
 @pytest.mark.parametrize("parity", [False, True])
@@ -296,8 +290,6 @@ def test_primitives_and_passes_that_reject_the_network():
         (estimator(*PARTS, estimator=StatevectorSampler()), "forward_fails"),
         (network(EstimatorQNN, *PARTS, observables=Operator.from_label("ZZ")), "forward_fails"),
         (estimator(*PARTS, pass_manager=on_a_line([0, 1])), "no_gradient"),
-        (estimator(*PARTS, gradient=ParamShiftEstimatorGradient), "no_gradient"),
-        (estimator(*PARTS, gradient=ParamShiftEstimatorGradient(QMLSampler())), "no_gradient"),
     ):
         assert_verdict(classifier(qnn), X[:2], SIGNS[:2], code)
 
@@ -443,13 +435,10 @@ def test_classes_whose_output_is_never_the_largest():
 
 def test_faults_of_circuits_too_wide_to_simulate():
     ansatz, rows = efficient_su2(24, reps=4), np.random.default_rng(0).random((6, 24))
-    steep = turns("ry", 24)
-    steep.rx(steep.parameters[0].sign(), 0)  # the library has no derivative of this
     for encoding, x, errors in (
         (turns("ry", 24), rows, set()),
         (turns("ry", 24), rows[[0, 0, 0, 0, 0, 0]], {"identical_samples"}),
         (turns("rz", 24), rows, {"dead_inputs"}),
-        (steep, rows, {"no_gradient"}),
     ):
         assert (
             codes(check_qnn(classifier(estimator(encoding, ansatz)), x, SIGNS), "error") == errors

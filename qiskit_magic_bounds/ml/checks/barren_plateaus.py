@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,11 +13,11 @@ import numpy as np
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble
+from qiskit_magic_bounds.diagnostics.gradients import ties_generators
 from qiskit_magic_bounds.diagnostics.variances import Effort, Spread, estimate_variances
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.reading.qnn import Network
-from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.trainability.deep_variance import deep_variance
@@ -27,6 +26,7 @@ from qiskit_magic_bounds.trainability.sampled_variance import Variances
 #: A plateau is flagged once it takes this many shots to see the signal above the shot noise.
 FLAT_SHOTS = 1000
 
+# The most rows for the deep limit, and the relative error at which sampling may stop.
 _MOST_ROWS, _PRECISION = 256, 0.03
 _FEW_TERMS, _SHARE_FOR_MANY = 64, 0.4
 
@@ -85,7 +85,7 @@ def plateau_findings(
         model = network.ideal if noiseless else network.noisy
         terms = network.observable(best.output, noiseless)
         value = deep_variance(model, terms, some, least_dimension)
-        rough = _shares_weights(network) or (value.kind == "exact" and stride > 1)
+        rough = ties_generators(network.ideal.form.ansatz) or (value.kind == "exact" and stride > 1)
         return replace(value, kind="estimate") if rough else value
 
     deep = guide = None
@@ -121,17 +121,10 @@ def plateau_findings(
     return [Finding("barren_plateau", "warning", message)], best.variances, deep
 
 
-def _shares_weights(network: Network) -> bool:
-    """Tell whether a weight is in several rotations, which can make the group smaller."""
-    parts = (step.part for step in network.ideal.form.ansatz)
-    uses = Counter(w for part in parts if isinstance(part, Rotation) for w in part.angle.weights)
-    return max(uses.values(), default=0) > 1
-
-
 def _spread(
     ensemble: Ensemble, terms: PauliSum, effort: Effort, rng: np.random.Generator
 ) -> Spread:
-    """Draw fewer Clifford circuits for many terms, which each of them has to follow."""
+    """Estimate the variances. Each sample follows every term, so many terms get fewer samples."""
     if len(terms) > _FEW_TERMS:
         with suppress(NotApplicableError):
             fewer = replace(effort, sampled=_SHARE_FOR_MANY * effort.sampled)

@@ -11,32 +11,20 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble
 from qiskit_magic_bounds.diagnostics.fisher import generic_rank
-from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
+from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.lie.algebra import LieAlgebra
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.model.parameters import describe
-from qiskit_magic_bounds.report.display.summary import algebra_text
+from qiskit_magic_bounds.report.display.summary import algebra_text, count_text
+from qiskit_magic_bounds.report.report import Report
 from qiskit_magic_bounds.trainability.ohno_corollary import generator_norms, ohno_indices
 
 # The most samples over which the Fisher information is averaged.
 _FISHER_ROWS = 64
 
-_OVER = (
-    "overparametrised",
-    "At this size spurious local minima tend to vanish (Larocca et al. 2023), and more layers of "
-    "the same kind add nothing.",
-)
-_OVER_REUPLOADING = (
-    "overparametrised",
-    "The circuit re-uploads its inputs, so each further layer that encodes them again adds "
-    "frequencies, and can fit more.",
-)
-_UNDER = (
-    "underparametrised",
-    "Training may end in a local minimum. Try several initial points, add layers, or choose an "
-    "ansatz with a smaller algebra.",
-)
+#: The gap for which a number of samples is named, if the user asks for none.
+USUAL_GAP = 0.1
 
 
 def dead_findings(network: Network, dead: Sequence[int]) -> Iterator[Finding]:
@@ -73,8 +61,22 @@ def parametrisation_findings(
     else:
         saturated = live >= algebra.dimension
         facts += " Its Fisher rank is not known, so this rests on those two numbers."
-    over = _OVER_REUPLOADING if network.ideal.form.reupload else _OVER
-    code, advice = over if saturated else _UNDER
+    if not saturated:
+        advice = (
+            "Training may end in a local minimum. Try several initial points, add layers, or "
+            "choose an ansatz with a smaller algebra."
+        )
+    elif network.ideal.form.reupload:
+        advice = (
+            "The circuit re-uploads its inputs, so each further layer that encodes them again adds "
+            "frequencies, and can fit more."
+        )
+    else:
+        advice = (
+            "At this size spurious local minima tend to vanish (Larocca et al. 2023), and more "
+            "layers of the same kind add nothing."
+        )
+    code = "overparametrised" if saturated else "underparametrised"
     yield Finding(code, "info", f"{facts} {advice}")
 
 
@@ -127,3 +129,38 @@ def ohno_findings(network: Network, weights: Floats | None) -> Iterator[Finding]
     yield Finding(
         "ohno_corollary", "info", f"Ohno's Corollary 1 is a diagnostic, not a guarantee. {found}"
     )
+
+
+def sample_findings(reports: Sequence[Report], asked: float | None, live: int) -> Iterator[Finding]:
+    """Give the gap. Warn if it misses the ``asked`` one, or if weights outnumber the samples.
+
+    Few data sets are large enough for a small gap before training, so that alone is no fault.
+    """
+    count, gap = reports[0].num_samples, asked or USUAL_GAP
+    loss = "for a loss in [0, 1] that is 1-Lipschitz in an output"
+    try:
+        needed = count_text(max(report.samples_needed(gap) for report in reports), "exact")
+        enough = f"{needed.removeprefix('= ')} samples guarantee a gap of {gap:g}."
+    except MagicBoundsError as error:
+        enough = str(error)
+    if count is None:
+        yield Finding("samples_needed", "info", f"{enough} That is {loss}; pass X for its own gap.")
+        return
+    worst = max((report.gap() for report in reports), key=float)
+    found = f"With {count:,} samples the generalisation gap is {worst}, {loss}."
+    later = "fit_certified() often gives a far smaller bound."
+    if worst.value <= gap:
+        yield Finding("enough_samples", "info", found)
+    elif asked is not None:
+        message = f"{found} {enough} Add data, or shrink the ansatz; {later}"
+        yield Finding("too_few_samples", "warning", message)
+    elif count < live and reports[0].inputs:
+        yield Finding(
+            "too_few_samples",
+            "warning",
+            f"The model has {live:,} live weights for {count:,} samples, so it may fit them and "
+            f"fail on others. Use at least {live:,} samples or at most {count:,} weights, and "
+            f"test on held-out rows. {found}",
+        )
+    else:
+        yield Finding("samples_needed", "info", f"{found} {enough} Training with {later}")

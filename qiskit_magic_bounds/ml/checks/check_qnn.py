@@ -17,11 +17,11 @@ from qiskit_magic_bounds.ml.checks.capacity import (
     dead_findings,
     ohno_findings,
     parametrisation_findings,
+    sample_findings,
 )
 from qiskit_magic_bounds.ml.checks.flat_outputs import FlatOutputs
 from qiskit_magic_bounds.ml.checks.kernel import check_kernel
 from qiskit_magic_bounds.ml.checks.records import SEVERITIES, Check, Finding, OutputReports
-from qiskit_magic_bounds.ml.checks.sample_count import sample_findings
 from qiskit_magic_bounds.ml.checks.setup_faults import setup_faults
 from qiskit_magic_bounds.ml.checks.training_faults import training_faults
 from qiskit_magic_bounds.ml.models.kinds import adapt
@@ -33,7 +33,7 @@ from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.simulate.binding import check_data
 
-# With more outputs than the first number, the findings rest on as many as the second.
+# Reports are costly, so a network with more than a few outputs is judged on a sample of them.
 _FEW_OUTPUTS, _SAMPLED_OUTPUTS = 4, 2
 _PARTS = (
     "dead_weights",
@@ -73,13 +73,13 @@ def check_qnn(
         y: Their labels, likewise.
         raise_on: ``"error"`` or ``"warning"``, to raise if a finding is at least that serious.
         ignore: The codes of findings to leave out.
-        gap: A generalisation gap for which the samples have to suffice. With it or ``budget``,
-            the full reports are made at once, which can take seconds.
+        gap: A generalisation gap for which the samples have to suffice. With it, the full reports
+            are made at once, which can take seconds.
         delta: The probability with which the gap may fail.
         weights: The weights at which to take Ohno's indices; by default the model's, if it has any.
         weight_range: As for :func:`~qiskit_magic_bounds.analyze`.
         seed: The seed of all random draws.
-        budget: The work allowed for a network's reports, simulations and variances together;
+        budget: A cap on the work of a network's reports, simulations and variances together;
             ``1e9`` is about a second.
 
     Raises:
@@ -127,8 +127,10 @@ def check_qnn(
 
 def _shares(budget: float | None, num_outputs: int, reported: int) -> dict[str, float]:
     """Share out the work of a check that makes full reports on ``reported`` of the outputs."""
-    many, full = num_outputs > _FEW_OUTPUTS, sum(Options().work(has_weights=True).values())
-    reports = reported * (costs.CHECK["one_of_many_reports"] if many else full)
+    if num_outputs > _FEW_OUTPUTS:
+        reports = reported * costs.CHECK["one_of_many_reports"]
+    else:
+        reports = reported * sum(Options().work(has_weights=True).values())
     defaults = {part: costs.CHECK[part] for part in _PARTS} | {"reports": reports}
     defaults["simulated_variance"] *= reported
     return share_out(budget, defaults)
@@ -141,9 +143,9 @@ def _check_network(
     model, seed = user_model.model, int(options.seed)
     network = read_network(user_model.qnn)
     values, hybrid = user_model.weights(weights), user_model.hybrid
-    samples = rows = labels = None
+    rows = None
     if sample is not None:
-        samples, labels = sample.rows(None if hybrid else len(network.inputs)), sample.checked
+        samples = sample.rows(None if hybrid else len(network.inputs))
         options = replace(options, num_samples=len(samples))
         if network.inputs and not hybrid:
             rows = samples
@@ -151,28 +153,23 @@ def _check_network(
     dead = np.flatnonzero(~live_weights(network, network.noisy)).tolist()
     live = len(network.weights) - len(dead)
     outputs = list(range(network.num_outputs))
-    # A finding on a gap that the user asks for has to rest on the best bounds.
-    thorough = gap is not None or options.budget is not None
     if len(outputs) > _FEW_OUTPUTS:
-        outputs = ((network.readout and network.readout.reached) or outputs)[:_SAMPLED_OUTPUTS]
+        if network.readout and network.readout.reached:
+            outputs = list(network.readout.reached)
+        outputs = outputs[:_SAMPLED_OUTPUTS]
     work = _shares(options.budget, network.num_outputs, len(outputs))
     flat = FlatOutputs(network, seed, work["dead_inputs"]) if live else None
     findings = [
         *setup_faults(user_model, network),
-        *training_faults(
-            user_model,
-            network,
-            (sample.x, sample.y) if sample else (None, None),
-            (samples, labels),
-            flat,
-        ),
+        *training_faults(user_model, network, sample, flat),
     ]
 
     if options.budget is not None or network.num_outputs > _FEW_OUTPUTS:
         options = replace(options, budget=work["reports"])
     options = replace(options.divided(len(outputs)), data=rows)
     reports = OutputReports(network, options)
-    made = [reports[output] for output in outputs] if thorough else reports.draft(outputs)
+    # A finding on a gap that the user asks for has to rest on the best bounds.
+    made = reports.draft(outputs) if gap is None else [reports[output] for output in outputs]
     algebra = made[0].dla
     if algebra.lower < algebra.dimension:  # a quick report may have stopped short
         algebra = network.facts.dimensions(

@@ -18,6 +18,7 @@ from qiskit_magic_bounds.ml.reading.simulation import Simulation, try_simulation
 from qiskit_magic_bounds.model.parameters import describe
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Preparation, Rotation
 
+# Each test takes some random weight vectors, and a few rows first: a sound model passes on those.
 _DRAWS, _FIRST_ROWS, _ROUNDING = 2, 8, 1e-12
 _FIX = (
     "Encode each input in a gate that changes the state (rz does nothing to |0⟩, nor rx to |+⟩), "
@@ -66,11 +67,15 @@ class FlatOutputs:
             if not hidden or (simulation := self._on(some)) is None:
                 return []
             values = simulation.outputs(self._weights).reshape(-1, self._network.num_outputs)
-            floor = np.zeros((len(values), int(bool(self._network.readout))))
-            rivals = (np.hstack((floor, values[:, :j])) - values[:, [j]] for j in hidden)
-            tied = [(np.abs(gaps).max(axis=0) <= self._rounding).any() for gaps in rivals]
-            hidden = [j for j, is_tied in zip(hidden, tied, strict=True) if is_tied]
+            hidden = [output for output in hidden if self._never_wins(values, output)]
         return hidden
+
+    def _never_wins(self, values: Floats, output: int) -> bool:
+        own = values[:, [output]]
+        if self._network.readout and np.abs(own).max() <= self._rounding:
+            return True  # a probability of zero
+        # argmax gives a tie to the earlier output.
+        return bool((np.abs(values[:, :output] - own).max(axis=0) <= self._rounding).any())
 
     def is_stationary(self, weights: Floats, rows: Floats | None, *, by_differences: bool) -> bool:
         """Tell whether, at ``weights``, no output has a slope on any of the rows.

@@ -52,7 +52,10 @@ class OutputReports(Sequence[Report]):
 
     def draft(self, outputs: Sequence[int]) -> list[Report]:
         """Make quick reports on some outputs."""
-        options = replace(self._options, budget=costs.CHECK["quick_reports"] / len(outputs))
+        budget = costs.CHECK["quick_reports"] / len(outputs)
+        if self._options.budget is not None:
+            budget = min(budget, self._options.budget)
+        options = replace(self._options, budget=budget)
         for output in outputs:
             self.drafts[output] = self._network.report(self._network.observable(output), options)
         return [self.drafts[output] for output in outputs]
