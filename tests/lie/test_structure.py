@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import pickle
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -140,3 +141,12 @@ def test_no_wrong_basis_hides_behind_faint_terms(seed):
 def test_an_index_is_not_an_ideal():
     with pytest.raises(MagicBoundsError, match=r"ideals\(\)"):
         lie_algebra(["X", "Z"]).basis(0)
+
+
+def test_an_algebra_that_release_0_2_pickled_still_answers():
+    # It is that of XI, ZI and IZ.
+    algebra = pickle.loads(Path(__file__).with_name("algebra-0.2.pickle").read_bytes())
+    assert (algebra.name, len(algebra.basis())) == ("u(1) + su(2)", 4)
+    assert SparsePauliOp("YI") in algebra and SparsePauliOp("XX") not in algebra
+    observable = SparsePauliOp(["YI", "IZ", "XX"], [1, 2, 3])
+    assert algebra.purities(observable) == pytest.approx((4 * 2**2, 4 * 1**2))

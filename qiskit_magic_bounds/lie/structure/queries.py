@@ -49,13 +49,15 @@ _DELIBERATE = 1e-18
 class Structure:
     """The generators of an algebra whose dimension is exact, and the work for each question."""
 
+    # Set by at() alone. They stand on the class, so that a pickle without them opens.
+    _output: Output | None = None
+    _at_front: Structure | None = None
+
     def __init__(
         self, sequence: GeneratorSequence, num_qubits: int, dimension: int, work: float
     ) -> None:
         self._given, self._num_qubits = sequence, num_qubits
         self._dimension, self._work = dimension, work
-        self._output: Output | None = None
-        self._at_front: Structure | None = None
 
     def at(self, output: Output) -> Structure:
         """Give the same algebra at the output of the circuit whose generators these are."""
@@ -177,7 +179,7 @@ class Structure:
         if self._output:
             self._output.require_unitary()
             self._output.require_one_reading(self._num_qubits)
-        if self._given and width != self._num_qubits:
+        if self._sequence and width != self._num_qubits:
             raise MagicBoundsError(
                 f"{role} is on {width} qubits and the algebra on {self._num_qubits}. Pass one of "
                 "the algebra's width; for a transpiled circuit, apply_layout() maps an operator."
