@@ -83,6 +83,7 @@ def legend_of(figure):
 
 @pytest.mark.parametrize("plot", PLOTS)
 def test_each_report_is_drawn_on_the_given_axes(reports, plot):
+    pyplot.close("all")  # the manual's examples leave figures open
     for report in reports.values():
         figure = Figure()
         ax, other = figure.subfigures(1, 2)[0].subplots(2)
