@@ -157,3 +157,9 @@ def test_the_modules_of_old_files_are_made_only_when_one_is_opened():
     )
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
     assert printed.split() == ["False", "True"]
+
+
+def test_the_stored_files_are_not_from_this_version():
+    # A certificate of 0.2 has no field "tried". Files that were written again would prove nothing.
+    stored = pickletools.genops((SAVED_2 / "certify.pickle").read_bytes())
+    assert "tried" not in [argument for _, argument, _ in stored]

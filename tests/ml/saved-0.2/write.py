@@ -25,11 +25,6 @@ WEIGHTS = [0.1, 0.7, -0.4, 1.2]
 ENCODING, ANSATZ = z_feature_map(2, reps=1), real_amplitudes(2, reps=1)
 known = {"X": X, "y": y, "weights": WEIGHTS}
 
-# dill stores the code of a VQC's parity function, with the path of the file that holds it.
-code = VQC._get_interpret.__code__
-inner = [c.replace(co_filename="vqc.py") if inspect.iscode(c) else c for c in code.co_consts]
-VQC._get_interpret.__code__ = code.replace(co_consts=tuple(inner))
-
 
 def classifier():
     return VQC(feature_map=ENCODING, ansatz=ANSATZ, optimizer=COBYLA(6), initial_point=WEIGHTS)
@@ -59,36 +54,46 @@ def certified(certificate):
     return {name: getattr(certificate, name) for name in names} | {"bounds": bounds}
 
 
-for name, model in [("monitored", classifier()), ("accelerated", ml.accelerate(classifier()))]:
-    monitor = ml.TrainingMonitor(model, X, y)
-    model.fit(X, y)
-    model.to_dill(str(HERE / f"{name}.dill"))
-    known[name] = {"rows": monitor.rows(), "labels": ml.accelerate(model).predict(X)}
+def main():
+    # dill stores the code of a VQC's parity function, with the path of the file that holds it.
+    code = VQC._get_interpret.__code__
+    inner = [c.replace(co_filename="vqc.py") if inspect.iscode(c) else c for c in code.co_consts]
+    VQC._get_interpret.__code__ = code.replace(co_consts=tuple(inner))
 
-fast = ml.accelerate(network())
-store("network", fast, [fast.forward(X[:3], WEIGHTS), *fast.backward(X[:3], WEIGHTS)])
-fitted = ml.accelerate(machine()).fit(X, y)
-store("machine", fitted, fitted.decision_function(X))
-module = ml.accelerate(TorchConnector(network(), WEIGHTS))
-store("connector", module, module(torch.tensor(X[:3])).detach())
+    for name, model in [("monitored", classifier()), ("accelerated", ml.accelerate(classifier()))]:
+        monitor = ml.TrainingMonitor(model, X, y)
+        model.fit(X, y)
+        model.to_dill(str(HERE / f"{name}.dill"))
+        known[name] = {"rows": monitor.rows(), "labels": ml.accelerate(model).predict(X)}
 
-for name, certificate in [
-    ("certify", ml.certify(model, X, y, budget=1e7)),
-    ("certify_kernel", ml.certify(fitted, X, y, budget=1e7)),
-    ("fit_certified", ml.fit_certified(classifier(), X, y, budget=1e7)),
-]:
-    store(name, certificate, certified(certificate))
+    fast = ml.accelerate(network())
+    store("network", fast, [fast.forward(X[:3], WEIGHTS), *fast.backward(X[:3], WEIGHTS)])
+    fitted = ml.accelerate(machine()).fit(X, y)
+    store("machine", fitted, fitted.decision_function(X))
+    module = ml.accelerate(TorchConnector(network(), WEIGHTS))
+    store("connector", module, module(torch.tensor(X[:3])).detach())
 
-table = ml.compare({"vqc": classifier(), "qsvc": machine()}, X, y, budget=1e7)
-facts = {"rows": table.rows(), "best": table.best}
-facts["labels"] = {name: ml.accelerate(each).predict(X) for name, each in table.models.items()}
-known["comparison"] = facts
-(HERE / "comparison.dill").write_bytes(dill.dumps(table))  # pickle refuses a VQC
+    for name, certificate in [
+        ("certify", ml.certify(model, X, y, budget=1e7)),
+        ("certify_kernel", ml.certify(fitted, X, y, budget=1e7)),
+        ("fit_certified", ml.fit_certified(classifier(), X, y, budget=1e7)),
+    ]:
+        store(name, certificate, certified(certificate))
 
-check = ml.check_qnn(network(), X, 2 * y - 1)
-assert not check.reports.made
-store("check", check, {"findings": [str(f) for f in check.findings]})
-known["check"] |= {"dead_weights": check.dead_weights, "best": check.reports[0].best.value}
-known["check"]["variance"] = check.variances.gradient.value
+    table = ml.compare({"vqc": classifier(), "qsvc": machine()}, X, y, budget=1e7)
+    facts = {"rows": table.rows(), "best": table.best}
+    facts["labels"] = {name: ml.accelerate(each).predict(X) for name, each in table.models.items()}
+    known["comparison"] = facts
+    (HERE / "comparison.dill").write_bytes(dill.dumps(table))  # pickle refuses a VQC
 
-(HERE / "known.json").write_text(json.dumps(known, default=lambda array: array.tolist()) + "\n")
+    check = ml.check_qnn(network(), X, 2 * y - 1)
+    assert not check.reports.made
+    store("check", check, {"findings": [str(f) for f in check.findings]})
+    known["check"] |= {"dead_weights": check.dead_weights, "best": check.reports[0].best.value}
+    known["check"]["variance"] = check.variances.gradient.value
+
+    (HERE / "known.json").write_text(json.dumps(known, default=lambda array: array.tolist()) + "\n")
+
+
+if __name__ == "__main__":  # pytest imports this file to look for doctests
+    main()
