@@ -13,7 +13,7 @@ from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.model.representation.layers import Layer
 from qiskit_magic_bounds.quantity import Kind, Quantity
-from qiskit_magic_bounds.simulate.observable_magic import angle_values
+from qiskit_magic_bounds.simulate.observable_magic import angle_evaluator
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def layer_records(
 ) -> tuple[LayerRecord, ...]:
     """Gather each layer's measures. ``seen`` has the observable's magic and its terms."""
     names = [weight.name for weight in model.parameters.weights]
-    value = None if values is None else angle_values(model.parameters, values)
+    value = None if values is None else angle_evaluator(model.parameters, values)
     records = []
     for layer, contents, norm, size, (magic, terms) in zip(
         model.written_layers, model.layer_contents, norms, dimensions, seen, strict=True

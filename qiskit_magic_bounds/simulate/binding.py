@@ -132,11 +132,9 @@ class Binding:
         return self.samples.columns(angle) | weights
 
 
-def angle_values(
-    angle: Angle, parameters: Parameters, data: Floats, weights: Floats | None = None
-) -> Floats:
-    """Give an angle on each sample, at one vector of weights or else with all of them 0."""
-    row = np.zeros(len(parameters.weights)) if weights is None else weights
+def angle_values(angle: Angle, parameters: Parameters, data: Floats) -> Floats:
+    """Give an angle on each sample, with all weights 0."""
+    row = np.zeros(len(parameters.weights))
     values = Binding(Samples(parameters, data), row[None]).value(angle)
     return np.broadcast_to(values[0], len(data)).copy()
 

@@ -134,7 +134,7 @@ def _wire_bounds(model: CircuitModel, observable: Observable) -> Iterator[tuple[
         yield np.logaddexp2.reduce(sizes + widths), np.logaddexp2.reduce(2.0 * widths)
 
 
-def angle_values(parameters: Parameters, weights: Floats) -> Callable[[Angle], float]:
+def angle_evaluator(parameters: Parameters, weights: Floats) -> Callable[[Angle], float]:
     """Give the function that evaluates an angle without inputs."""
     binding = Binding(Samples(parameters, np.empty((1, 0))), weights[None])
     values = weights.tolist()
@@ -156,7 +156,7 @@ def at_weights(
     """Fix each rotation that has no input. One by a Clifford angle then splits no string."""
     if weights is None:
         return gates
-    value = angle_values(parameters, weights)
+    value = angle_evaluator(parameters, weights)
 
     def fixed(parts: Iterable[GatePart]) -> Iterator[GatePart]:
         for part in parts:
