@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.types import WeightRange
 from qiskit_magic_bounds.common.validation import check_count, check_flag
+from qiskit_magic_bounds.ml.certificates.evidence import Request
 from qiskit_magic_bounds.ml.certificates.records import Certificate
-from qiskit_magic_bounds.ml.models.adapter import QuantumPart, Request
+from qiskit_magic_bounds.ml.models.adapter import QuantumPart
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.monitoring.fit_hook import rows_stopped_on
 from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
@@ -75,7 +76,7 @@ def certify(
 
     Raises:
         MagicBoundsError: If the model is unknown or unfitted, does not compute what we read from
-            it, does not fit the data, or would take too much time or memory; or if the rows
+            it, does not fit the data, or would take too much memory; or if the rows
             were prepared on themselves, so that no method holds.
 
     >>> import numpy as np

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,21 @@ from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import check_count, check_flag
-from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.ml.acceleration.estimator import make_estimator
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
 from qiskit_magic_bounds.ml.certificates.records import Certificate
-from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split, splits
-from qiskit_magic_bounds.ml.models.adapter import Adapter, Request
+from qiskit_magic_bounds.ml.fitting.splits import Fit, Split, splits
+from qiskit_magic_bounds.ml.models.adapter import Adapter
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.reading.tables import Sample, numeric_columns
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys
 from qiskit_magic_bounds.report.options import Options
 
+logger = logging.getLogger(__name__)
+
+_FROZEN = ", with frozen layers that are taken to have seen none of the samples"
 _KEPT = (
     "Whatever was not trained again, such as a frozen layer, a buffer or a setting like C, was "
     "fixed without these rows."
@@ -107,34 +112,97 @@ def train_and_certify(
     adapter: Adapter, sample: Sample, request: Request, tried: int, trust_rows: bool
 ) -> Certificate:
     """Do what :func:`fit_certified` does, without its advice as a warning."""
-    options = request.options
-    seed, delta = int(options.seed), float(options.delta) / tried
-    learner = adapter.learner(sample, request, np.random.default_rng(seed))
+    delta = float(request.options.delta)
+    share_of_all_rows = adapter.all_rows_share(sample, request)
     void = adapter.void_rows(sample)
     if void and not trust_rows:
         raise void.error()
-    chosen = _choose(learner, splits(sample, seed), delta)
+    chosen = _choose(adapter, sample, request, delta / tried, share_of_all_rows)
     put_back = adapter.saved_state()
     try:
-        evidence = adapter.evidence(sample, replace(request, weights=chosen.install()))
+        evidence = adapter.evidence(sample, replace(request, weights=chosen.fit.install()))
     except BaseException:
         put_back()
         raise
     make_estimator(adapter.quantum_part(None).adapter.model)
-    doubts = [*filter(None, (chosen.kept, _repeats(numeric_columns(sample.x))))]
+    doubts = [*filter(None, (chosen.fit.kept, _repeats(numeric_columns(sample.x))))]
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=3)
     evidence = replace(evidence, assumptions=(*evidence.assumptions, *doubts))
-    if chosen.held is not None:
-        evidence = replace(evidence, assumptions=(*evidence.assumptions, _KEPT))
-        certificate = evidence.certify_split(sample, delta, chosen.share, chosen.held, chosen.how)
-    else:
-        own = evidence.methods
-        if "code" in own:  # a network was trained for this method, which gets the whole share
-            own = {"code": (1.0, own["code"][1])}
-        methods = {name: (chosen.share * share, method) for name, (share, method) in own.items()}
-        certificate = replace(evidence, methods=methods).certify(delta)
-    return replace(certificate, delta=float(options.delta), tried=tried, trusted=void.cause)
+    certificate = chosen.certify(evidence, sample)
+    return replace(certificate, delta=delta, tried=tried, trusted=void.cause)
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    """A fit, its ``split`` or ``None`` for all rows, and its share of delta, fixed beforehand."""
+
+    fit: Fit
+    split: Split | None
+    delta: float
+
+    def certify(self, evidence: Evidence, sample: Sample) -> Certificate:
+        if self.split is not None:
+            evidence = replace(evidence, assumptions=(*evidence.assumptions, _KEPT))
+            note = _FROZEN if self.fit.kept else ""
+            return evidence.certify_split(sample, self.delta, self.split.held, note)
+        if "code" in evidence.methods:  # a network was trained for this method, which gets it all
+            evidence = replace(evidence, methods={"code": (1.0, evidence.methods["code"][1])})
+        return evidence.certify(self.delta)
+
+
+def _choose(
+    adapter: Adapter, sample: Sample, request: Request, delta: float, share_of_all_rows: float
+) -> _Candidate:
+    """Train on each split, and on all rows. Give the least bound, of those that beat guessing."""
+    seed, work_left = int(request.options.seed), request.training_work
+    plan: list[tuple[Split | None, float]] = [
+        (split, delta * (1 - share_of_all_rows) * split.share) for split in splits(sample, seed)
+    ]
+    plan = [step for step in (*plan, (None, delta * share_of_all_rows)) if step[1]]
+    refusal = MagicBoundsError(
+        "There are too few rows, or too few of some class, to train on a part of them and certify "
+        "on the rest. Pass more rows."
+    )
+    # The best so far has these: whether it fails to beat guessing, its scaled bound and its error.
+    best, rank = None, (True, math.inf, 0.0)
+    with progress("Training", len(plan)) as advance:
+        for split, share in plan:
+            advance(1)
+            rival, error = (1.0, 0.0) if rank[0] else rank[1:]
+            if best and work_left < 0:
+                logger.info("The budget stopped fit_certified before it had tried every split.")
+                break
+            # A larger training part leaves fewer rows to test on. Skip it if its bound would lose
+            # to the best so far, even with a third of the error.
+            if split and kl_inverse(error / 3, -math.log(share) / len(split.held)) > rival:
+                continue
+            try:
+                if split:
+                    fits = adapter.fits(sample.take(split.training), request, split.rng)
+                else:
+                    own = replace(request, options=replace(request.options, delta=share))
+                    fits = adapter.fits_on_all_rows(sample, own, np.random.default_rng(seed), rival)
+            except MagicBoundsError as cause:
+                refusal = cause  # a larger part may have enough rows, of a rare class too
+                continue
+            for fit in fits:
+                candidate, work_left = (
+                    _Candidate(fit, split, share / len(fits)),
+                    work_left - fit.work,
+                )
+                try:
+                    evidence = fit.evidence(sample)
+                except NotApplicableError as reason:
+                    refusal = MagicBoundsError(f"No fit can be certified, since {reason}.")
+                    continue
+                found, cap = candidate.certify(evidence, sample), evidence.task.cap
+                own_rank = found.no_better_than_guessing, found.error_bound / cap
+                if own_rank < rank[:2]:
+                    best, rank = candidate, (*own_rank, found.training_error / cap)
+    if best is None:
+        raise refusal
+    return best
 
 
 def _repeats(rows: Floats) -> str:
@@ -151,31 +219,3 @@ def _repeats(rows: Floats) -> str:
         f"{repeats} of the {len(rows)} rows repeat earlier ones. If X was oversampled, the bound "
         "is false: pass the rows as they were drawn."
     )
-
-
-def _choose(learner: Learner, parts: list[Split], delta: float) -> Candidate:
-    """Train every candidate. Give the one with the least bound, of those that beat guessing."""
-    whole = learner.all_rows_share
-    found: list[Candidate | None] = []
-
-    def rival() -> tuple[float, float]:
-        useful = [(c.bound, c.error) for c in found if c and c.beats_guessing]
-        return min(useful, default=(1.0, 0.0))
-
-    with progress("Training", len(parts) + 1) as advance:
-        for split in parts if whole < 1 else ():
-            share, (bound, error) = (1 - whole) * split.share, rival()
-            # A larger training part leaves fewer rows to test on. Skip it if its bound would lose
-            # to the best so far, even with a third of the error.
-            if kl_inverse(error / 3, -math.log(share * delta) / len(split.held)) <= bound:
-                found.append(learner.on_split(split, share, delta))
-            advance(1)
-        if whole:
-            found.append(learner.on_all_rows(whole, delta, rival()[0]))
-    candidates = [candidate for candidate in found if candidate]
-    if not candidates:
-        raise MagicBoundsError(
-            "There are too few rows, or too few of some class, to train on a part of them and "
-            "certify on the rest. Pass more rows."
-        )
-    return min(candidates, key=lambda c: (not c.beats_guessing, c.bound))

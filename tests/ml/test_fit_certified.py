@@ -399,7 +399,7 @@ def test_the_seed_fixes_pegasos():
     "labels", [None, LABELS[:9], np.zeros((150, 3, 2))], ids=["none", "short", "cube"]
 )
 def test_bad_labels_are_refused(name, labels):
-    with pytest.raises(MagicBoundsError, match="150 samples"):
+    with pytest.raises(MagicBoundsError, match=r"150 samples|y is None"):
         fit_certified(MODELS[name](), ROWS, labels)
 
 

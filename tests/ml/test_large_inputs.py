@@ -5,7 +5,6 @@ import tracemalloc
 import numpy as np
 import pytest
 from qiskit.circuit.library import efficient_su2, real_amplitudes, z_feature_map
-from qiskit.primitives import StatevectorSampler
 from qiskit_machine_learning.algorithms import QSVC, QSVR
 from qiskit_machine_learning.kernels import FidelityQuantumKernel, FidelityStatevectorKernel
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
@@ -13,13 +12,13 @@ from scipy.spatial import KDTree
 
 from qiskit_magic_bounds import MagicBoundsError, estimate_rademacher
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.ml import accelerate, certify, fit_certified, restore
+from qiskit_magic_bounds.ml import accelerate, certify, fit_certified
 from qiskit_magic_bounds.ml.certificates import rounding
 from qiskit_magic_bounds.ml.fitting import networks
-from qiskit_magic_bounds.ml.reading import own_work, simulation
+from qiskit_magic_bounds.ml.training_set import labelled_model
 from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
 from qiskit_magic_bounds.simulate.simulator import Simulator
-from tests.ml.test_certify import line_data, line_sampler
+from tests.ml.test_certify import line_data
 from tests.ml.test_own_model import line_network
 
 
@@ -42,39 +41,21 @@ def out_of_memory(*arguments, **options):
     raise MemoryError
 
 
-@pytest.fixture
-def never_run(monkeypatch):
-    for kind in (EstimatorQNN, SamplerQNN):
-        monkeypatch.setattr(kind, "_forward", lambda *_: pytest.fail("the network was run"))
+def test_a_slow_primitive_is_compared_on_two_rows_only(monkeypatch):
+    batches, forward = [], EstimatorQNN._forward
 
+    def counting(qnn, rows, weights):
+        batches.append(len(rows))
+        return forward(qnn, rows, weights)
 
-@pytest.mark.parametrize("call", [certify, fit_certified])
-def test_a_primitive_that_would_run_for_minutes_is_refused(call, never_run):
-    rows, signs = line_data(50_000)
-    seeded = line_sampler(sampler=StatevectorSampler(seed=1))
-    with pytest.raises(MagicBoundsError, match=r"own primitive on 100,000 rows.*accelerate"):
-        call(seeded, rows, (1 - signs) / 2, weights=[0.3])
-    wide = network(SamplerQNN, 20, reps=0, interpret=lambda outcome: outcome % 2, output_shape=2)
-    with pytest.raises(MagicBoundsError, match=r"own primitive.*budget="):
-        call(wide, data(10, 20)[0], np.arange(10) % 2, weights=np.ones(20))
-
-
-def test_a_budget_raises_the_limit_on_the_models_own_runs(monkeypatch):
-    monkeypatch.setattr(own_work, "MOST_WORK", 1e6)
-    rows, signs = line_data(20)
-    arguments = line_sampler(sampler=StatevectorSampler(seed=1)), rows, (1 - signs) / 2
-    with pytest.raises(MagicBoundsError, match="own primitive"):
-        certify(*arguments, weights=[-1.5])
-    assert certify(*arguments, weights=[-1.5], budget=1e9).training_error < 0.2
-
-
-def test_training_with_a_networks_own_gradients_is_refused_if_slow(never_run):
-    class Doubling(EstimatorQNN):
-        def forward(self, x, w):
-            return super().forward(2 * np.asarray(x), w)
-
-    with pytest.raises(MagicBoundsError, match=r"own backward\(\)"):
-        fit_certified(network(Doubling, 4, reps=5), *data(200, 4))
+    monkeypatch.setattr(EstimatorQNN, "_forward", counting)
+    rows, signs = line_data(50)
+    certify(line_network(), rows, signs, weights=[-1.5])
+    assert max(batches) == 50
+    batches.clear()
+    monkeypatch.setattr(labelled_model, "_COMPARED_SECONDS", 0.0)
+    certify(line_network(), rows, signs, weights=[-1.5])
+    assert batches == [2]
 
 
 @pytest.mark.parametrize("uploads", [1, 2])
@@ -83,7 +64,7 @@ def test_pieces_give_the_certificate_of_the_whole(uploads, monkeypatch):
     weights, rows = np.linspace(0.3, 2, qnn.num_weights), data(400, 2)[0]
     labels = np.sign(qnn.forward(rows, weights))[:, 0]
     whole = certify(qnn, rows, labels, weights=weights, budget=1e8).guarantees["rounding"]
-    monkeypatch.setattr(simulation, "VALUES_AT_ONCE", 3000)
+    monkeypatch.setattr(labelled_model, "_VALUES_AT_ONCE", 3000)
     monkeypatch.setattr(rounding, "_SLOPES_AT_ONCE", 1000)
     pieces = certify(qnn, rows, labels, weights=weights, budget=1e8).guarantees["rounding"]
     assert pieces.error_bound == pytest.approx(whole.error_bound) and whole.error_bound < 0.5
@@ -103,13 +84,13 @@ def test_many_rows_take_little_memory():
 
 
 def test_costly_training_takes_fewer_rows_and_splits(monkeypatch):
-    sizes, trainer = [], networks.Trainer
+    sizes, train = [], networks.Trainer.train
 
-    def recording(own, task, *arguments):
-        sizes.append(len(task.targets))
-        return trainer(own, task, *arguments)
+    def recording(trainer, *arguments):
+        sizes.append(len(trainer.labelled.rows))
+        return train(trainer, *arguments)
 
-    monkeypatch.setattr(networks, "Trainer", recording)
+    monkeypatch.setattr(networks.Trainer, "train", recording)
     monkeypatch.setattr(costs, "TRAINING", 1e7)
     qnn = network(EstimatorQNN, 3, reps=3, ansatz=efficient_su2, default_precision=0)
     rows, signs = data(2000, 3)[0], np.random.default_rng(1).choice([-1, 1], 2000)
@@ -134,21 +115,8 @@ def test_accelerated_results_that_cannot_fit_are_refused():
 def test_kernel_machines_on_too_many_rows_are_refused(kind):
     options = {"label_range": (-9, 9)} if kind is QSVR else {}
     machine = kind(quantum_kernel=FidelityStatevectorKernel(feature_map=z_feature_map(2), shots=99))
-    with pytest.raises(MagicBoundsError, match=r"kernel matrix of 100,000 rows.*holdout="):
+    with pytest.raises(MagicBoundsError, match=r"kernel matrix between 100,000.*fewer rows"):
         fit_certified(machine, *data(100_000, 2), **options)
-    fitted = restore(accelerate(machine).fit(*data(200, 2)))
-    with pytest.raises(MagicBoundsError, match=r"between 20,000 and 200 rows.*accelerate"):
-        certify(fitted, *data(20_000, 2), **options)
-
-
-def test_a_hybrid_module_on_too_many_rows_is_refused(never_run):
-    torch = pytest.importorskip("torch")
-    from qiskit_machine_learning.connectors import TorchConnector
-
-    module = torch.nn.Sequential(torch.nn.Linear(1, 1), TorchConnector(line_network()))
-    for call in (certify, fit_certified):
-        with pytest.raises(MagicBoundsError, match="module on 300,000 rows"):
-            call(module, *line_data(300_000))
 
 
 def test_a_picture_that_does_not_fit_leaves_the_others(monkeypatch, caplog):

@@ -13,7 +13,6 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.qnn import read_network
-from qiskit_magic_bounds.ml.reading.simulation import Simulation
 from tests.ml.tutorials import TUTORIALS, parity, qnn_of, sampler, tutorial
 
 BASIS = ["cx", "rz", "sx", "x"]
@@ -24,9 +23,7 @@ def assert_same_outputs(qnn, atol=1e-9):
     rows, weights = rng.uniform(0, 1, (3, qnn.num_inputs)), rng.uniform(-3, 3, qnn.num_weights)
     network = read_network(qnn)
     expected = np.array([qnn.forward(row, weights).ravel() for row in rows])
-    np.testing.assert_allclose(
-        Simulation(network, rows, 1e10).outputs(weights), expected, atol=atol
-    )
+    np.testing.assert_allclose(network.simulator(rows, 1e10).values(weights), expected, atol=atol)
 
 
 def three_qubits():

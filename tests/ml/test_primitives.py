@@ -16,7 +16,6 @@ from qiskit_magic_bounds.ml import check_qnn
 from qiskit_magic_bounds.ml.reading.live_weights import weight_code
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import read_network
-from qiskit_magic_bounds.ml.reading.simulation import try_simulation
 from tests.ml.tutorials import parity, ra
 
 pytestmark = [
@@ -62,11 +61,11 @@ def sampling(sampler, built=None):
 
 def assert_read_right(qnn, tolerance=0.025):
     network = read_network(qnn)
-    noisy, ideal = (try_simulation(network, ROWS, 1e9, noiseless=flag) for flag in (False, True))
+    noisy, ideal = (network.simulator(ROWS, 1e9, noiseless=flag) for flag in (False, True))
     own = qnn.forward(ROWS, WEIGHTS)
-    assert noisy.outputs(WEIGHTS) == pytest.approx(own, abs=tolerance)
-    assert ideal.outputs(WEIGHTS) != pytest.approx(own, abs=tolerance)
-    return ideal.outputs(WEIGHTS)
+    assert noisy.values(WEIGHTS) == pytest.approx(own, abs=tolerance)
+    assert ideal.values(WEIGHTS) != pytest.approx(own, abs=tolerance)
+    return ideal.values(WEIGHTS)
 
 
 def messages(qnn):
@@ -115,7 +114,7 @@ def test_a_wide_observable_keeps_its_readout_errors_or_names_them():
 
     assert network("Z" * 16).noise.model is model
     both = network("Z" * 16, "X" * 16)
-    assert both.noise.unread and try_simulation(both, np.zeros((1, 0)), 1e9) is None
+    assert both.noise.unread and both.simulator(np.zeros((1, 0)), 1e9) is None
 
 
 def test_a_weight_that_only_readout_errors_reveal_is_coded():
@@ -137,8 +136,8 @@ def test_a_noisy_circuit_out_of_reach_is_not_replaced():
     estimator = EstimatorV2(options={"backend_options": {"noise_model": model}})
     options = {"input_params": [], "weight_params": ansatz.parameters, "estimator": estimator}
     network, rows = read_network(EstimatorQNN(circuit=ansatz, **options)), np.zeros((1, 0))
-    assert try_simulation(network, rows, 1e8) is None
-    assert try_simulation(network, rows, 1e8, noiseless=True) is not None
+    assert network.simulator(rows, 1e8) is None
+    assert network.simulator(rows, 1e8, noiseless=True) is not None
 
 
 def test_a_fake_device_is_read_before_and_after_its_first_run():
@@ -164,7 +163,7 @@ def test_noise_in_the_options_of_runtime():
     assert read_primitive(sampler).repeats and read_primitive(sampler).shots == 20_000
     qnn = estimating(runtime("Estimator")(mode=AerSimulator(), options={"simulator": simulator}))
     assert "ignores options.simulator.noise_model" in messages(qnn)
-    outputs = try_simulation(read_network(qnn), ROWS, 1e9).outputs(WEIGHTS)
+    outputs = read_network(qnn).simulator(ROWS, 1e9).values(WEIGHTS)
     assert outputs == pytest.approx(qnn.forward(ROWS, WEIGHTS), abs=0.025)
 
 

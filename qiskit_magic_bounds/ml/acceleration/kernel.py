@@ -20,8 +20,6 @@ from qiskit_machine_learning.kernels import (
 )
 from qiskit_machine_learning.primitives import QMLSampler
 
-from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.dependencies import machine_learning
@@ -30,15 +28,16 @@ from qiskit_magic_bounds.ml.acceleration.network import RUNS, probe_rows
 from qiskit_magic_bounds.ml.acceleration.refusals import (
     refusal,
     require_agreement,
+    require_numbers,
     require_readable,
     require_standard,
     within_reach,
 )
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated
-from qiskit_magic_bounds.ml.reading.memory import MOST_ENTRIES, require_numbers
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
-from qiskit_magic_bounds.ml.reading.qnn import has_channels, read_encoding
+from qiskit_magic_bounds.ml.reading.qnn import has_channels, read_in_order
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
+    MOST_ENTRIES,
     fidelity_matrix,
     is_plain_fidelity,
     kernel_base,
@@ -124,7 +123,7 @@ class KernelEntries:
         _require_readable(kernel)
         self._feature_map = kernel.feature_map.copy()
         self.is_gram = measures_fidelities(kernel)
-        self._model = read_encoding(self._feature_map, self._feature_map.parameters)
+        self._model = read_in_order(self._feature_map, self._feature_map.parameters)
         if has_channels(self._model):
             reason = "its feature map holds a reset or a measurement, so it has no one state"
             raise refusal(kernel, f"{reason}. Remove it")
@@ -144,7 +143,7 @@ class KernelEntries:
         if not (len(left) and len(other)):
             return np.zeros((len(left), len(other)))
         what = f"The kernel matrix between {len(left):,} and {len(other):,} rows"
-        require_numbers(len(left) * len(other), MOST_ENTRIES, what, "Pass fewer rows at a time")
+        require_numbers(len(left) * len(other), MOST_ENTRIES, what)
         if self._simulator is None:
             matrix = fidelity_matrix(self._model, left, right)
         else:
@@ -228,7 +227,7 @@ def _compute_uncompute(kernel: Any, rows: Floats) -> Simulator:
     noise = read_primitive(kernel_sampler(kernel), circuit=circuit)
     model = read_circuit(circuit, inputs=list(circuit.parameters[:count]), noise_model=noise.model)
     measured = _measured(kernel, circuit)
-    return Simulator(model, measured, rows, Budget(costs.SIMULATION), runs=RUNS)
+    return Simulator(model, measured, rows, runs=RUNS)
 
 
 def _measured(kernel: Any, circuit: QuantumCircuit) -> list[PauliSum] | Readout:

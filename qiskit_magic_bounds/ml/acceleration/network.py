@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,21 +11,19 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 from qiskit_machine_learning.primitives import QMLEstimator, QMLSampler
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.acceleration.refusals import (
     OUT_OF_REACH,
     refusal,
     require_agreement,
+    require_numbers,
     require_sound,
     require_standard,
 )
-from qiskit_magic_bounds.ml.acceleration.row_cache import RowCache
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated, shallow_copy
-from qiskit_magic_bounds.ml.reading.memory import require_numbers
-from qiskit_magic_bounds.ml.reading.own_work import MOST_WORK
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import Network, has_channels, is_ambiguous, read_network
 from qiskit_magic_bounds.ml.reading.tables import to_numpy
@@ -35,8 +32,6 @@ from qiskit_magic_bounds.simulate.simulator import Simulator
 
 #: The runs of a typical fit, for which every picture is prepared at once.
 RUNS = 4e5
-# The simulator is prepared on so many rows, so their work is known to be affordable.
-_SMALL_BATCH = 16
 
 
 def probe_rows(count: int, columns: int) -> Floats:
@@ -102,21 +97,12 @@ class NetworkOutputs:
         self._inputs, self._weights = len(network.inputs), len(network.weights)
         self._input_slopes = bool(qnn.input_gradients and self._inputs)
         self._probabilities = network.readout is not None
-        in_order = np.array_equal(network.order, np.arange(self._weights))
-        self._order = None if in_order else network.order
-        self._places = np.argsort(network.order)
-        rows = probe_rows(_SMALL_BATCH, self._inputs)
+        rows = probe_rows(16, self._inputs)
         try:
-            self._rows = RowCache(
-                Simulator(
-                    network.noisy,
-                    network.outputs,
-                    rows if self._inputs else None,
-                    Budget(costs.SIMULATION),
-                    runs=RUNS,
-                    inputs=self._input_slopes,
-                )
+            self._simulator = Simulator(
+                network.noisy, network.outputs, rows, runs=RUNS, inputs=self._input_slopes
             )
+            self._kept: list[tuple[bytes, Simulator]] = []
             self._compare(qnn, network, rows[:1])
         except (OverBudgetError, MemoryError):
             raise refusal(qnn, OUT_OF_REACH) from None
@@ -127,13 +113,9 @@ class NetworkOutputs:
         """Give the outputs, with an axis for the rows and then the network's output shape."""
         if rows is not None and not len(rows):
             return np.zeros((0, *self._shape))
-        simulator, ordered = self._arguments(rows, weights)
-        self._require_reach(rows, 1, simulator.work)
-        values = simulator.values(ordered)
+        values = self._on(rows, 1).values(() if weights is None else weights)
         if self._probabilities:
             values = np.maximum(values, 0.0)
-        if rows is not None and not self._inputs:
-            values = values.repeat(len(rows), axis=0)
         return values if len(self._shape) == 1 else values.reshape(-1, *self._shape)
 
     def slopes(
@@ -142,43 +124,35 @@ class NetworkOutputs:
         """Give the derivatives in the inputs and in the weights; ``None`` where there are none."""
         if not (self._weights or self._input_slopes) or (rows is not None and not len(rows)):
             return None, None
-        simulator, ordered = self._arguments(rows, weights)
         variables = self._weights + self._input_slopes * self._inputs
-        self._require_reach(rows, variables, simulator.jacobian_work)
-        slopes = simulator.jacobian(ordered)[1]
-        if rows is not None and not self._inputs:
-            slopes = slopes.repeat(len(rows), axis=0)
+        _, slopes = self._on(rows, variables).jacobian(() if weights is None else weights)
         if len(self._shape) > 1:
             slopes = slopes.reshape(len(slopes), *self._shape, -1)
         by_input = None
         if self._input_slopes:
             by_input, slopes = slopes[..., self._weights :], slopes[..., : self._weights]
-        if self._order is not None:
-            slopes = slopes[..., self._places]
         return by_input, slopes if self._weights else None
 
-    def _require_reach(self, rows: Floats | None, each: int, work: Callable[[], float]) -> None:
-        """Refuse a batch that is too slow, or too large with ``each`` numbers for an output."""
-        count = 1 if rows is None else len(rows)
-        fix = "Pass fewer rows at a time, or give the network fewer outputs"
-        require_numbers(
-            count * math.prod(self._shape) * each, costs.MAX_NUMBERS, "The network's result", fix
-        )
-        if count > _SMALL_BATCH and work() > MOST_WORK:
-            raise OverBudgetError
-
-    def _arguments(self, rows: Floats | None, weights: Floats | None) -> tuple[Simulator, Floats]:
+    def _on(self, rows: Floats | None, each: int) -> Simulator:
+        """Give the simulator on some rows, for a result with ``each`` numbers for an output."""
         if not self._inputs:
-            rows = np.zeros((1, 0))
+            rows = np.zeros((1 if rows is None else len(rows), 0))
         elif rows is None or rows.shape[1] != self._inputs:
             raise MagicBoundsError(
                 f"The network has {self._inputs} inputs. Pass input_data with a column for each."
             )
-        if weights is None:
-            weights = np.zeros(0)  # the simulator refuses this if the circuit has weights
-        elif self._order is not None:
-            weights = weights[self._order]
-        return self._rows.on(rows), weights
+        numbers = len(rows) * math.prod(self._shape) * each
+        require_numbers(numbers, costs.MAX_NUMBERS, "The network's result")
+        # Rows are known by their values, so an edit in place is never missed.
+        content = rows.tobytes() or bytes(len(rows))
+        for known, simulator in self._kept:
+            if known == content:
+                return simulator
+        simulator = self._simulator.on(real_array(rows, "input_data"))
+        # The two latest sets stay, and the two largest others, which cost most to encode again.
+        largest = sorted(self._kept[1:], key=lambda entry: -len(entry[0]))
+        self._kept = [(content, simulator), *self._kept[:1], *largest[:2]]
+        return simulator
 
     def _compare(self, qnn: Any, network: Network, row: Floats) -> None:
         plain = shallow_copy(qnn, original_class(qnn))

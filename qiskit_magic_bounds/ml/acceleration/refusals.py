@@ -52,6 +52,14 @@ def within_reach(thing: Any) -> Iterator[None]:
         raise refusal(thing, OUT_OF_REACH) from None
 
 
+def require_numbers(numbers: int, most: int, what: str) -> None:
+    """Refuse an array of more than ``most`` numbers, before it is made."""
+    if numbers > most:
+        raise MagicBoundsError(
+            f"{what} would hold {numbers:,} numbers, and the limit is {most:,}. Pass fewer rows."
+        )
+
+
 def require_agreement(
     thing: Any,
     model: CircuitModel,

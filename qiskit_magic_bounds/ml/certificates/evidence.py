@@ -5,21 +5,46 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import is_refuted, mean_upper
+from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.ml.certificates.records import HELD_OUT, Certificate, Guarantee
 from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.losses import Loss
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows
 from qiskit_magic_bounds.quantity import Quantity
+from qiskit_magic_bounds.report.options import Options
 
 #: Takes a share of delta, and gives a bound on the scaled risk and what went into it. It raises
 #: ``NotApplicableError`` where its assumptions fail.
 Method = Callable[[float], tuple[float, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The keywords of a call.
+
+    Attributes:
+        task: Those that choose the loss.
+        options: ``delta``, ``seed``, ``budget`` and ``weight_range``.
+        weights: The user's ``weights=``.
+    """
+
+    task: TaskOptions
+    options: Options
+    weights: Any = None
+
+    @property
+    def training_work(self) -> float:
+        """The work that ``fit_certified`` may take to train a network."""
+        return min(Budget.from_option(self.options.budget, costs.TRAINING).left, 1e30)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,14 +125,13 @@ class Evidence:
             holdout_error=self.task.cap * float(held.mean()),
         )
 
-    def certify_split(
-        self, sample: Sample, delta: float, share: float, held: Indices, how: str
-    ) -> Certificate:
-        """Test the model on the rows ``held``, with a ``share`` of ``delta`` fixed without them."""
+    def certify_split(self, sample: Sample, delta: float, held: Indices, note: str) -> Certificate:
+        """Test the model on the rows ``held``, which it was not trained on."""
         losses = self.losses[held]
         if self.seeded:
             losses = self.losses_on(sample.take(held))
-        methods = {"split": (share, self._test(losses, f", {how}"))}
+        how = f", after training on the other {len(sample) - len(held)}{note}"
+        methods = {"split": (1.0, self._test(losses, how))}
         return replace(
             self._certificate(delta, methods, {}),
             holdout_error=self.task.cap * float(losses.mean()),

@@ -68,13 +68,17 @@ class Trained:
     options: Options
 
 
-def network_evidence(labelled: LabelledModel, weights: Floats, options: Options) -> Evidence:
-    """Run a network at ``weights``."""
+def network_evidence(
+    labelled: LabelledModel, weights: Floats, options: Options, outputs: Floats | None = None
+) -> Evidence:
+    """Run a network at ``weights``. To rank candidates, unchecked ``outputs`` may stand in."""
     task, noise = labelled.task, labelled.network.noise
     require_within_range(task, "training")
     weights = labelled.representable(weights)
-    trained = Trained(labelled, weights, labelled.outputs(weights), options)
-    require_within_cap(task, trained.outputs)
+    if outputs is None:
+        outputs = labelled.outputs(weights)
+        require_within_cap(task, outputs)
+    trained = Trained(labelled, weights, outputs, options)
 
     def losses_on(sample: Sample) -> Floats:
         held = labelled.on(sample)
@@ -126,7 +130,8 @@ def by_rounding(trained: Trained, delta: float) -> tuple[float, str]:
         costs.ROUNDING_SEARCH,
         math.inf if trained.options.budget is None else trained.options.budget / 8,
     )
-    bound = Rounding(trained.labelled)(trained.weights, delta, work, int(trained.options.seed))
+    rounding = Rounding(trained.labelled, trained.options.budget)
+    bound = rounding(trained.weights, delta, work, int(trained.options.seed))
     detail = f"{bound.bits:.1f} bits, and a slack of {bound.slack:.2g}"
     return bound.value, detail
 
@@ -157,8 +162,7 @@ def by_complexity(trained: Trained, delta: float) -> tuple[float, str]:
     labelled, network = trained.labelled, trained.labelled.network
     observables, combine = _margin_observables(trained)
     ranges = read_ranges(trained.options.weight_range, network.ideal.parameters)
-    values = trained.weights[network.order]
-    if any(not low <= values[j] <= high for j, (low, high) in ranges.items()):
+    if any(not low <= trained.weights[j] <= high for j, (low, high) in ranges.items()):
         raise NotApplicableError("the trained weights lie outside weight_range")
     count = len(labelled.rows)
     options = replace(
@@ -184,7 +188,7 @@ def by_magic(trained: Trained, delta: float) -> tuple[float, str]:
     model, orders = network.noisy, Orders(1.0, math.inf, False)
     if model.layered_form.reupload:
         raise NotApplicableError("the circuit re-uploads its inputs among the weights")
-    magic = product(layer_norms(model, 1.0, math.inf, weights=trained.weights[network.order]))
+    magic = product(layer_norms(model, 1.0, math.inf, weights=trained.weights))
     level, share = level_share(magic.log2, delta)
     widths, state = [model.num_qubits] * 2, state_cap(model.num_qubits, orders)
     curves = (magic_curves("channel", level, widths, o, orders, state)[0] for o in observables)

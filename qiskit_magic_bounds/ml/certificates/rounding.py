@@ -8,6 +8,7 @@ razor bounds how often that happens. docs/proofs/certificates.md has the proof.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,10 +21,10 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.certificates.weight_search import CHAINS, anneal
 from qiskit_magic_bounds.ml.reading.live_weights import weight_code
-from qiskit_magic_bounds.ml.reading.qnn import Network
-from qiskit_magic_bounds.ml.reading.simulation import MANY_OUTPUTS
-from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
+from qiskit_magic_bounds.ml.training_set.labelled_model import MANY_OUTPUTS, LabelledModel
 from qiskit_magic_bounds.model.array_expressions import affine_in, evaluate
+from qiskit_magic_bounds.model.reader import CircuitModel
+from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.simulate.evolved_observables import EvolvedObservables
 
@@ -59,13 +60,13 @@ class Rounding:
         NotApplicableError: If there is no limit on how fast the outputs change with the weights.
     """
 
-    def __init__(self, labelled: LabelledModel) -> None:
+    def __init__(self, labelled: LabelledModel, budget: float | None = None) -> None:
         if labelled.simulation is None:
             raise NotApplicableError("the circuit is too large to simulate")
         network, outputs = labelled.network, range(labelled.network.num_outputs)
         self.labelled, self._simulation = labelled, labelled.simulation
         self.code = replace(weight_code(network, proved=True), fine=True)
-        self._half_ranges = np.ptp([*map(network.output_range, outputs)], axis=1) / 2
+        self._half_ranges = np.ptp(network.output_ranges, axis=1) / 2
         self._evolved: EvolvedObservables | None = None
         try:
             if len(outputs) > _MOST_OUTPUTS:
@@ -73,7 +74,7 @@ class Rounding:
             self._evolved = EvolvedObservables(network.noisy, [*map(network.observable, outputs)])
         except OverBudgetError:
             self._rates = self._rate_lengths()
-            work = max(costs.SIMULATION, labelled.budget or 0)
+            work = max(costs.SIMULATION, budget or 0)
             # The slopes take a pass over the circuit for each output.
             self._uses_slopes = (
                 len(outputs) <= MANY_OUTPUTS
@@ -88,7 +89,9 @@ class Rounding:
         """Give, for each row, how fast all angles together change with the weights in turns."""
         network, rows, code = self.labelled.network, self.labelled.rows, self.code
         pieces = chunks(len(rows), _SLOPES_AT_ONCE // len(network.weights))
-        rates = (_angle_rates(network, rows[some])[:, code.live] for some in pieces)
+        form = network.noisy.form
+        cone, _ = form.cone(form.frame.pull(string)[0] for string in network.strings)
+        rates = (angle_rates(network.noisy, cone, rows[some])[:, code.live] for some in pieces)
         return np.concatenate([np.linalg.norm(r * code.units / math.tau, axis=1) for r in rates])
 
     def __call__(
@@ -119,7 +122,7 @@ class Rounding:
     def _risks(self, words: Floats, distances: Floats) -> tuple[Floats, Floats]:
         """Give each word's training risk with its outputs moved by their slacks, and their mean."""
         task, risks, means = self.labelled.task, np.empty(len(words)), np.empty(len(words))
-        for some in self._simulation.batches(len(words)):
+        for some in self.labelled.batches(len(words)):
             outputs, slacks = self._slacks(
                 self.code.weights(words[some]), distances[some, None, None]
             )
@@ -130,10 +133,10 @@ class Rounding:
     def _slacks(self, weights: Floats, distances: Floats) -> tuple[Floats, Floats]:
         """Give the outputs, and how far they can move within these distances of the weights."""
         if self._evolved:
-            return self._simulation.outputs(weights), distances * self._half_ranges
+            return self._simulation.values(weights, strict=False), distances * self._half_ranges
         angles = distances * self._rates[:, None]
         if not self._uses_slopes:
-            return self._simulation.outputs(weights), self._half_ranges * angles
+            return self._simulation.values(weights, strict=False), self._half_ranges * angles
         code, rows = self.code, self.labelled.rows
         outputs, steepness = np.empty((2, len(weights), len(rows), len(self._half_ranges)))
         pieces = list(chunks(len(rows), _SLOPES_AT_ONCE // (weights.size * outputs.shape[2])))
@@ -155,51 +158,44 @@ class Rounding:
         seed: int,
     ) -> tuple[Floats, Floats]:
         """Add the words that a search finds, and give all with their exact distances."""
-        code, order, count = self.code, self.labelled.network.order, len(self.labelled.rows)
-        own = evolved.coefficients(weights[None, order])
+        code, count = self.code, len(self.labelled.rows)
+        own = evolved.coefficients(weights[None])
         scale = np.where(self._half_ranges > 0, self._half_ranges, np.inf)[:, None]
 
         def differences(some: Floats) -> Floats:
-            return (evolved.coefficients(code.weights(some)[:, order]) - own) / scale
+            return (evolved.coefficients(code.weights(some)) - own) / scale
 
         def lengths(some: Floats) -> Floats:
             return np.linalg.norm(differences(some), axis=2).max(axis=1)
 
         distances = evolved.norms(differences(words)).max(axis=1)
-        affordable = work / (evolved.work(CHAINS) + self._simulation.work(CHAINS))
+        each = evolved.work(CHAINS) + self._simulation.work(CHAINS)
+        affordable = work / (each + CHAINS * self.labelled.loss_work)
         moves = int(min(_MOVES_PER_WEIGHT * (len(code.live) - 1), affordable))
         if not moves or not np.isfinite(distances).all() or not distances.all():
             return words, distances
         # The search sees the Euclidean norm of the coefficients, which is far cheaper.
-        ratio, seen = float(np.median(distances / lengths(words))), {}
+        ratio = float(np.median(distances / lengths(words)))
 
         def score(some: Floats) -> Floats:
             risks = self._risks(some, np.nan_to_num(ratio * lengths(some), nan=1.0))[0]
-            scores = kl_inverse(risks, (code.nats(some) + 3 - math.log(delta)) / count, 16)
-            seen.update({some[j].tobytes(): scores[j] for j in np.argsort(scores)[:8]})
-            return scores
+            return kl_inverse(risks, (code.nats(some) + 3 - math.log(delta)) / count, 16)
 
-        starts = words[np.argsort(score(words))[:2]]
-        chains = starts[np.arange(CHAINS) % len(starts)]
-        anneal(score, code, chains, moves, count, np.random.default_rng(seed))
-        found = np.array(
-            [np.frombuffer(k) for k in sorted(seen, key=seen.__getitem__)[:_FINALISTS]]
-        )
+        found = anneal(score, code, words, moves, count, np.random.default_rng(seed))[:_FINALISTS]
         exact = evolved.norms(differences(found)).max(axis=1)
         return np.vstack((words, found)), np.append(distances, exact)
 
 
-def _angle_rates(network: Network, rows: Floats) -> Floats:
-    """Give, by row and weight, the sum over the gates of how fast their angles change."""
-    model = network.noisy
-    form, parameters = model.form, model.parameters
-    rates = np.zeros((len(rows), len(network.weights)))
-    for step in form.cone(form.frame.pull(s)[0] for s in network.strings)[0]:
+def angle_rates(model: CircuitModel, steps: Iterable[Step], rows: Floats) -> Floats:
+    """Give, by row and weight, the sum over some steps of how fast their angles change."""
+    parameters = model.parameters
+    rates = np.zeros((len(rows), len(parameters.weights)))
+    for step in steps:
         if not (isinstance(step.part, Rotation | Evolution) and step.trainable):
             continue
         angle, size = step.part.angle, step.part.size if isinstance(step.part, Evolution) else 1.0
         for weight, slope in angle.slopes:
-            rates[:, network.order[weight]] += size * abs(slope)
+            rates[:, weight] += size * abs(slope)
         if angle.nonlinear:
             parts = affine_in(angle.rest, [parameters.weights[j] for j in angle.nonlinear])
             if parts is None:
@@ -210,5 +206,5 @@ def _angle_rates(network: Network, rows: Floats) -> Floats:
                 factor = (
                     part if isinstance(part, float) else evaluate(part, parameters.inputs, rows)
                 )
-                rates[:, network.order[weight]] += size * np.abs(angle.scale * factor)
+                rates[:, weight] += size * np.abs(angle.scale * factor)
     return rates

@@ -19,6 +19,7 @@ from qiskit_magic_bounds.bounds.certificates.margins import (
 from qiskit_magic_bounds.bounds.sample_size import generalisation_gap
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import NotApplicableError
+from qiskit_magic_bounds.ml.certificates.rounding import angle_rates
 from qiskit_magic_bounds.ml.reading.svm import PairwiseClassifier, pairwise_classifiers
 from qiskit_magic_bounds.ml.training_set.labels import same_labels
 from qiskit_magic_bounds.ml.training_set.losses import Regression
@@ -101,13 +102,10 @@ def trained_kernel_nats(kernel: Any) -> float:
     trained = dict(zip(kernel.training_parameters, kernel.parameter_values, strict=True))
     circuit = kernel.feature_map
     model = read_circuit(circuit, inputs=[p for p in circuit.parameters if p not in trained])
-    rates = np.zeros(len(model.parameters.weights))
-    for part in (part for gate in model.gates for part in gate.parts):
-        if isinstance(part, Rotation | Evolution):
-            if part.angle.nonlinear:
-                raise NotApplicableError("a trained parameter of the kernel multiplies an input")
-            for weight, slope in part.angle.slopes:
-                rates[weight] += abs(slope) * (part.size if isinstance(part, Evolution) else 1.0)
+    steps = model.layered_form.ansatz
+    if any(isinstance(s.part, Rotation | Evolution) and s.part.angle.nonlinear for s in steps):
+        raise NotApplicableError("a trained parameter of the kernel multiplies an input")
+    (rates,) = angle_rates(model, steps, np.zeros((1, len(model.parameters.inputs))))
     # Each turn has this many cells, and turn t on either side has the probability 1/(2(t+1)(t+2)).
     cells = np.ceil(math.pi * len(rates) * rates / _TOTAL_ANGLE) + 1
     turns = np.abs([float(trained[weight]) for weight in model.parameters.weights]) // math.tau

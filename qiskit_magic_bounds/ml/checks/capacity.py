@@ -118,7 +118,7 @@ def ohno_findings(network: Network, weights: Floats | None) -> Iterator[Finding]
             "records p_max and CR."
         )
     else:
-        indices = ohno_indices(generator_norms(network.ideal), weights[network.order])
+        indices = ohno_indices(generator_norms(network.ideal), weights)
         found = f"Here p_max = {indices.p_max:.3g} and CR = {indices.cr:.3g}, "
         if math.isnan(indices.p_max):
             found = "It does not apply, since no angle is affine in its weights."

@@ -14,9 +14,9 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.checks.records import Finding
 from qiskit_magic_bounds.ml.reading.live_weights import steps_that_act
 from qiskit_magic_bounds.ml.reading.qnn import Network, is_ambiguous
-from qiskit_magic_bounds.ml.reading.simulation import Simulation, try_simulation
 from qiskit_magic_bounds.model.parameters import describe
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Preparation, Rotation
+from qiskit_magic_bounds.simulate.simulator import Simulator
 
 # Each test takes some random weight vectors, and a few rows first: a sound model passes on those.
 _DRAWS, _FIRST_ROWS, _ROUNDING = 2, 8, 1e-12
@@ -33,7 +33,7 @@ class FlatOutputs:
         self._work = work
         self._network, self._rng = network, np.random.default_rng(seed)
         self._weights = self._rng.uniform(-math.pi, math.pi, (_DRAWS, len(network.weights)))
-        self._simulation: Simulation | None = None
+        self._simulation: Simulator | None = None
         self._possible = not (network.rewritten or is_ambiguous(network.ideal))
         observables = () if network.readout else map(network.observable, range(network.num_outputs))
         sizes = (sum(map(abs, terms.values())) for terms in observables)
@@ -66,7 +66,9 @@ class FlatOutputs:
         for some in (rows[:_FIRST_ROWS], rows):
             if not hidden or (simulation := self._on(some)) is None:
                 return []
-            values = simulation.outputs(self._weights).reshape(-1, self._network.num_outputs)
+            values = simulation.values(self._weights, strict=False).reshape(
+                -1, self._network.num_outputs
+            )
             hidden = [output for output in hidden if self._never_wins(values, output)]
         return hidden
 
@@ -89,10 +91,10 @@ class FlatOutputs:
                 return False
             if by_differences:
                 steps = np.outer((1, -1), self._weights[0])
-                slopes = np.diff(simulation.outputs(weights + steps), axis=0)
+                slopes = np.diff(simulation.values(weights + steps, strict=False), axis=0)
             else:
                 mix = self._rng.uniform(-1, 1, (len(some), self._network.num_outputs))
-                slopes = simulation.gradients(weights, mix / len(some))
+                slopes = simulation.weighted(weights, mix / len(some), strict=False)[1]
             if not np.abs(slopes).max() <= self._rounding:
                 return False
         return True
@@ -140,15 +142,15 @@ class FlatOutputs:
         """Mark the rows whose outputs differ from the first row's; rounding grows with ``size``."""
         if (simulation := self._on(rows)) is None:
             return None
-        outputs = simulation.outputs(self._weights)
+        outputs = simulation.values(self._weights, strict=False)
         changes = np.abs(outputs - outputs[:, :1]).max(axis=(0, 2))
         return ~(changes <= self._rounding * min(size**2, 1e9))
 
-    def _on(self, rows: Floats) -> Simulation | None:
+    def _on(self, rows: Floats) -> Simulator | None:
         work = self._work
         with suppress(MagicBoundsError):  # an angle is undefined on these rows
             if self._possible and self._simulation is None:
-                self._simulation = try_simulation(self._network, rows, work, noiseless=True)
+                self._simulation = self._network.simulator(rows, work, noiseless=True)
                 self._possible = self._simulation is not None
             if self._simulation and (found := self._simulation.on(rows)).work(_DRAWS) <= work:
                 return found

@@ -65,7 +65,7 @@ def label_faults(
                 "-1 or +1. Map two classes to -1 and +1 (for 0 and 1: 2 * y - 1), or give the "
                 "network an output for each class.",
             )
-        elif (span := network.output_range(0))[0] >= 0 or span[1] <= 0:
+        elif (span := network.output_ranges[0])[0] >= 0 or span[1] <= 0:
             yield Finding(
                 "unreachable_class",
                 "error",
@@ -123,7 +123,7 @@ def unlabelled_faults(user_model: UserModel, network: Network) -> Iterator[Findi
 
 def _range_faults(network: Network, labels: NDArray[Any]) -> Iterator[Finding]:
     for output, column in enumerate(label_columns(labels, network.num_outputs).T):
-        low, high = network.output_range(output)
+        low, high = network.output_ranges[output]
         if outside := int(((column < low - 1e-9) | (column > high + 1e-9)).sum()):
             yield Finding(
                 "labels_out_of_range",
@@ -216,7 +216,7 @@ def _expected_loss_faults(network: Network, entropy: bool) -> Iterator[Finding]:
 
 def _can_be_negative(network: Network) -> bool:
     outputs = () if network.readout else range(network.num_outputs)
-    return any(network.output_range(output)[0] < -_TOLERANCE for output in outputs)
+    return any(network.output_ranges[output][0] < -_TOLERANCE for output in outputs)
 
 
 def _has_constant_sum(network: Network) -> bool:

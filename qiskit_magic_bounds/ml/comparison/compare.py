@@ -16,9 +16,9 @@ from qiskit_magic_bounds.common.executors import map_each
 from qiskit_magic_bounds.common.validation import check_flag
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
+from qiskit_magic_bounds.ml.certificates.evidence import Request
 from qiskit_magic_bounds.ml.comparison.measures import train_and_measure
 from qiskit_magic_bounds.ml.comparison.table import Comparison
-from qiskit_magic_bounds.ml.models.adapter import Request
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.report.options import Options

@@ -17,10 +17,11 @@ from sklearn.svm import SVC, SVR
 from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.diagnostics.gradients import gradient_variance
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
+from qiskit_magic_bounds.ml.certificates.evidence import Request
 from qiskit_magic_bounds.ml.certificates.records import Certificate
 from qiskit_magic_bounds.ml.fit_certified import train_and_certify
-from qiskit_magic_bounds.ml.fitting.splits import Split, splits
-from qiskit_magic_bounds.ml.models.adapter import Adapter, Request
+from qiskit_magic_bounds.ml.fitting.splits import splits
+from qiskit_magic_bounds.ml.models.adapter import Adapter
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.models.machines import KernelMachine
 from qiskit_magic_bounds.ml.reading.live_weights import live_weights
@@ -136,13 +137,11 @@ def _gradient_variance(network: Network, data: Any, work: float, seed: int) -> Q
 
 def _shuffled_accuracy(
     adapter: Adapter, sample: Sample, request: Request, rng: np.random.Generator
-) -> float | None:
+) -> float:
     """Train on labels in a random order, and give the accuracy on those: it is all memorised."""
-    every = np.arange(len(sample))
-    shuffled = sample.take(rng.permutation(every)).with_rows(sample.x)
-    learner = adapter.learner(shuffled, request, rng)
-    found = learner.on_split(Split(every, every, 1.0, rng), 1.0, request.options.delta)
-    return None if found is None else 1 - found.error
+    shuffled = sample.take(rng.permutation(len(sample))).with_rows(sample.x)
+    fits = adapter.fits(shuffled, request, rng)
+    return 1 - min(float(fit.evidence(shuffled).losses.mean()) for fit in fits)
 
 
 def _classical_error(sample: Sample, held: Any, risk: str) -> float:

@@ -1,220 +1,145 @@
-"""Candidates for a network, or for a classifier, a regressor or a torch layer on one."""
+"""Training a network from many random starts at once, on a smooth stand-in for its loss."""
 
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse, mean_upper
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse
+from qiskit_magic_bounds.bounds.certificates.weight_prior import MAX_LEVEL
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats, Indices
-from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.certificates.weight_search import Scorer, roundings, search
-from qiskit_magic_bounds.ml.fitting.splits import Candidate, Split, best_of
-from qiskit_magic_bounds.ml.fitting.training import (
-    FEWEST_GRADIENTS,
-    GRADIENT_PASSES,
-    Differentiable,
-    OwnNetwork,
-    Trainer,
-)
-from qiskit_magic_bounds.ml.reading.own_work import require_time
-from qiskit_magic_bounds.ml.reading.simulation import (
-    MANY_OUTPUTS,
-    VALUES_AT_ONCE,
-    Simulation,
-    try_simulation,
-)
-from qiskit_magic_bounds.ml.reading.tables import Sample
-from qiskit_magic_bounds.ml.reading.user_model import UserModel
-from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
-from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
-from qiskit_magic_bounds.ml.training_set.labels import distinct, misses_a_class
-from qiskit_magic_bounds.ml.training_set.losses import Classification, require_within_range
+from qiskit_magic_bounds.estimate.batched_lbfgs import ascend
+from qiskit_magic_bounds.ml.certificates.weight_search import CHAINS, anneal
+from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
+from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel
+from qiskit_magic_bounds.ml.training_set.losses import Classification
 from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
+from qiskit_magic_bounds.simulate.simulator import Simulator
 
-_MOST_OUTPUTS = 2**12
-# The fewest rows that are worth training on, and the fewest words that a search scores.
-_FEWEST_ROWS, _FEWEST_WORDS = 32, 32
+_MOST_STARTS, _STEPS, _MOVES_PER_WEIGHT = 16, 40, 25
+# The logistic loss is steepest over this share of the outputs' range, or of the mean margin.
+_RANGE_SHARE, _MARGIN_SHARE = 1 / 8, 1 / 4
+# The work of a gradient, in units of that of the outputs, and the fewest rows worth training on.
+_GRADIENT_PASSES, _FEWEST_ROWS = 4, 32
 
 
-class NetworkLearner:
-    """Trains on the simulator, or on the network itself where there is none.
+class _OwnNetwork:
+    """The user's own ``forward`` and ``backward``, in place of a ``Simulator``."""
 
-    Args:
-        user_model: The model.
-        sample: The rows and their labels.
-        options: The user's choice of loss.
-        start: The user's ``weights=``. Only the search on all rows starts there.
-        budget: The user's ``budget=``.
-        rng: The random numbers of training on all rows.
-        encoded_on: The rows from whose labels a classifier takes its classes anew.
+    def __init__(self, qnn: Any, rows: Floats) -> None:
+        self._qnn, self._rows = qnn, rows
+
+    def on(self, rows: Floats) -> _OwnNetwork:
+        return _OwnNetwork(self._qnn, rows)
+
+    def work(self, count: int) -> float:
+        return math.inf  # so that as few calls as possible are made
+
+    def values(self, weights: Floats, *, strict: bool) -> Floats:
+        found = [to_numpy(self._qnn.forward(self._rows, w)) for w in weights]
+        return np.reshape(found, (len(weights), len(self._rows), -1))
+
+    def weighted(self, weights: Floats, factors: Floats, *, strict: bool) -> tuple[None, Floats]:
+        found = [to_numpy(self._qnn.backward(self._rows, w)[1]) for w in weights]
+        return None, np.einsum("wskp,wsk->wp", np.reshape(found, (*factors.shape, -1)), factors)
+
+
+class Trainer:
+    """Trains a network on the rows of ``labelled``, and sees no others.
+
+    Attributes:
+        labelled: The model and its training rows.
+        spent: The work that training has taken on the simulator so far.
     """
 
-    def __init__(
-        self,
-        user_model: UserModel,
-        sample: Sample,
-        options: TaskOptions,
-        start: Any,
-        budget: float | None,
-        rng: np.random.Generator,
-        encoded_on: Indices | None = None,
-    ) -> None:
-        self._on_classes_of = partial(
-            NetworkLearner, user_model, sample, options, start, budget, rng
-        )
-        self._encoded_on = encoded_on
-        self._user_model, self._rng, self._start = user_model, rng, user_model.weights(start)
-        self._work = Budget.from_option(budget, costs.TRAINING).left
-        # Some steps cannot shrink with the budget, so a small one does not stop them.
-        self._limit, self._spent = max(self._work, costs.TRAINING), 0.0
-        if encoded_on is not None:
-            self._ready = user_model.ready_for(sample.take(encoded_on))
-        elif user_model.weights() is None:
-            self._ready = user_model.ready_for(sample)
-        else:
-            self._ready = user_model
-        self._labelled = labelled = read_labelled(self._ready, sample, options, budget=budget)
-        if labelled.network.num_outputs > _MOST_OUTPUTS:
-            raise MagicBoundsError(
-                f"The network has {labelled.network.num_outputs:,} outputs, and fit_certified "
-                f"trains at most {_MOST_OUTPUTS:,}. Give it one for each class, as a SamplerQNN's "
-                "interpret= and output_shape= do."
-            )
-        require_within_range(labelled.task, "training")
-        self._guide: Simulation | None = None
-        if not labelled.network.rewritten:
-            noiseless = partial(try_simulation, labelled.network, labelled.rows, costs.SIMULATION)
-            self._guide = labelled.simulation or noiseless(noiseless=True)
-        labelled.require_time()
+    def __init__(self, labelled: LabelledModel) -> None:
+        self.labelled, self.spent = labelled, 0.0
 
-    @property
-    def all_rows_share(self) -> float:
-        """A code for the weights beats a split only if there are very few."""
-        if self._user_model.own_predict:
-            return 0.0
-        if not self._work:  # nothing is trained, and the weights are only rounded
-            return 1.0
-        return 0.6 if len(self._labelled.code.live) <= 3 else 0.02
+    @cached_property
+    def engine(self) -> Simulator | _OwnNetwork:
+        """What guides training: the simulator, even without the noise, or else the network."""
+        labelled, network = self.labelled, self.labelled.network
+        found = None
+        if not network.rewritten:
+            found = labelled.simulation
+            found = found or network.simulator(labelled.rows, costs.SIMULATION, noiseless=True)
+        return found or _OwnNetwork(labelled.user_model.qnn, labelled.rows)
 
-    def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
-        """Train on one part, and test on the other."""
-        if self._spent >= self._limit:
-            return None
-        if self._sees_other_classes(split):
-            return self._with_classes_of(split, share, delta)
-        labelled, guide = self._labelled, self._guide
-        trainer = self._trainer(split.training, self._work / 3)
-        weights = labelled.representable(trainer.train(len(labelled.network.weights), split.rng))
-        self._spent += trainer.spent + guide.work(1) if guide else 0.0
-        (losses,) = self._losses(weights[None])
-        held, nats = losses[split.held], -math.log(share * delta)
-        bound = mean_upper(float(held.mean()), len(held), nats, binary=labelled.counts_errors)
-        how = f"after training on the other {len(split.training)}"
-        return self._candidate(weights, bound, losses.mean(), share, split, how)
+    def work(self, count: int) -> float:
+        """Give the work of the losses of ``count`` weight vectors."""
+        return self.engine.work(count) + count * self.labelled.loss_work
 
-    def _sees_other_classes(self, split: Split) -> bool:
-        """Tell whether a class that only the held-out rows have decides what an output means."""
-        task, labels = self._labelled.task, self._labelled.labels
-        if self._encoded_on is not None or not isinstance(task, Classification):
-            return False
-        return misses_a_class(self._user_model, task.classes, labels, split.training)
+    def on(self, sample: Sample) -> Trainer:
+        """Give the same network on other rows."""
+        other = Trainer(self.labelled.on(sample))
+        other.engine = self.engine.on(other.labelled.rows)
+        return other
 
-    def _with_classes_of(self, split: Split, share: float, delta: float) -> Candidate | None:
-        """Train a classifier on the classes of the training part, if its network allows that."""
-        if not self._user_model.task:
-            return None  # it has nowhere to keep other classes than those of y
-        network = self._labelled.network
-        reached = len(network.readout.reached) if network.readout else network.num_outputs
-        if reached > len(distinct(self._labelled.labels[split.training])):
-            return None  # some output would stand for no class
-        return self._on_classes_of(split.training).on_split(split, share, delta)
+    def affordable(self, work: float) -> Trainer:
+        """Thin out the rows, if even the shortest training on all would take more than ``work``."""
+        rows, labels = self.labelled.rows, self.labelled.labels
+        shortest = 2 * _STEPS * _GRADIENT_PASSES * self.work(1)
+        some = evenly_spaced(len(rows), max(_FEWEST_ROWS, int(len(rows) * work / shortest)))
+        return self.on(Sample.read(rows[some], labels[some]))
 
-    def on_all_rows(self, share: float, delta: float, rival: float) -> Candidate | None:
-        """Search for weights that fit all rows and have a short code."""
-        labelled, guide, start = self._labelled, self._guide, self._start
-        code, count, nats = labelled.code, len(labelled.rows), -math.log(share * delta)
-        if kl_inverse(0, (nats + len(code.live) / 2) / count) > rival:
-            return None  # hardly any useful word is shorter than half a nat a weight
-        if self._spent and guide and self._spent + guide.work(_FEWEST_WORDS) > self._limit:
-            return None
-        if start is None:
-            trainer = self._trainer(np.arange(count), self._work / 6)
-            start = trainer.train(len(labelled.network.weights), self._rng)
-        words = roundings(code, start, 6)[1:]
-        if guide is not None:
-            score = Scorer(code, guide, labelled.task, labelled.network.noise, nats)
-            best = search(score, start, self._work / 6, self._rng)
-            words = best[None] if labelled.faithful else np.vstack((best, words[3]))
-        weights = labelled.representable(code.weights(words))
-        if labelled.faithful:
-            errors = self._losses(weights).mean(axis=1)
-        else:  # the simulation, if there is one, was only a guide, so the model itself picks
-            errors = np.array([labelled.losses(labelled.outputs(own)).mean() for own in weights])
-        lengths = code.nats(words) + nats
-        pick, bound = best_of(errors, count, lengths, binary=labelled.counts_errors)
-        return self._candidate(weights[pick], bound, errors[pick], share)
+    def train(self, work: float, rng: np.random.Generator) -> Floats:
+        """Give the best of the weights that some random starts end at, within about ``work``."""
+        network, task = self.labelled.network, self.labelled.task
+        gradients = work / (_GRADIENT_PASSES * self.work(_MOST_STARTS) / _MOST_STARTS)
+        count = int(np.clip(gradients / (2 * _STEPS), 1, _MOST_STARTS))
+        steps = int(np.clip(gradients / (2 * count), _STEPS, 3 * _STEPS))
+        # Every other start is near the identity, where a wide circuit still has gradients.
+        spreads = np.where(np.arange(count) % 2, math.pi, 0.3)[:, None]
+        points = spreads * rng.uniform(-1, 1, (count, len(network.weights)))
+        width = _RANGE_SHARE * float(np.abs(network.output_ranges).max())
+        points = self._descend(points, _STEPS if count > 3 else steps, width)
+        points = points[: math.ceil(count / 3)]
+        if isinstance(task, Classification):
+            # Small outputs classify as well as large ones, unless noise overturns their margins.
+            margins = task.margins(self.engine.values(points[:1], strict=False))
+            typical = np.abs(np.ma.masked_invalid(margins)).mean() or 0.0
+            noise = network.noise
+            spread = noise.deviation + (noise.shots**-0.5 if noise.shots else 0.0)
+            width = min(width, max(_MARGIN_SHARE * typical, spread, 1e-9))
+        return self.labelled.representable(self._descend(points, steps, width)[0])
 
-    def _trainer(self, rows: Any, work: float) -> Trainer:
-        labelled, network = self._labelled, self._labelled.network
-        size = np.abs([*map(network.output_range, range(network.num_outputs))]).max()
-        rows = self._affordable(rows)
-        task = labelled.task.on(labelled.labels[rows])
-        trainer = partial(
-            Trainer, self._network(labelled.rows[rows]), task, float(size), network.noise, work
-        )
-        if network.num_outputs <= MANY_OUTPUTS:
-            return trainer()
-        return trainer(max(1, VALUES_AT_ONCE // (len(rows) * network.num_outputs)))
+    def _descend(self, points: Floats, steps: int, width: float) -> Floats:
+        """Minimise the smooth loss from each point. Give the ends, the best one first."""
 
-    def _affordable(self, rows: Indices) -> Indices:
-        """Thin out the training rows, if even the shortest training on all would take too long."""
-        labelled, fewest = self._labelled, min(len(rows), _FEWEST_ROWS)
-        if self._guide:
-            each = GRADIENT_PASSES * self._guide.work(1) / len(labelled.rows)
-        else:  # the parameter-shift rule runs two circuits for each weight
-            each = (1 + 2 * len(labelled.network.weights)) * labelled.row_work
-        how = "" if self._guide else " with its own backward()"
-        require_time(
-            FEWEST_GRADIENTS * each * fewest,
-            labelled.budget,
-            f"Training on as few as {fewest} rows{how}",
-            "Pass a model with fewer qubits, gates or weights",
-        )
-        most = min(self._limit / 3 / (1 + FEWEST_GRADIENTS * each), len(rows))
-        return rows[evenly_spaced(len(rows), max(fewest, int(most)))]
+        def objective(at: Floats, which: Indices) -> tuple[Floats, Floats]:
+            means, gradients = np.empty(len(at)), np.empty_like(at)
+            for some in self.labelled.batches(len(at)):
+                outputs = self.engine.values(at[some], strict=False)
+                losses, slopes = self.labelled.task.smooth(outputs, width)
+                means[some] = losses.mean(axis=1)
+                factors = np.nan_to_num(slopes) / losses.shape[1]
+                _, gradients[some] = self.engine.weighted(at[some], factors, strict=False)
+            if isinstance(self.engine, Simulator):
+                self.spent += _GRADIENT_PASSES * self.work(len(at))
+            return -means, -gradients
 
-    def _network(self, rows: Floats) -> Differentiable:
-        return self._guide.on(rows) if self._guide else OwnNetwork(self._ready.qnn, rows)
+        found, values = ascend(objective, points, steps)
+        return found[np.argsort(-values)]
 
-    def _losses(self, weights: Floats) -> Floats:
-        """Give the loss of each weight vector on each row."""
-        task, noise = self._labelled.task, self._labelled.network.noise
-        network = self._guide or self._network(self._labelled.rows)
-        batches = network.batches(len(weights))
-        return np.vstack([task.expected(network.outputs(weights[some]), noise) for some in batches])
+    def shorten(self, start: Floats, nats: float, work: float, rng: np.random.Generator) -> Floats:
+        """Give weights near ``start`` with a small ``code`` bound, at a confidence of ``nats``."""
+        labelled, code = self.labelled, self.labelled.code
 
-    def _candidate(
-        self,
-        weights: Floats,
-        bound: float,
-        error: float,
-        share: float,
-        split: Split | None = None,
-        how: str = "",
-    ) -> Candidate:
-        def install() -> Floats | None:
-            if self._ready is not self._user_model:
-                vars(self._user_model.model).update(vars(self._ready.model))
-            self._user_model.store(weights)
-            return weights if self._user_model.weights() is None else None
+        def score(words: Floats) -> Floats:
+            risks, tied = np.empty((2, len(words)))
+            for some in labelled.batches(len(words)):
+                outputs = self.engine.values(code.weights(words[some]), strict=False)
+                risks[some] = labelled.task.expected(outputs, labelled.network.noise).mean(axis=-1)
+                tied[some] = labelled.task.doubtful(outputs).any(axis=-1)
+            # A word with a tie would be reported with more errors than its user counts.
+            return tied + kl_inverse(risks, (code.nats(words) + nats) / len(labelled.rows), 18)
 
-        task, held = self._labelled.task, split.held if split else None
-        return Candidate(
-            bound, float(error), task.guess / task.cap, install, float(share), held, how
-        )
+        finest = MAX_LEVEL if isinstance(self.engine, Simulator) else 6
+        words = code.words(code.turns(start), np.arange(finest + 1)[:, None])
+        moves = int(min(_MOVES_PER_WEIGHT * len(code.live), work / self.work(CHAINS)))
+        best = anneal(score, code, words, moves, len(labelled.rows), rng)[0]
+        return labelled.representable(code.weights(best))

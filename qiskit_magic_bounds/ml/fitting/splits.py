@@ -1,16 +1,15 @@
-"""Which rows train and which certify, and the trained candidates among which the bound chooses."""
+"""Which rows train and which certify, and what a fit on some of them gives."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
 from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence
 from qiskit_magic_bounds.ml.reading.tables import Sample, digest
 
 #: The share of the rows that train in each split, with its share of the splits' delta. The later
@@ -54,53 +53,18 @@ def splits(sample: Sample, seed: int) -> list[Split]:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """A trained model that the user's has not yet been set to.
+class Fit:
+    """A trained copy of a model. The user's own is not changed until ``install`` is called.
 
     Attributes:
-        bound: What its guarantee is expected to be, as a share of the largest loss.
-        error: Its loss on all rows, in the same unit.
-        guess: That of the best constant prediction.
-        install: Makes it the user's model. For a bare network, it gives the weights instead.
-        share: Its share of delta, which was fixed without the rows that certify it.
-        held: Those rows, or ``None`` if it was trained on all and is certified on all.
-        how: How it was trained, in words.
+        evidence: Runs the copy on any rows, quickly. That only ranks fits: the certificate is made
+            from the user's model. It raises ``NotApplicableError`` if the copy cannot take them.
+        install: Makes the copy the user's model. For a bare network, it gives the weights instead.
+        work: The work that training took, if it was counted.
         kept: A warning about the parts of the model that were not trained again, if there are any.
     """
 
-    bound: float
-    error: float
-    guess: float
+    evidence: Callable[[Sample], Evidence]
     install: Callable[[], Floats | None]
-    share: float
-    held: Indices | None = None
-    how: str = ""
+    work: float = 0.0
     kept: str = ""
-
-    @property
-    def beats_guessing(self) -> bool:
-        """Whether it errs less than the best constant prediction, unless that never errs."""
-        return self.error < self.guess or self.guess == 0
-
-
-class Learner(Protocol):
-    """Trains one kind of model, and leaves the user's object alone until ``install`` is called."""
-
-    @property
-    def all_rows_share(self) -> float:
-        """The share of delta for training on all rows. It must not depend on the rows."""
-
-    def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
-        """Train from a fresh start, on the training part alone."""
-
-    def on_all_rows(self, share: float, delta: float, rival: float) -> Candidate | None:
-        """Train on all rows, unless that cannot give a bound below ``rival``."""
-
-
-def best_of(means: Floats, count: int, nats: Floats | float, *, binary: bool) -> tuple[int, float]:
-    """Pick the least held-out bound, from some mean losses on ``count`` rows; give it too."""
-    bounds = [
-        mean_upper(float(mean), count, float(own), binary=binary)
-        for mean, own in np.broadcast(means, nats)
-    ]
-    return int(np.argmin(bounds)), min(bounds)

@@ -9,27 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_magic_bounds.ml.certificates.evidence import Evidence
-from qiskit_magic_bounds.ml.fitting.splits import Learner
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
+from qiskit_magic_bounds.ml.fitting.splits import Fit
 from qiskit_magic_bounds.ml.reading.tables import Sample
-from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows, find_void_rows
-from qiskit_magic_bounds.report.options import Options
-
-
-@dataclass(frozen=True, eq=False)
-class Request:
-    """The keywords of a call.
-
-    Attributes:
-        task: Those that choose the loss.
-        options: ``delta``, ``seed``, ``budget`` and ``weight_range``.
-        weights: The user's ``weights=``.
-    """
-
-    task: TaskOptions
-    options: Options
-    weights: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +34,7 @@ class Adapter(ABC):
     """A user's model.
 
     Args:
-        model: The user's object, which only a candidate's ``install`` changes.
+        model: The user's object, which only a fit's ``install`` changes.
         adapt: Gives the adapter of a model inside it.
     """
 
@@ -68,8 +51,21 @@ class Adapter(ABC):
         """Run the model, as it stands, on its training rows."""
 
     @abstractmethod
-    def learner(self, sample: Sample, request: Request, rng: np.random.Generator) -> Learner:
-        """Give what trains fresh copies of the model on parts of the rows."""
+    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
+        """Train one or more copies on ``sample``, from fresh starts that have seen no row."""
+
+    def all_rows_share(self, sample: Sample, request: Request) -> float:
+        """Give the share of delta for a fit on all rows. It must not depend on their values."""
+        return 0.0
+
+    def fits_on_all_rows(
+        self, sample: Sample, request: Request, rng: np.random.Generator, rival: float
+    ) -> list[Fit]:
+        """Train for the methods that need no other rows, unless that cannot beat ``rival``.
+
+        The ``delta`` of the ``request`` is the share that those methods get.
+        """
+        return self.fits(sample, request, rng)
 
     def quantum_part(self, sample: Sample | None) -> QuantumPart:
         """Give the innermost model, and the rows as they reach it."""
@@ -80,7 +76,7 @@ class Adapter(ABC):
         return find_void_rows(sample, held)
 
     def saved_state(self) -> Callable[[], None]:
-        """Give the function that undoes a candidate's ``install``."""
+        """Give the function that undoes a fit's ``install``."""
         attributes = dict(vars(self.model))
 
         def put_back() -> None:

@@ -8,6 +8,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.models.adapter import Adapter
 from qiskit_magic_bounds.ml.models.hybrids import Hybrid
 from qiskit_magic_bounds.ml.models.machines import KernelClassifier, KernelRegressor
+from qiskit_magic_bounds.ml.models.modules import Module
 from qiskit_magic_bounds.ml.models.networks import BareNetwork, NetworkEstimator, QuantumLayer
 from qiskit_magic_bounds.ml.models.pipelines import Steps
 from qiskit_magic_bounds.ml.models.predictors import Predictor
@@ -19,6 +20,7 @@ ADAPTERS: tuple[type[Adapter], ...] = (
     NetworkEstimator,
     QuantumLayer,
     Hybrid,
+    Module,
     KernelRegressor,
     KernelClassifier,
     Steps,
@@ -34,6 +36,6 @@ def adapt(model: Any) -> Adapter:
             return kind(model, adapt)
     raise MagicBoundsError(
         f"The model is a {type(model).__name__}. Pass an EstimatorQNN, a SamplerQNN, a model of "
-        "Qiskit Machine Learning, a torch module with a quantum layer, or anything with predict(). "
+        "Qiskit Machine Learning, a torch module, or anything with predict(). "
         "For a plain circuit, call analyze()."
     )

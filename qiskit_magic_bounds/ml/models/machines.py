@@ -15,13 +15,11 @@ from qiskit_machine_learning.algorithms import QSVC, QSVR, PegasosQSVC
 from qiskit_machine_learning.kernels import BaseKernel, TrainableKernel
 from scipy.optimize import minimize
 
-from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
-from qiskit_magic_bounds.ml.certificates.evidence import Evidence
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
 from qiskit_magic_bounds.ml.certificates.kernel_values import (
-    compared_rows,
     partners,
     verified_fidelities,
     vote,
@@ -32,11 +30,9 @@ from qiskit_magic_bounds.ml.certificates.svm_bounds import (
     lipschitz_bound,
     trained_kernel_nats,
 )
-from qiskit_magic_bounds.ml.models.adapter import Request
 from qiskit_magic_bounds.ml.models.predictors import Predictor, predicted_evidence
-from qiskit_magic_bounds.ml.reading.memory import MOST_ENTRIES
-from qiskit_magic_bounds.ml.reading.own_work import require_kernel_time
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
+    MOST_ENTRIES,
     kernel_noise,
     kernel_of,
     kernel_sampler,
@@ -48,7 +44,12 @@ from qiskit_magic_bounds.ml.reading.user_model import overridden
 from qiskit_magic_bounds.ml.training_set.choose_loss import regression_task
 from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
 from qiskit_magic_bounds.ml.training_set.losses import Labelling, Loss
-from qiskit_magic_bounds.ml.training_set.verification import agrees, mismatch, random_state_kept
+from qiskit_magic_bounds.ml.training_set.verification import (
+    agrees,
+    in_pieces,
+    mismatch,
+    random_state_kept,
+)
 
 _KERNEL_STEPS = 60
 _NO_OPTIONS = "weights=, loss= and label_range= do not apply to this machine. Leave them out."
@@ -57,13 +58,16 @@ _NO_OPTIONS = "weights=, loss= and label_range= do not apply to this machine. Le
 class KernelMachine(Predictor):
     """A machine on a quantum kernel, or a bare kernel."""
 
-    all_rows_share = 0.02
     trains_kernel = True
 
     @property
     def kernel(self) -> Any:
         """The quantum kernel."""
         return kernel_of(self.model)
+
+    def all_rows_share(self, sample: Sample, request: Request) -> float:
+        sample.rows(self.kernel.num_features)  # a fault is then named by its place in all of X
+        return 0.02
 
     def fresh_copy(self) -> Any:
         if isinstance(self.model, PegasosQSVC):  # scikit-learn cannot clone it
@@ -77,16 +81,12 @@ class KernelMachine(Predictor):
             _train_kernel(twin, sample.x, sample.labels, rng)
         super().fit(twin, sample, rng)
 
-    def _evidence(
-        self, sample: Sample, task: Loss, simulated: _Simulated | None, budget: float | None
-    ) -> Evidence:
+    def _evidence(self, sample: Sample, task: Loss, simulated: _Simulated | None) -> Evidence:
         """Run the machine: on our kernel, which is far faster, if ``simulated`` is given."""
         model, kernel, noise = self.model, self.kernel, kernel_noise(self.kernel)
 
         def own(rows: Floats) -> NDArray[Any]:
-            require_kernel_time(kernel, len(rows) * (1 + noise.seeded), partners(model), budget)
-            pieces = chunks(len(rows), MOST_ENTRIES // partners(model))
-            return np.concatenate([np.ravel(model.predict(rows[some])) for some in pieces])
+            return np.ravel(in_pieces(model.predict, rows, MOST_ENTRIES // partners(model)))
 
         def runs(some: Sample) -> list[Any]:
             rows = some.rows(kernel.num_features)
@@ -95,7 +95,7 @@ class KernelMachine(Predictor):
                     with suppress(NotApplicableError):
                         return [simulated(rows, own)]
                 if noise.seeded:
-                    return [own(rows), np.concatenate([model.predict(row[None]) for row in rows])]
+                    return [own(rows), in_pieces(model.predict, rows, 1)]
                 return [own(rows)]
 
         evidence = predicted_evidence(sample, task, runs, seeded=noise.seeded)
@@ -123,7 +123,7 @@ class KernelClassifier(KernelMachine):
         return isinstance(model, BaseKernel | QSVC | PegasosQSVC)
 
     def evidence(self, sample: Sample, request: Request) -> Evidence:
-        model, budget = self.model, request.options.budget
+        model = self.model
         if request.weights is not None or request.task.asks_regression:
             raise MagicBoundsError(_NO_OPTIONS)
         if isinstance(model, BaseKernel):
@@ -139,11 +139,10 @@ class KernelClassifier(KernelMachine):
         weights = np.array([pair.coefficients for pair in pairs])
         try:
             require_independent(noise)
-            require_kernel_time(kernel, compared_rows(model, len(rows)), partners(model), budget)
             fidelities = verified_fidelities(model, rows, trained=trained)
             among, across = fidelities(support), fidelities(rows, support)
         except NotApplicableError as reason:
-            evidence = self._evidence(sample, Labelling(labels), None, budget)
+            evidence = self._evidence(sample, Labelling(labels), None)
             skipped = {"kernel_margin": str(reason)}
             return replace(evidence, weights=weights.squeeze(), skipped=skipped)
 
@@ -169,7 +168,7 @@ class KernelClassifier(KernelMachine):
         if isinstance(model, QSVC) and noise.exact and not trained:
             methods = {"kernel_margin": (0.5, by_margin), "compression": (0.5, by_compression)}
         faster = simulated if noise.exact else None
-        evidence = self._evidence(sample, Labelling(labels), faster, budget)
+        evidence = self._evidence(sample, Labelling(labels), faster)
         return replace(evidence, weights=weights.squeeze(), methods=methods)
 
 
@@ -181,7 +180,7 @@ class KernelRegressor(KernelMachine):
         return isinstance(model, QSVR)
 
     def evidence(self, sample: Sample, request: Request) -> Evidence:
-        model, budget = self.model, request.options.budget
+        model = self.model
         if request.weights is not None:
             raise MagicBoundsError(_NO_OPTIONS)
         if not hasattr(model, "support_"):
@@ -208,12 +207,11 @@ class KernelRegressor(KernelMachine):
             return float(evidence.losses.mean()) + gap, f"norm {norm:.3g}"
 
         if fidelities:
-            require_kernel_time(kernel, len(rows[:4]), partners(model), budget)
             differences = model.predict(rows[:4]) - simulated(rows[:4])
             if not agrees(differences[:, None], 0.0, 1e-6 * np.abs(coefficients).sum()):
                 cause = "its kernel was replaced after fit. Fit it again"
                 raise mismatch(model, "predictions", cause)
-        evidence = self._evidence(sample, task, simulated if fidelities else None, budget)
+        evidence = self._evidence(sample, task, simulated if fidelities else None)
         methods = {"lipschitz": (1.0, by_lipschitz)}
         return replace(evidence, weights=coefficients.copy(), methods=methods)
 

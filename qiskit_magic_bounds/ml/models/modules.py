@@ -1,100 +1,177 @@
-"""What all torch modules with a quantum layer have in common."""
+"""Any torch module. Only held-out rows can certify it."""
 
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.models.adapter import Adapter, QuantumPart
+from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
+from qiskit_magic_bounds.ml.fitting.splits import Fit
+from qiskit_magic_bounds.ml.fitting.torch_modules import RATES, forward, train_module
+from qiskit_magic_bounds.ml.models.adapter import Adapter
+from qiskit_magic_bounds.ml.models.predictors import predicted_evidence
 from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
 from qiskit_magic_bounds.ml.reading.torch_modules import (
     as_batch,
     copy_module,
     first_output,
-    is_pennylane_layer,
-    network_of,
-    quantum_layers,
-    weight_tensors,
+    is_module,
 )
-from qiskit_magic_bounds.ml.reading.user_model import UserModel
-from qiskit_magic_bounds.model.qnodes.symbols import cut
+from qiskit_magic_bounds.ml.training_set.choose_loss import read_task
+from qiskit_magic_bounds.ml.training_set.labels import (
+    looks_like_classes,
+    require_same_classes,
+    unreachable_classes,
+)
+from qiskit_magic_bounds.ml.training_set.losses import (
+    Classification,
+    Task,
+    outside_range,
+    require_within_range,
+)
+from qiskit_magic_bounds.ml.training_set.verification import (
+    evenly_spaced,
+    mismatch,
+    random_state_kept,
+)
+from qiskit_magic_bounds.model.parameters import describe
 
 
-class InModule(Adapter, UserModel):
-    """A torch module with one quantum layer, which may be the module itself."""
+class Module(Adapter):
+    """A module whose layers we do not look into."""
 
+    task: str | None = None
     in_torch = True
 
-    def __init__(self, model: Any, adapt: Callable[[Any], Adapter]) -> None:
-        super().__init__(model, adapt)
-        layers = quantum_layers(model)
-        if len(layers) != 1:
-            raise MagicBoundsError(
-                f"The torch module holds {len(layers)} TorchConnectors or TorchLayers. Pass a "
-                "module with exactly one, or each layer on its own."
+    @staticmethod
+    def takes(model: Any) -> bool:
+        return is_module(model) and not hasattr(model, "predict")
+
+    def evidence(self, sample: Sample, request: Request) -> Evidence:
+        if request.weights is not None:
+            raise MagicBoundsError("A torch module is certified as it stands. Leave out weights=.")
+        task = self._task(sample, request)
+
+        def runs(some: Sample) -> list[Floats]:
+            # One row at a time, since many hybrids are written for no more.
+            outputs = self.run_copy(copy_module(self.model).eval(), some)
+            require_within_range(task, "held-out" if some.held_out else "training", outputs)
+            return [outputs]
+
+        evidence = predicted_evidence(sample, task, runs)
+        self._require_row_by_row(sample.take(evenly_spaced(len(sample), 64)))
+        if not isinstance(task, Classification):
+            return evidence
+        return replace(evidence, unreachable=unreachable_classes(self, task.classes, sample.labels))
+
+    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
+        fast, task, fits, kept = self.fast_copy(sample), self._task(sample, request), [], ""
+        if frozen := [name for name, value in fast.named_parameters() if not value.requires_grad]:
+            kept = (
+                f"The frozen parameters {describe(frozen)} were not trained again. If they were "
+                "fitted on these rows, the bound is false: set requires_grad on them."
             )
-        self._layer = layers[0]
-        self._network = vars(self._layer).get("neural_network")
-        if not is_pennylane_layer(self._layer):
-            self._network = self._layer.neural_network
-
-    @property
-    def holder(self) -> Any:
-        return self._layer
-
-    @property
-    def qnn(self) -> Any:
-        if self._network is None:  # no rows have shown how many inputs the layer takes
-            self._network = network_of(self._layer, len(self._layer.qnode.device.wires or [0]))
-        return self._network
-
-    def own_weights(self) -> Any:
-        tensors = weight_tensors(self._layer).values()
-        return np.concatenate([to_numpy(tensor).ravel() for tensor in tensors])
-
-    def store(self, weights: Floats) -> None:
-        tensors = weight_tensors(self._layer).values()
-        for tensor, values in zip(tensors, cut(weights, [t.shape for t in tensors]), strict=True):
-            tensor.data.copy_(tensor.new_tensor(values))
-
-    def quantum_part(self, sample: Sample | None) -> QuantumPart:
-        if sample is not None and self._network is None:
-            self._network = network_of(self._layer, self._num_inputs(sample))
-        return QuantumPart(self, sample)
+        for rate in RATES:
+            module = copy_module(fast)  # no buffer may remember an earlier run
+            train_module(module, as_batch(module, sample.x), sample.labels, task, rate, rng)
+            install = partial(self._load, copy.deepcopy(module.state_dict()), training=False)
+            fits.append(Fit(partial(self._quick_evidence, module, task), install, kept=kept))
+        return fits
 
     def saved_state(self) -> Callable[[], None]:
-        tensors, training = copy.deepcopy(self.model.state_dict()), self.model.training
+        return partial(self._load, copy.deepcopy(self.model.state_dict()), self.model.training)
 
-        def put_back() -> None:
-            self.model.load_state_dict(tensors)
-            self.model.train(training)
+    def fast_copy(self, sample: Sample) -> Any:
+        """Give a copy to train."""
+        return copy_module(self.model)
 
-        return put_back
+    def noiseless_copy(self) -> Any:
+        """Give a copy that treats its rows as the module does, but draws no noise of a device."""
+        return copy_module(self.model)
 
-    def _num_inputs(self, sample: Sample) -> int:
-        """See how many inputs reach the quantum layer, which PennyLane's does not say."""
-        twin, widths = copy_module(self.model).eval(), []
-        [layer] = quantum_layers(twin)
-        layer.register_forward_pre_hook(lambda _, given: widths.append(given[0].shape[-1]))
-        run_module(twin, as_batch(twin, sample.take([0]).x)[:, None])
-        return int(widths[0]) if widths else 0
+    def run_copy(self, module: Any, sample: Sample, *, together: bool = False) -> Floats:
+        """Give a row of outputs for each row, and leave the random generators as they were."""
+        import torch
 
+        rows, found = as_batch(module, sample.x), []
+        with (
+            torch.no_grad(),
+            torch.random.fork_rng(devices=[]),
+            random_state_kept(None),
+            progress("Running the module", len(rows)) as advance,
+        ):
+            try:
+                for batch in rows[None] if together else rows[:, None]:
+                    found.append(to_numpy(first_output(module(batch))).reshape(len(batch), -1))
+                    advance(len(batch))
+            except Exception as error:
+                raise MagicBoundsError(
+                    f"The torch module fails on a row of shape {tuple(rows.shape[1:])}: {error}. "
+                    "Pass X as the module takes it, with the samples along the first axis."
+                ) from error
+        return np.concatenate(found, dtype=float)
 
-def run_module(module: Any, batches: Any) -> Floats:
-    """Give a row of outputs for each batch, and leave the random generator as it was."""
-    import torch
+    def _load(self, state: dict[str, Any], training: bool) -> None:
+        self.model.load_state_dict(state)
+        self.model.train(training)
 
-    try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            found = [to_numpy(first_output(module(batch))).ravel() for batch in batches]
-    except Exception as error:
-        raise MagicBoundsError(
-            f"The torch module fails on a row of shape {tuple(batches.shape[2:])}: {error}. Pass X "
-            "as the module takes it, with the samples along the first axis."
-        ) from error
-    return np.array(found, dtype=float)
+    def _quick_evidence(self, module: Any, task: Task, sample: Sample) -> Evidence:
+        """Run a trained copy on all rows at once."""
+        import torch
+
+        if isinstance(task, Classification):
+            require_same_classes(self, task.classes, sample.labels)
+        before = copy.deepcopy(module.state_dict())
+        with torch.no_grad():
+            outputs = to_numpy(forward(module, as_batch(module, sample.x))).astype(float)
+        for name, value in module.state_dict().items():
+            if not torch.allclose(value, before[name], 0, 0, equal_nan=True):
+                raise MagicBoundsError(
+                    f"The module changes its {name} even in eval() mode, so it is no fixed "
+                    "function of a row. Update it only while self.training is true."
+                )
+        if outside_range(task, outputs):
+            raise NotApplicableError("its outputs leave label_range. Pass a wider one")
+        return predicted_evidence(sample, task, lambda _: [outputs])
+
+    def _task(self, sample: Sample, request: Request) -> Task:
+        """Fix the loss. The outputs have no known range, unless they are a probability."""
+        module, first = copy_module(self.model).eval(), sample.take([0])
+        ranges = np.full((self.run_copy(module, first).shape[1], 2), math.nan)
+        classifies = request.task.classifies(None, looks_like_classes(sample.labels, len(ranges)))
+        if classifies and len(ranges) == 1 and self._gives_probabilities(module, first):
+            ranges[0] = 0, 1
+        return read_task(self, sample.labels, ranges, 0.0, request.task)
+
+    def _gives_probabilities(self, module: Any, first: Sample) -> bool:
+        """Tell a probability from a logit, on random parameters and rows and not on the data."""
+        rng, like = np.random.default_rng(0), as_batch(module, first.x)
+        for _ in range(16):
+            for value in module.parameters():
+                value.data.copy_(value.new_tensor(rng.uniform(-3, 3, value.shape)))
+            row = like.new_tensor(rng.uniform(0.1, 0.9, like.shape))
+            if not -1e-6 <= self.run_copy(module, first.with_rows(row)).item() <= 1 + 1e-6:
+                return False
+        return True
+
+    def _require_row_by_row(self, some: Sample) -> None:
+        """Refuse a module that, as it stands, treats a row otherwise than alone in ``eval()``."""
+        module = self.noiseless_copy()
+        alone = self.run_copy(copy_module(module).eval(), some)
+        for together in (True, False):
+            try:
+                found = self.run_copy(module, some, together=together).reshape(alone.shape)
+            except (MagicBoundsError, ValueError):
+                continue  # the module takes no batches of this size, so no user passes them
+            if not np.allclose(found, alone, 0, 1e-4 * np.abs(alone).max(), equal_nan=True):
+                cause = "it is in training mode, or mixes the rows of a batch. Call model.eval()"
+                raise mismatch(self.model, "outputs", cause)

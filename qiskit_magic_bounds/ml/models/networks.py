@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -16,15 +17,18 @@ from qiskit_machine_learning.algorithms import (
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 from qiskit_machine_learning.optimizers import OptimizerResult
 
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse
+from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning, pytorch
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.certificates.evidence import Evidence
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
 from qiskit_magic_bounds.ml.certificates.qnn import network_evidence
-from qiskit_magic_bounds.ml.fitting.networks import NetworkLearner
-from qiskit_magic_bounds.ml.fitting.splits import Learner
-from qiskit_magic_bounds.ml.models.adapter import Adapter, Request
-from qiskit_magic_bounds.ml.models.modules import InModule
+from qiskit_magic_bounds.ml.fitting.networks import Trainer
+from qiskit_magic_bounds.ml.fitting.splits import Fit
+from qiskit_magic_bounds.ml.models.adapter import Adapter
+from qiskit_magic_bounds.ml.models.hybrids import Hybrid
+from qiskit_magic_bounds.ml.reading.sampler_readout import OUTSIDE
 from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
 from qiskit_magic_bounds.ml.reading.torch_modules import (
     copy_module,
@@ -36,18 +40,18 @@ from qiskit_magic_bounds.ml.reading.torch_modules import (
 )
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, overridden
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
+from qiskit_magic_bounds.ml.training_set.labels import require_same_classes
+from qiskit_magic_bounds.ml.training_set.losses import Classification, require_within_range
 
 
-class _OnNetwork(Adapter, UserModel):
+class _OnNetwork(UserModel, Adapter):
     """A model that is its network and a standard rule, so that every theorem covers it."""
 
     def evidence(self, sample: Sample, request: Request) -> Evidence:
         self.quantum_part(sample)
         name = type(self.model).__name__
         if self.own_predict and self.weights() is None:
-            raise MagicBoundsError(
-                f"{name} has its own predict(), and is not fitted. Call fit first."
-            )
+            raise MagicBoundsError(f"{name} has its own predict(), and is not fitted. Call fit.")
         values = self.weights(request.weights)
         if values is None:
             cause = "is not fitted. Call fit first" if self.task else "holds no weights"
@@ -55,13 +59,65 @@ class _OnNetwork(Adapter, UserModel):
                 f"The {name} {cause}: a certificate is for trained weights. You can also pass them "
                 "as weights=."
             )
-        labelled = read_labelled(self, sample, request.task, budget=request.options.budget)
+        labelled = read_labelled(self, sample, request.task)
         return network_evidence(labelled, values, request.options)
 
-    def learner(self, sample: Sample, request: Request, rng: np.random.Generator) -> Learner:
+    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
         self.quantum_part(sample)
-        budget = request.options.budget
-        return NetworkLearner(self, sample, request.task, request.weights, budget, rng)
+        trainer = Trainer(read_labelled(self.ready_for(sample), sample, request.task))
+        network, task = trainer.labelled.network, trainer.labelled.task
+        reached = network.num_outputs
+        if readout := network.readout:  # an outcome beyond its outputs needs a class as well
+            reached = len(readout.reached) + (OUTSIDE in readout.table)
+        if self.task and isinstance(task, Classification) and reached > len(task.classes.names):
+            raise MagicBoundsError(
+                f"The network has more outputs than the {len(task.classes.names)} classes among "
+                f"{len(sample)} of the rows. Give it one for each class, or pass more rows."
+            )
+        work = request.training_work / 3  # there are three splits
+        trainer = trainer.affordable(max(work, costs.TRAINING / 3))
+        return [self._fit(trainer, trainer.train(work, rng), request)]
+
+    def all_rows_share(self, sample: Sample, request: Request) -> float:
+        """Give little, since a code for the weights beats a split only if there are very few."""
+        self.quantum_part(sample)
+        self.weights(request.weights)
+        # A fitted classifier keeps its classes, which its weights are for.
+        ready = self.ready_for(sample) if self.weights() is None else self
+        self._on_all_rows = read_labelled(ready, sample, request.task)
+        require_within_range(self._on_all_rows.task, "training")
+        if self.own_predict:
+            return 0.0
+        if not request.training_work:  # nothing is trained, and the weights are only rounded
+            return 1.0
+        return 0.6 if len(self._on_all_rows.code.live) <= 3 else 0.02
+
+    def fits_on_all_rows(
+        self, sample: Sample, request: Request, rng: np.random.Generator, rival: float
+    ) -> list[Fit]:
+        trainer, nats = Trainer(self._on_all_rows), -math.log(request.options.delta)
+        # Hardly any useful word is shorter than half a nat a weight.
+        if kl_inverse(0, (nats + len(trainer.labelled.code.live) / 2) / len(sample)) > rival:
+            return []
+        start, work = self.weights(request.weights), request.training_work / 6
+        if start is None:
+            start = trainer.affordable(max(work, costs.TRAINING / 3)).train(work, rng)
+        return [self._fit(trainer, trainer.shorten(start, nats, work, rng), request)]
+
+    def _fit(self, trainer: Trainer, weights: Floats, request: Request) -> Fit:
+        def evidence(sample: Sample) -> Evidence:
+            if isinstance(task := trainer.labelled.task, Classification):
+                require_same_classes(self, task.classes, sample.labels)
+            on_sample = trainer.on(sample)
+            (outputs,) = on_sample.engine.values(weights[None], strict=False)
+            return network_evidence(on_sample.labelled, weights, request.options, outputs)
+
+        def install() -> Floats | None:
+            vars(self.model).update(vars(trainer.labelled.user_model.model))
+            self.store(weights)
+            return weights if self.weights() is None else None
+
+        return Fit(evidence, install, trainer.spent)
 
 
 class BareNetwork(_OnNetwork):
@@ -154,8 +210,10 @@ class NetworkEstimator(_OnNetwork):
         return NetworkEstimator(twin, self.adapt)
 
 
-class QuantumLayer(InModule, _OnNetwork):
+class QuantumLayer(_OnNetwork, Hybrid):
     """A ``TorchConnector`` or a ``TorchLayer`` on its own."""
+
+    in_torch, hybrid = True, False
 
     @staticmethod
     def takes(model: Any) -> bool:

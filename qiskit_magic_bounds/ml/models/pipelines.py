@@ -16,9 +16,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.certificates.evidence import Evidence
-from qiskit_magic_bounds.ml.fitting.splits import FRACTIONS, Candidate, Learner, Split
-from qiskit_magic_bounds.ml.models.adapter import Adapter, QuantumPart, Request
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
+from qiskit_magic_bounds.ml.fitting.splits import Fit
+from qiskit_magic_bounds.ml.models.adapter import Adapter, QuantumPart
 from qiskit_magic_bounds.ml.models.predictors import is_frozen, require_refittable
 from qiskit_magic_bounds.ml.reading.tables import Sample, count_rows, to_numpy
 from qiskit_magic_bounds.ml.training_set.verification import is_row_by_row
@@ -74,9 +74,36 @@ class Steps(Adapter):
         )
         return evidence.held_out_only(self.learnt) if self.learnt else evidence
 
-    def learner(self, sample: Sample, request: Request, rng: np.random.Generator) -> Learner:
-        return PipelineLearner(
-            self.model, sample, lambda rows: self.last.learner(rows, request, rng)
+    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
+        fitted, behind = self._fitted_anew(sample)
+        return [self._after(fitted, fit) for fit in self.last.fits(behind, request, rng)]
+
+    def all_rows_share(self, sample: Sample, request: Request) -> float:
+        if self.learnt:
+            return 0.0
+        return self.last.all_rows_share(self._fitted_anew(sample)[1], request)
+
+    def fits_on_all_rows(
+        self, sample: Sample, request: Request, rng: np.random.Generator, rival: float
+    ) -> list[Fit]:
+        fitted, behind = self._fitted_anew(sample)
+        fits = self.last.fits_on_all_rows(behind, request, rng, rival)
+        return [self._after(fitted, fit) for fit in fits]
+
+    def _fitted_anew(self, sample: Sample) -> tuple[list[Any], Sample]:
+        require_refittable(transformers(self.model))
+        return fitted_anew(transformers(self.model), sample)
+
+    def _after(self, fitted: list[Any], fit: Fit) -> Fit:
+        """Put newly fitted steps in front of a fit of the last model."""
+
+        def install() -> Any:
+            new = dict(zip(map(id, transformers(self.model)), fitted, strict=True))
+            self.model.steps = [(name, new.get(id(step), step)) for name, step in self.model.steps]
+            return fit.install()
+
+        return replace(
+            fit, evidence=lambda sample: fit.evidence(_behind(fitted, sample)), install=install
         )
 
     def quantum_part(self, sample: Sample | None) -> QuantumPart:
@@ -107,62 +134,6 @@ class Steps(Adapter):
         return put_back
 
 
-class PipelineLearner:
-    """Fits a pipeline's steps on the training part alone, and then trains its last model.
-
-    Args:
-        pipeline: The pipeline.
-        sample: The rows and their labels.
-        learner_for: Gives the last model's learner, for the rows that reach it.
-    """
-
-    def __init__(
-        self, pipeline: Pipeline, sample: Sample, learner_for: Callable[[Sample], Learner]
-    ) -> None:
-        self._pipeline, self._sample, self._learner_for = pipeline, sample, learner_for
-        self._steps = transformers(pipeline)
-        require_refittable(self._steps)
-        self.all_rows_share = 0.0
-        if not any(map(learns, self._steps)):
-            self._fixed = fitted_anew(self._steps, sample)[0]
-            self._on_all = learner_for(_behind(self._fixed, sample))
-            self.all_rows_share = self._on_all.all_rows_share
-
-    def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
-        """Fit the steps and the model on one part."""
-        try:
-            fitted, trained_on = fitted_anew(self._steps, self._sample.take(split.training))
-        except MagicBoundsError:
-            if len(split.training) >= max(FRACTIONS) * len(self._sample):
-                raise
-            return None  # a larger part may have enough rows, of a rare class too
-        rows = _behind(fitted, self._sample)
-        if any(map(resamples, fitted)):
-            # The resampled rows train. They go after the others, whose positions stay as they are.
-            split = replace(split, training=len(rows) + np.arange(len(trained_on)))
-            rows = _joined(rows, trained_on)
-        return self._with(fitted, self._learner_for(rows).on_split(split, share, delta))
-
-    def on_all_rows(self, share: float, delta: float, rival: float) -> Candidate | None:
-        """Train the model on all rows, behind steps that learn nothing."""
-        return self._with(self._fixed, self._on_all.on_all_rows(share, delta, rival))
-
-    def _with(self, fitted: list[Any], candidate: Candidate | None) -> Candidate | None:
-        if candidate is None:
-            return None
-
-        def install() -> Any:
-            new = dict(zip(map(id, self._steps), fitted, strict=True))
-            self._pipeline.steps = [(name, new.get(id(s), s)) for name, s in self._pipeline.steps]
-            return candidate.install()
-
-        return replace(candidate, install=install)
-
-
-def _behind(steps: Sequence[Any], sample: Sample) -> Sample:
-    return sample.with_rows(transform(steps, sample.x))
-
-
 def _joined(first: Sample, second: Sample) -> Sample:
     x, y = (
         np.concatenate([np.asarray(to_numpy(table)) for table in tables])
@@ -188,11 +159,11 @@ def learns(step: Any) -> bool:
     return type(step) not in _STATELESS or is_frozen(step)
 
 
-def transform(steps: Sequence[Any], x: Any) -> Any:
+def _behind(steps: Sequence[Any], sample: Sample) -> Sample:
     """Pass rows through some fitted steps, and refuse steps that mix the rows of a batch."""
     try:
-        whole = _through(steps, x)
-        row_by_row = is_row_by_row(partial(_through, steps), x, whole)
+        whole = _through(steps, sample.x)
+        row_by_row = is_row_by_row(partial(_through, steps), sample.x, whole)
     except NotFittedError:
         raise MagicBoundsError("The Pipeline is not fitted. Call fit first.") from None
     except (TypeError, ValueError, KeyError) as error:
@@ -204,7 +175,7 @@ def transform(steps: Sequence[Any], x: Any) -> Any:
             "A step of the Pipeline treats a row alone otherwise than in a batch, so the model is "
             "no function of one row. Use a fitted scaler, such as MinMaxScaler, in its place."
         )
-    return whole
+    return sample.with_rows(whole)
 
 
 def _through(steps: Sequence[Any], x: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Anything with ``predict``, and the learner for anything with scikit-learn's ``fit``."""
+"""Anything with ``predict``, and perhaps with scikit-learn's ``fit``."""
 
 from __future__ import annotations
 
@@ -12,24 +12,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from qiskit_machine_learning.algorithms import PegasosQSVC
 from qiskit_machine_learning.kernels import TrainableKernel
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
-from qiskit_magic_bounds.bounds.certificates.confidence_limits import mean_upper
-from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate, restore
-from qiskit_magic_bounds.ml.certificates.evidence import Evidence
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
 from qiskit_magic_bounds.ml.certificates.records import SAMPLING, assumptions_of_loss
-from qiskit_magic_bounds.ml.fitting.splits import Candidate, Learner, Split
-from qiskit_magic_bounds.ml.models.adapter import Adapter, Request
-from qiskit_magic_bounds.ml.reading.memory import require_numbers
-from qiskit_magic_bounds.ml.reading.own_work import require_kernel_time
+from qiskit_magic_bounds.ml.fitting.splits import Fit
+from qiskit_magic_bounds.ml.models.adapter import Adapter
 from qiskit_magic_bounds.ml.reading.quantum_kernel import kernels_in
-from qiskit_magic_bounds.ml.reading.tables import Sample, count_rows, read_labels, take, to_numpy
+from qiskit_magic_bounds.ml.reading.tables import Sample, count_rows, read_labels, to_numpy
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, quantum_parts
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, regression_task
 from qiskit_magic_bounds.ml.training_set.losses import (
@@ -39,7 +34,11 @@ from qiskit_magic_bounds.ml.training_set.losses import (
     require_within_cap,
     require_within_range,
 )
-from qiskit_magic_bounds.ml.training_set.verification import is_row_by_row, seeded_generators
+from qiskit_magic_bounds.ml.training_set.verification import (
+    in_pieces,
+    is_row_by_row,
+    seeded_generators,
+)
 
 
 def predicted_evidence(
@@ -56,7 +55,7 @@ def predicted_evidence(
         return max(map(own.losses, tables), key=np.mean)
 
     return Evidence(
-        task=task,
+        task=task.on(sample.labels),
         weights=np.zeros(0),
         losses=losses_on(sample),
         binary=not isinstance(task, Regression),
@@ -69,8 +68,6 @@ def predicted_evidence(
 class Predictor(Adapter):
     """A model of which we know only its results, so that only held-out rows can certify it."""
 
-    #: The share of delta for a fit on all rows, where a theorem covers that.
-    all_rows_share = 0.0
     #: Whether :meth:`fit` trains a trainable kernel afresh.
     trains_kernel = False
 
@@ -93,8 +90,7 @@ class Predictor(Adapter):
             if is_row_by_row(self._predict, some.x, predicted):
                 return [predicted]
             # It has noise, or mixes the rows of a batch. Rows that run alone are independent.
-            alone = [self._predict(take(some.x, [row])) for row in range(len(some))]
-            return [predicted, np.concatenate(alone)]
+            return [predicted, in_pieces(self._predict, some.x, 1)]
 
         evidence = predicted_evidence(sample, task, runs, seeded=True)
         note = "The prediction for a row does not depend on other rows, or on earlier calls."
@@ -103,7 +99,7 @@ class Predictor(Adapter):
             evidence, assumptions=(*evidence.assumptions, note), skipped={"training rows": reason}
         )
 
-    def learner(self, sample: Sample, request: Request, rng: np.random.Generator) -> Learner:
+    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
         if not hasattr(self.model, "fit"):
             raise MagicBoundsError(
                 f"The {type(self.model).__name__} has no fit(). Pass a model that has, such as a "
@@ -117,7 +113,19 @@ class Predictor(Adapter):
                 "have seen any row. Pass the machine itself, so that the kernel is trained again "
                 "on a part of the rows."
             )
-        return EstimatorLearner(self, sample, request, rng)
+        if sample.y is None:
+            raise MagicBoundsError("y is None. Pass a label for each row of X.")
+        twin = self.fresh_copy()
+        with suppress(MagicBoundsError):
+            twin = accelerate(twin)
+        self.fit(twin, sample, rng)
+
+        def install() -> None:
+            was_accelerated = any(map(is_accelerated, quantum_parts(self.model)))
+            own = restore(twin) if quantum_parts(twin) and not was_accelerated else twin
+            vars(self.model).update(vars(own))
+
+        return [Fit(lambda some: self.adapt(twin).evidence(some, request), install)]
 
     def task_on(self, sample: Sample, options: TaskOptions) -> Loss:
         """Fix the loss, from the model's own kind, the options and the labels."""
@@ -160,70 +168,6 @@ class Predictor(Adapter):
                 "and pass X as predict() takes it."
             ) from error
         return read_labels(predicted, count_rows(x), "What predict() gives")
-
-
-class EstimatorLearner:
-    """Fits a copy of a model with its own ``fit``, on the simulator if it can.
-
-    Args:
-        adapter: The model.
-        sample: The rows and their labels.
-        request: The user's keywords.
-        rng: The random numbers of training on all rows.
-    """
-
-    def __init__(
-        self, adapter: Predictor, sample: Sample, request: Request, rng: np.random.Generator
-    ) -> None:
-        self._adapter, self._sample, self._request, self._rng = adapter, sample, request, rng
-        self._labels, self.all_rows_share = sample.labels, adapter.all_rows_share
-        if kernels_in(adapter.model) and not isinstance(adapter.model, PegasosQSVC):
-            what = f"The kernel matrix of {len(sample):,} rows"
-            fix = "Pass fewer rows, or fit on a part and give certify() the rest as holdout="
-            require_numbers(len(sample) ** 2, costs.MAX_NUMBERS, what, fix)
-
-    def on_split(self, split: Split, share: float, delta: float) -> Candidate | None:
-        """Fit on one part. Give nothing if that part is too small, or lacks a class."""
-        try:
-            fitted = self._fit(split.training, split.rng)
-        except MagicBoundsError:
-            if len(split.training) > 50 and len(np.unique(self._labels[split.training])) > 1:
-                raise
-            return None
-        evidence, candidate = self._candidate(fitted, share)
-        held, nats = evidence.losses[split.held], -math.log(share * delta)
-        bound = mean_upper(float(held.mean()), len(held), nats, binary=evidence.binary)
-        how = f"after a fit on the other {len(split.training)}"
-        return replace(candidate, bound=bound, held=split.held, how=how)
-
-    def on_all_rows(self, share: float, delta: float, rival: float) -> Candidate:
-        """Fit on all rows, for the bounds that need no others."""
-        fitted = self._fit(np.arange(len(self._sample)), self._rng)
-        evidence, candidate = self._candidate(fitted, share)
-        bound = evidence.certify(share * delta).error_bound / evidence.task.cap
-        return replace(candidate, bound=bound)
-
-    def _fit(self, rows: Indices, rng: np.random.Generator) -> Any:
-        twin = self._adapter.fresh_copy()
-        with suppress(MagicBoundsError):
-            twin = accelerate(twin)
-        for kernel in kernels_in(twin):
-            require_kernel_time(kernel, len(rows), len(rows) // 2, self._request.options.budget)
-        self._adapter.fit(twin, self._sample.take(rows), rng)
-        return twin
-
-    def _candidate(self, fitted: Any, share: float) -> tuple[Evidence, Candidate]:
-        model = self._adapter.model
-
-        def install() -> None:
-            own = fitted
-            if not any(map(is_accelerated, quantum_parts(model))) and quantum_parts(fitted):
-                own = restore(fitted)
-            vars(model).update(vars(own))
-
-        evidence = self._adapter.adapt(fitted).evidence(self._sample, self._request)
-        error, task = float(evidence.losses.mean()), evidence.task
-        return evidence, Candidate(1.0, error, task.guess / task.cap, install, share)
 
 
 def is_frozen(step: Any) -> bool:

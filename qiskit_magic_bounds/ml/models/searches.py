@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.certificates.evidence import Evidence
-from qiskit_magic_bounds.ml.fitting.splits import Learner
-from qiskit_magic_bounds.ml.models.adapter import QuantumPart, Request
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
+from qiskit_magic_bounds.ml.fitting.splits import Fit
+from qiskit_magic_bounds.ml.models.adapter import QuantumPart
 from qiskit_magic_bounds.ml.models.predictors import Predictor
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows
@@ -35,13 +35,13 @@ class Search(Predictor):
         note = f"The bounds from the training rows cover all {count} candidates of the search."
         return replace(evidence, methods=methods, assumptions=(*evidence.assumptions, note))
 
-    def learner(self, sample: Sample, request: Request, rng: np.random.Generator) -> Learner:
+    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
         if isinstance(self.model.cv, list | tuple):
             raise MagicBoundsError(
                 "The search lists its folds, which index all rows, but it runs on a part of them. "
                 "Pass cv= as a number or a splitter, such as KFold(5)."
             )
-        return super().learner(sample, request, rng)
+        return super().fits(sample, request, rng)
 
     def quantum_part(self, sample: Sample | None) -> QuantumPart:
         inner = getattr(self.model, "best_estimator_", self.model.estimator)

@@ -174,7 +174,11 @@ class Recorder:
         """Give the exact outputs on the rows of this ``fit``, if they can be simulated."""
         simulation = self.metrics.labelled and self.metrics.labelled.simulation
         known = simulation and self._fit_rows is not None and not self.metrics.fault
-        return simulation.outputs(weights)[self._fit_rows] if simulation and known else None
+        return (
+            simulation.values(weights, strict=False)[self._fit_rows]
+            if simulation and known
+            else None
+        )
 
     def stopping_step(self) -> TrainingStep | None:
         """Give the step at which ``fit`` has to end, once a stopping rule has fired."""

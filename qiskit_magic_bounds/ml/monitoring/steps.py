@@ -105,15 +105,14 @@ class StepMetrics:
         """Set ``fault`` unless the network's own ``outputs`` on ``rows`` are the simulated ones."""
         labelled = self.labelled
         if labelled and labelled.faithful and labelled.simulation:
-            simulated = labelled.simulation.outputs(weights)[rows]
+            simulated = labelled.simulation.values(weights, strict=False)[rows]
             if not outputs_agree(labelled.user_model, self.network, outputs, simulated):
                 self.fault = "the network's outputs in fit are not those of its circuit"
 
     def measure(self, index: int, weights: Floats, loss: float) -> TrainingStep:
         """Make the record of one step."""
-        ordered = weights[self.network.order]
-        indices = ohno_indices(self._generator_norms, ordered)
-        magic = product(self._layer_norms(ordered))
+        indices = ohno_indices(self._generator_norms, weights)
+        magic = product(self._layer_norms(weights))
         risks = self._risk(self.labelled, weights), self._risk(self.held, weights)
         return TrainingStep(
             index, weights, loss, magic, indices.p_max, indices.cr, *risks, self.certify(weights)
@@ -151,7 +150,9 @@ class StepMetrics:
     def _losses(self, labelled: LabelledModel | None, weights: Floats) -> Floats | None:
         if self.fault or labelled is None or labelled.simulation is None:
             return None
-        return labelled.task.expected(labelled.simulation.outputs(weights), self.network.noise)
+        return labelled.task.expected(
+            labelled.simulation.values(weights, strict=False), self.network.noise
+        )
 
     def _risk(self, labelled: LabelledModel | None, weights: Floats) -> float:
         losses = self._losses(labelled, weights)

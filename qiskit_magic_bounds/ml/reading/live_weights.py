@@ -13,7 +13,6 @@ from qiskit_magic_bounds.bounds.certificates.weight_prior import WeightCode, hal
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.qnn import Network
-from qiskit_magic_bounds.ml.reading.simulation import try_simulation
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import common_period
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
@@ -48,8 +47,8 @@ def live_weights(network: Network, model: CircuitModel) -> NDArray[np.bool_]:
     unsure = np.zeros(len(network.weights), bool)
     for step in steps_that_act(network, model):
         if isinstance(step.part, Rotation | Evolution):
-            live[network.order[list(step.part.angle.weights)]] = True
-            unsure[network.order[list(step.part.angle.nonlinear)]] = True
+            live[list(step.part.angle.weights)] = True
+            unsure[list(step.part.angle.nonlinear)] = True
     one_way = len(evolution_semantics([*model.form.encoding, *model.form.ansatz])) == 1
     if one_way and network.noise.model is None and (moving := _moving(network)) is not None:
         live &= moving | unsure
@@ -67,13 +66,11 @@ def _moving(network: Network) -> NDArray[np.bool_] | None:
         rows = scale * rng.uniform(least, 0.9, (_DRAWS, len(network.inputs)))
         weights = rng.uniform(-math.pi, math.pi, (_DRAWS, len(network.weights)))
         with suppress(MagicBoundsError):
-            simulation = try_simulation(
-                network, rows, costs.CHECK["dead_weights"], [mix], noiseless=True
-            )
-            if simulation is None or simulation.work(3 * _DRAWS) > costs.CHECK["dead_weights"]:
+            work = costs.CHECK["dead_weights"]
+            simulator = network.simulator(rows, work, [mix], noiseless=True)
+            if simulator is None or simulator.work(3 * _DRAWS) > work:
                 return None
-            coefficients = rng.normal(size=(_DRAWS if network.inputs else 1, 1))
-            slopes = simulation.gradients(weights, coefficients)
+            _, slopes = simulator.weighted(weights, rng.normal(size=(_DRAWS, 1)), strict=False)
             found = ~(np.abs(slopes).max(axis=0) <= 1e-13 * size)
             moving = found if moving is None else moving | found
             if moving.all() or not network.inputs:
@@ -115,11 +112,11 @@ def weight_code(network: Network, *, proved: bool = False) -> WeightCode:
     for step in steps:
         if isinstance(step.part, Rotation | Evolution):
             angle = step.part.angle
-            in_cone[network.order[list(angle.weights)]] = True
+            in_cone[list(angle.weights)] = True
             irregular = angle.nonlinear if isinstance(step.part, Rotation) else angle.weights
-            periodic[network.order[list(irregular)]] = False
+            periodic[list(irregular)] = False
             for weight, slope in angle.slopes:
-                slopes[network.order[weight]].append(abs(slope))
+                slopes[weight].append(abs(slope))
     units = np.full(len(periodic), 2 * math.pi)
     for weight, found in slopes.items():
         period = common_period(found)
@@ -129,8 +126,7 @@ def weight_code(network: Network, *, proved: bool = False) -> WeightCode:
         periodic &= not network.rewritten
         return WeightCode(np.arange(len(units)), units, periodic, len(units))
     live = np.flatnonzero(in_cone if proved else live_weights(network, model))
-    place = {weight: j for j, weight in enumerate(live.tolist())}
-    position = {j: place[w] for j, w in enumerate(network.order.tolist()) if w in place}
+    position = {weight: j for j, weight in enumerate(live.tolist())}
     # Noise such as damping is not symmetric under Pauli strings.
     folds = () if network.noise.model else half_turn_folds(steps, measured, position)
     return WeightCode(live, units[live], periodic[live], len(units), folds)

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 
+from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.ml.reading.estimator_readout import after_measurements, as_measured
@@ -30,6 +31,7 @@ from qiskit_magic_bounds.report.analyze import build_report
 from qiskit_magic_bounds.report.cache import CircuitFacts
 from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.report.report import Report
+from qiskit_magic_bounds.simulate.simulator import Simulator
 from qiskit_magic_bounds.simulate.trotter import evolution_semantics
 
 
@@ -74,9 +76,12 @@ class Network:
         outputs = self.ideal_outputs if noiseless and self.ideal_outputs else self.outputs
         return outputs.projector(output) if isinstance(outputs, Readout) else outputs[output]
 
-    def output_range(self, output: int) -> tuple[float, float]:
-        """Give an interval that holds the exact values of one output."""
-        return (0.0, 1.0) if self.readout else spectrum_range(self.observable(output))
+    @cached_property
+    def output_ranges(self) -> Floats:
+        """For each output, an interval that holds its exact values."""
+        if isinstance(self.outputs, Readout):
+            return np.tile([0.0, 1.0], (self.num_outputs, 1))
+        return np.array([spectrum_range(terms) for terms in self.outputs])
 
     @cached_property
     def strings(self) -> list[PauliString]:
@@ -101,15 +106,42 @@ class Network:
         return self._model(self.noise.model)
 
     def _model(self, noise_model: Any) -> CircuitModel:
-        if not self.weights:
-            return read_encoding(self.circuit, self.inputs, noise_model)
-        return self.facts.model(Options(inputs=self.inputs, noise_model=noise_model))
+        """Read the circuit with its weights in the network's order."""
+        inputs = set(self.inputs)
+        sorted_weights = tuple(p for p in self.circuit.parameters if p not in inputs)
+        if self.weights and self.weights == sorted_weights:  # the reports read it in that order too
+            return self.facts.model(Options(inputs=self.inputs, noise_model=noise_model))
+        return read_in_order(self.circuit, self.inputs, self.weights, noise_model)
 
-    @cached_property
-    def order(self) -> NDArray[np.intp]:
-        """For each weight of the model as read, its position in the network's order."""
-        position = {weight.name: j for j, weight in enumerate(self.weights)}
-        return np.array([position[w.name] for w in self.ideal.parameters.weights], np.intp)
+    def simulator(
+        self,
+        rows: Floats,
+        work: float,
+        observables: list[PauliSum] | None = None,
+        *,
+        noiseless: bool = False,
+    ) -> Simulator | None:
+        """Give the exact outputs on some rows, unless the circuit or its noise is out of reach.
+
+        Args:
+            rows: The samples.
+            work: The work that the preparation may take.
+            observables: What to measure instead of the outputs.
+            noiseless: Whether to leave the primitive's noise model out.
+        """
+        if self.noise.unread and not noiseless:
+            return None
+        noisy = self.noise.model is not None and not noiseless
+        outputs = self.ideal_outputs if noiseless and self.ideal_outputs else self.outputs
+        try:
+            model = self.noisy if noisy else self.ideal
+            return Simulator(model, observables or outputs, rows, Budget(work))
+        except OverBudgetError:
+            return None
+        except MagicBoundsError:
+            if noisy:  # the noise model holds an error that we cannot apply
+                return None
+            raise
 
     def report(self, terms: PauliSum, options: Options) -> Report:
         """Report on one observable, with the other ``options`` as given."""
@@ -122,11 +154,14 @@ class Network:
         return build_report(self.facts, options, None)
 
 
-def read_encoding(
-    circuit: QuantumCircuit, inputs: Iterable[Parameter], noise_model: Any = None
+def read_in_order(
+    circuit: QuantumCircuit,
+    inputs: Iterable[Parameter],
+    weights: tuple[Parameter, ...] = (),
+    noise_model: Any = None,
 ) -> CircuitModel:
-    """Read a circuit all of whose parameters are ``inputs``, which ``read_circuit`` refuses."""
-    parameters = split_parameters(circuit.parameters, list(inputs))
+    """Read a circuit with its weights in a given order, or with none, unlike ``read_circuit``."""
+    parameters = replace(split_parameters(circuit.parameters, list(inputs)), weights=weights)
     noise = None if noise_model is None else read_noise(noise_model)
     gates = flatten(circuit, parameters, noise)
     return CircuitModel(circuit.num_qubits, parameters, gates, "auto", noise)

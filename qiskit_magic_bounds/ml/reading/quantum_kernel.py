@@ -25,12 +25,14 @@ from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.reading.departures import own_code
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
-from qiskit_magic_bounds.ml.reading.qnn import has_one_result, read_encoding
+from qiskit_magic_bounds.ml.reading.qnn import has_one_result, read_in_order
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden, quantum_parts
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.simulate.encoded_states import gram
 from qiskit_magic_bounds.simulate.expectations import clusters
 
+#: The most entries of a kernel matrix that is handed to the user or to scikit-learn.
+MOST_ENTRIES = 2**27
 _BLOCK = 1024
 _FIDELITY_KERNELS = (
     TrainableFidelityQuantumKernel,
@@ -144,7 +146,7 @@ class Fidelities:
             raise NotApplicableError(
                 "the kernel is trainable, so its feature map was not fixed before the data"
             )
-        self._model = read_encoding(circuit, circuit.parameters)
+        self._model = read_in_order(circuit, circuit.parameters)
         if not has_one_result(self._model):
             raise NotApplicableError("the feature map holds a reset, or an ambiguous evolution")
         self._budget = Budget(costs.SIMULATION)

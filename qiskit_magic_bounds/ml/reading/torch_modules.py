@@ -109,16 +109,6 @@ def copy_module(module: Any, memo: dict[int, Any] | None = None) -> Any:
     return copy.deepcopy(module, memo)
 
 
-def takes_indices(module: Any, rows: Any) -> bool:
-    """Tell whether ``rows`` are integers that a torch module looks up in an embedding."""
-    import torch
-
-    embeds = any(
-        isinstance(m, torch.nn.Embedding | torch.nn.EmbeddingBag) for m in module.modules()
-    )
-    return embeds and np.asarray(to_numpy(rows)).dtype.kind in "iu"
-
-
 def as_batch(module: Any, x: Any) -> Any:
     """Make a tensor of the user's rows, in the type that the module takes."""
     import torch
@@ -126,6 +116,15 @@ def as_batch(module: Any, x: Any) -> Any:
     like = next(module.parameters(), torch.zeros(0))
     dtype = torch.long if takes_indices(module, x) else like.dtype
     return torch.as_tensor(read_rows(x, None), dtype=dtype, device=like.device)
+
+
+def takes_indices(module: Any, rows: Any) -> bool:
+    """Tell whether ``rows`` are integers that a torch module looks up in an embedding."""
+    import torch
+
+    embeddings = torch.nn.Embedding | torch.nn.EmbeddingBag
+    embeds = any(isinstance(layer, embeddings) for layer in module.modules())
+    return embeds and np.asarray(to_numpy(rows)).dtype.kind in "iu"
 
 
 def first_output(result: Any) -> Any:

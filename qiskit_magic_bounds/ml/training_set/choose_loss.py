@@ -15,8 +15,8 @@ from qiskit_magic_bounds.bounds.certificates.confidence_limits import (
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import check_choice, real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.labels import (
+    Rule,
     distinct,
     looks_like_classes,
     read_classes,
@@ -64,7 +64,7 @@ class TaskOptions:
 
 
 def read_task(
-    user_model: UserModel,
+    rule: Rule,
     labels: NDArray[Any],
     ranges: Floats,
     deviation: float,
@@ -75,29 +75,29 @@ def read_task(
     """Fix the loss.
 
     Args:
-        user_model: The model.
+        rule: The model.
         labels: Its training labels.
         ranges: The least and the largest value of each output.
         deviation: The standard deviation of the noise on each output.
         options: The user's choices.
         fitting: Whether the model is inside ``fit``.
     """
-    if options.classifies(user_model.task, looks_like_classes(labels, len(ranges))):
-        classes = read_classes(user_model, labels, len(ranges), fitting=fitting)
+    if options.classifies(rule.task, looks_like_classes(labels, len(ranges))):
+        classes = read_classes(rule, labels, len(ranges), fitting=fitting)
         if classes.names == (0, 1) and classes.signed and ranges.min() >= 0 and ranges.max() <= 1:
             classes = replace(classes, cut=0.5)
         targets = classes.targets(labels)
         if (targets < 0).all() or (classes.signed and (targets < 0).any()):
-            hint = "" if user_model.task else " For regression, pass task='regression'."
+            hint = "" if rule.task else " For regression, pass task='regression'."
             raise MagicBoundsError(
                 f"y holds {distinct(labels)[:8]}, but the model predicts {list(classes.names[:8])}"
                 f"{', the sign of its one output' if classes.signed else ''}. Train and certify "
                 f"with those labels.{hint}"
             )
         size = float(np.abs(np.nan_to_num(ranges, nan=1.0)).max())
-        tie = size * (1e-5 if user_model.in_torch else 1e-9)
+        tie = size * (1e-5 if rule.in_torch else 1e-9)
         return Classification(classes, targets, len(ranges), tie)
-    return regression_task(labels, ranges, deviation, options, _own_loss(user_model, options))
+    return regression_task(labels, ranges, deviation, options, _own_loss(rule, options))
 
 
 def regression_task(
@@ -130,10 +130,10 @@ def label_free_task(ranges: Floats, num_samples: int) -> LastOutput:
     return LastOutput(np.zeros((num_samples, len(ranges))), 1, float(ranges[-1, 1]), limits)
 
 
-def _own_loss(user_model: UserModel, options: TaskOptions) -> str | None:
-    if options.loss is not None or user_model.task is None:
+def _own_loss(rule: Rule, options: TaskOptions) -> str | None:
+    if options.loss is not None or rule.task is None:
         return None
-    own = type(user_model.model.loss)
+    own = type(rule.model.loss)
     if own not in (L1Loss, L2Loss):
         raise MagicBoundsError(
             f"The regressor's loss is a {own.__name__}, whose range is not known. Pass "

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,12 +13,11 @@ from numpy.typing import NDArray
 
 from qiskit_magic_bounds.bounds.certificates.weight_prior import WeightCode
 from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.live_weights import weight_code
-from qiskit_magic_bounds.ml.reading.own_work import MOST_WORK, require_time, row_work
 from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
-from qiskit_magic_bounds.ml.reading.simulation import MANY_OUTPUTS, Simulation, try_simulation
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, label_free_task, read_task
@@ -26,16 +27,24 @@ from qiskit_magic_bounds.ml.training_set.verification import (
     POOLED,
     RUNNABLE_QUBITS,
     evenly_spaced,
+    in_pieces,
     is_row_by_row,
     mismatch,
     outputs_agree,
     run_model,
 )
+from qiskit_magic_bounds.simulate.simulator import Simulator
 
-# The most values that a network of many outputs may have on all rows. A loss copies them often.
+#: A network with more outputs is a sampler of many outcomes.
+MANY_OUTPUTS = 64
+# The most values that such a network may have on all rows. A loss copies them often.
 _MOST_VALUES = 2**22
-# The work of comparing a simulation with the model's own outputs, unless two rows take more.
-_COMPARISON = 2e9
+# The most outputs, over all rows and weight vectors, to work on at once.
+_VALUES_AT_ONCE = 2**19
+# The work of a loss for one output, and for one of many, which overflow the caches.
+_LOSS_WORK, _UNCACHED_LOSS_WORK = 20.0, 100.0
+# The most rows, and about the most seconds, for comparing a simulation with the model itself.
+_COMPARED_ROWS, _COMPARED_SECONDS = 1024, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +57,6 @@ class LabelledModel:
         rows: The samples.
         labels: Their labels.
         task: The loss on those.
-        budget: The user's ``budget=``, which may raise the limit on the model's own runs.
     """
 
     user_model: UserModel
@@ -56,7 +64,6 @@ class LabelledModel:
     rows: Floats
     labels: NDArray[Any]
     task: Task
-    budget: float | None = None
 
     def __post_init__(self) -> None:
         outputs = self.network.num_outputs
@@ -82,9 +89,20 @@ class LabelledModel:
         return weight_code(self.network)
 
     @cached_property
-    def simulation(self) -> Simulation | None:
+    def simulation(self) -> Simulator | None:
         """The exact outputs on the rows, unless the circuit is out of reach."""
-        return try_simulation(self.network, self.rows, costs.SIMULATION / 2)
+        return self.network.simulator(self.rows, costs.SIMULATION / 2)
+
+    def batches(self, count: int) -> Iterator[slice]:
+        """Cut ``count`` weight vectors into batches whose outputs are few enough."""
+        return chunks(count, _VALUES_AT_ONCE // (len(self.rows) * self.network.num_outputs))
+
+    @property
+    def loss_work(self) -> float:
+        """The work of the losses of one weight vector, once its outputs are known."""
+        outputs = self.network.num_outputs
+        each = _UNCACHED_LOSS_WORK if outputs > MANY_OUTPUTS else _LOSS_WORK
+        return each * outputs * len(self.rows)
 
     @property
     def unreachable(self) -> str:
@@ -125,29 +143,6 @@ class LabelledModel:
         noise = self.network.noise
         return isinstance(self.task, Classification) and not (noise.shots or noise.deviation)
 
-    @cached_property
-    def row_work(self) -> float:
-        """The work of the model's own run on one row."""
-        return row_work(self.network, self.user_model.primitive)
-
-    def require_time(self) -> None:
-        """Refuse a model whose own runs in :meth:`outputs` would take too long."""
-        noise, readout = self.network.noise, self.network.readout
-        if self.faithful:
-            runs = min(2, len(self.rows)) if self.runnable else 0
-        else:
-            again = (readout and readout.pooled) or (noise.seeded)
-            runs = len(self.rows) * (2 if again else 1)
-        fix = "Pass accelerate(model), fewer rows,"
-        if runs * self.row_work > MOST_WORK and self.simulation is None:
-            fix = "Our simulator cannot stand in for it. Pass fewer rows"
-        require_time(
-            runs * self.row_work,
-            self.budget,
-            f"Running the model's own primitive on {runs:,} rows",
-            f"{fix} or a model with fewer qubits or gates",
-        )
-
     def representable(self, weights: Floats) -> Floats:
         """Round weights as the model would on storing them."""
         return weights.astype(np.float32).astype(float) if self.user_model.in_torch else weights
@@ -160,56 +155,53 @@ class LabelledModel:
         """
         if self.pools:
             raise MagicBoundsError(f"No guarantee holds for this model: {POOLED}.")
-        self.require_time()
         if self.faithful and self.simulation:
-            outputs = self.simulation.outputs(weights)
-            self._verify(weights, outputs)
+            outputs = self.simulation.values(weights, strict=False)
+            if self.runnable:
+                self._verify(weights, outputs)
             return outputs
-        outputs = run_model(self.user_model, self.task, self.rows, weights)
-        if self.network.readout and self.network.readout.pooled:
-            outputs = self._one_at_a_time(self.rows, weights)
+        run = partial(self._run, weights)
+        outputs = run(self.rows)
         if self.network.noise.seeded:
             # A seed fixes the noise at each position of a batch. One row alone gets the first.
-            alone = self._one_at_a_time(self.rows, weights)
+            alone = in_pieces(run, self.rows, 1)
             return max(outputs, alone, key=lambda found: self.task.losses(found).mean())
-        if self.network.rewritten or self.user_model.own_predict:
-            self._require_row_by_row(weights, outputs)
+        has_own_code = self.network.rewritten or self.user_model.own_predict
+        if has_own_code and not is_row_by_row(run, self.rows, outputs):
+            # Noise explains that too, and then the whole batch does not repeat either.
+            draws = isinstance(
+                getattr(self.user_model.primitive, "seed", None), np.random.Generator
+            )
+            if not draws and np.array_equal(run(self.rows), outputs):
+                cause = "it treats a row alone otherwise than in a batch. Make it work row by row"
+                raise mismatch(self.user_model.model, "outputs", cause)
         return outputs
+
+    def _run(self, weights: Floats, rows: Floats) -> Floats:
+        """Give the model's own outputs, with a call for each row if a batch would pool them."""
+        run = partial(run_model, self.user_model, self.task, weights=weights)
+        if self.network.readout and self.network.readout.pooled:
+            return in_pieces(run, rows, 1)
+        return run(rows)
 
     def _verify(self, weights: Floats, simulated: Floats) -> None:
         """Compare simulated outputs with the model's own, on as many rows as it runs quickly."""
-        if not self.runnable:
-            return
-        most = 2**20 >> max(self.network.circuit.num_qubits, 10)
-        most = min(most, int(_COMPARISON / (1 + self.row_work)))
-        some = evenly_spaced(len(self.rows), max(2, most))
-        if self.network.readout and self.network.readout.pooled:
-            own = self._one_at_a_time(self.rows[some], weights)
+        some = evenly_spaced(len(self.rows), _COMPARED_ROWS)
+        if self.network.noise.accelerated:
+            own = self._run(weights, self.rows[some])
         else:
-            own = run_model(self.user_model, self.task, self.rows[some], weights)
+            # The first and the last row show how fast it is. No result depends on that.
+            ends, begun = evenly_spaced(len(self.rows), 2), time.perf_counter()
+            own = self._run(weights, self.rows[ends])
+            affordable = int(2 * _COMPARED_SECONDS / (time.perf_counter() - begun))
+            some = some[evenly_spaced(len(some), affordable)]
+            if len(some) > len(ends):
+                own = self._run(weights, self.rows[some])
+            else:
+                some = ends
         if not outputs_agree(self.user_model, self.network, own, simulated[some]):
             cause = "the network or its primitive was changed after it was built. Build it again"
             raise mismatch(self.user_model.model, "outputs", cause)
-
-    def _require_row_by_row(self, weights: Floats, outputs: Floats) -> None:
-        """Refuse user code whose output for a row depends on the rest of the batch."""
-        run = partial(run_model, self.user_model, self.task, weights=weights)
-        if is_row_by_row(run, self.rows, outputs):
-            return
-        if self._repeatable(weights, outputs):
-            cause = "it treats a row alone otherwise than in a batch. Make it work row by row"
-            raise mismatch(self.user_model.model, "outputs", cause)
-
-    def _repeatable(self, weights: Floats, outputs: Floats) -> bool:
-        """Tell whether the outputs are free of noise."""
-        if isinstance(getattr(self.user_model.primitive, "seed", None), np.random.Generator):
-            return False
-        return np.array_equal(run_model(self.user_model, self.task, self.rows, weights), outputs)
-
-    def _one_at_a_time(self, rows: Floats, weights: Floats) -> Floats:
-        return np.vstack(
-            [run_model(self.user_model, self.task, row[None], weights) for row in rows]
-        )
 
     def losses(self, outputs: Floats) -> Floats:
         """Give each row's loss. Its expectation is at least the model's true risk."""
@@ -219,20 +211,14 @@ class LabelledModel:
 
 
 def read_labelled(
-    user_model: UserModel,
-    sample: Sample,
-    options: TaskOptions,
-    *,
-    fitting: bool = False,
-    budget: float | None = None,
+    user_model: UserModel, sample: Sample, options: TaskOptions, *, fitting: bool = False
 ) -> LabelledModel:
     """Check a training set against a model, which may be ``fitting`` right now."""
     network = read_network(user_model.qnn)
-    rows = sample.rows(len(network.inputs))
-    ranges = np.array([network.output_range(j) for j in range(network.num_outputs)])
+    rows, ranges = sample.rows(len(network.inputs)), network.output_ranges
     if sample.checked is None and not (user_model.task or options.task or options.asks_regression):
         free = label_free_task(ranges, len(rows))
-        return LabelledModel(user_model, network, rows, np.zeros(len(rows)), free, budget)
+        return LabelledModel(user_model, network, rows, np.zeros(len(rows)), free)
     labels = sample.labels
     task = read_task(user_model, labels, ranges, network.noise.deviation, options, fitting=fitting)
-    return LabelledModel(user_model, network, rows, labels, task, budget)
+    return LabelledModel(user_model, network, rows, labels, task)

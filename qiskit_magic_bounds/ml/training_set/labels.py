@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from qiskit_machine_learning.algorithms import VQC
 
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout
-from qiskit_magic_bounds.ml.reading.user_model import UserModel
+
+
+class Rule(Protocol):
+    """What decides how a model's outputs stand for labels. See ``UserModel`` for the attributes."""
+
+    model: Any
+    task: str | None
+    in_torch: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +67,7 @@ def distinct(labels: NDArray[Any]) -> list[Any]:
 
 
 def read_classes(
-    user_model: UserModel, labels: NDArray[Any], num_outputs: int, *, fitting: bool = False
+    rule: Rule, labels: NDArray[Any], num_outputs: int, *, fitting: bool = False
 ) -> Classes:
     """Follow ``NeuralNetworkClassifier``: its fitted encoder, or else what fit will do.
 
@@ -73,37 +80,39 @@ def read_classes(
         )
     if num_outputs == 1:
         # Binary cross-entropy, the usual loss in torch, takes the labels 0 and 1.
-        zero_and_one = user_model.in_torch and labels.ndim == 1 and distinct(labels)[0] == 0
+        zero_and_one = rule.in_torch and labels.ndim == 1 and distinct(labels)[0] == 0
         return Classes((0 if zero_and_one else -1, 1), signed=True)
     names: list[Any] = list(range(num_outputs))
-    if user_model.task == "classification" and (fitting or user_model.weights() is not None):
-        encoder = machine_learning.target_encoder(user_model.model)
+    if rule.task == "classification" and (fitting or machine_learning.fit_result(rule.model)):
+        encoder = machine_learning.target_encoder(rule.model)
         if hasattr(encoder, "categories_"):
             names = encoder.categories_[0].tolist()
         elif hasattr(encoder, "classes_"):
             names = encoder.classes_.tolist()
-    elif _encodes(user_model, labels):
+    elif _encodes(rule, labels):
         names = distinct(labels)
     return Classes(tuple(names[:num_outputs]), signed=False)
 
 
-def _encodes(user_model: UserModel, labels: NDArray[Any]) -> bool:
+def _encodes(rule: Rule, labels: NDArray[Any]) -> bool:
     """Tell whether the outputs are given to the labels that occur, in sorted order."""
-    one_hot = user_model.task == "classification" and machine_learning.one_hot(user_model.model)
+    one_hot = rule.task == "classification" and machine_learning.one_hot(rule.model)
     return labels.ndim == 1 and (labels.dtype.kind == "U" or bool(one_hot))
 
 
-def misses_a_class(
-    user_model: UserModel, classes: Classes, labels: NDArray[Any], part: NDArray[np.intp]
-) -> bool:
-    """Tell whether the outputs stand for the classes in ``labels``, of which ``part`` lacks one."""
-    if classes.signed or not _encodes(user_model, labels):
-        return False
-    return len(distinct(labels[part])) < len(distinct(labels))
+def require_same_classes(rule: Rule, classes: Classes, labels: NDArray[Any]) -> None:
+    """Rule out a fit on a part that lacks a class, if the model cannot remember its classes.
+
+    Its outputs stand for the sorted classes of y, so held-out rows would decide what they mean.
+    """
+    if rule.task or classes.signed or not _encodes(rule, labels):
+        return
+    if tuple(distinct(labels)[: len(classes.names)]) != classes.names:
+        raise NotApplicableError("the training part has too few of some class. Pass more rows")
 
 
 def unreachable_classes(
-    user_model: UserModel, classes: Classes, labels: NDArray[Any], readout: Readout | None = None
+    rule: Rule, classes: Classes, labels: NDArray[Any], readout: Readout | None = None
 ) -> str:
     """Name the classes among ``labels`` that no output stands for, with the fix; empty if none."""
     if classes.signed:
@@ -113,7 +122,7 @@ def unreachable_classes(
     if not missing:
         return ""
     count = labels.shape[1] if labels.ndim == 2 else len(distinct(labels))
-    if isinstance(user_model.model, VQC):
+    if isinstance(rule.model, VQC):
         fix = f"Pass output_shape={count} to VQC; without it, any interpret= is ignored too."
     elif readout:
         fix = f"Pass output_shape={count} and an interpret that reaches every class from 0 up."

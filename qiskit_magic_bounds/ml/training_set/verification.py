@@ -17,6 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit_machine_learning.utils import algorithm_globals
 
+from qiskit_magic_bounds.common.budget import chunks
+from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.qnn import Network
@@ -133,15 +135,25 @@ def outputs_agree(user_model: UserModel, network: Network, own: Floats, simulate
     """Tell whether a network's own outputs are the simulated ones plus its known noise."""
     noise = network.noise
     scale = 0.5 / math.sqrt(noise.shots) if noise.shots else noise.deviation
-    sizes = np.abs([network.output_range(j) for j in range(network.num_outputs)]).max(axis=1)
+    sizes = np.abs(network.output_ranges).max(axis=1)
     rounding = sizes * (1e-5 if user_model.in_torch else 1e-6)
     return own.shape == simulated.shape and agrees(own - simulated, scale, rounding)
+
+
+def in_pieces(run: Callable[[Any], Any], x: Any, size: int) -> NDArray[Any]:
+    """Give the results of ``run`` on at most ``size`` rows at a time, and show progress."""
+    results = []
+    with progress("Running the model", count_rows(x)) as advance:
+        for some in chunks(count_rows(x), size):
+            results.append(run(take(x, some)))
+            advance(some.stop - some.start)
+    return np.concatenate(results)
 
 
 def is_row_by_row(run: Callable[[Any], Any], x: Any, results: Any) -> bool:
     """Tell whether ``run`` gives a few rows alone the ``results`` that they got in their batch."""
     some = evenly_spaced(count_rows(x), 8)
-    alone = np.concatenate([run(take(x, [row])) for row in some])
+    alone = in_pieces(run, take(x, some), 1)
     if alone.dtype.kind != "f":
         return np.array_equal(alone, results[some])
     return np.allclose(alone, results[some], atol=1e-6, equal_nan=True)
