@@ -129,12 +129,14 @@ def test_kernels_outside_the_theorem_get_the_held_out_bound_only():
 
 @pytest.mark.parametrize("base", [QSVC, PegasosQSVC])
 @pytest.mark.parametrize("method", ["predict", "decision_function"])
-def test_machine_with_its_own_rule_is_refused(base, method):
+def test_machine_with_its_own_rule_is_judged_by_that_rule_alone(base, method):
     own = type("Own", (base,), {method: lambda self, rows: np.zeros(len(rows))})
     options = {"num_steps": 5} if base is PegasosQSVC else {}
-    model = own(quantum_kernel=kernel(), **options).fit(*blobs(6))
-    with pytest.raises(MagicBoundsError, match=f"its own {method}"):
-        certify(model, *blobs(6))
+    model, held = own(quantum_kernel=kernel(), **options).fit(*blobs(6)), blobs(20, seed=1)
+    found = certify(model, *blobs(6), holdout=held)
+    assert f"its own {method}" in found.skipped["kernel_margin"]
+    assert set(found.guarantees) == {"trivial", "holdout"}
+    assert found.holdout_error == np.mean(model.predict(held[0]) != held[1])
 
 
 def test_bad_input():

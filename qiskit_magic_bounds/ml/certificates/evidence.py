@@ -25,6 +25,8 @@ from qiskit_magic_bounds.report.options import Options
 #: Takes a share of delta, and gives a bound on the scaled risk and what went into it. It raises
 #: ``NotApplicableError`` where its assumptions fail.
 Method = Callable[[float], tuple[float, str]]
+#: Methods by name, each with its share of delta.
+Methods = Mapping[str, tuple[float, Method]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Evidence:
     seeded: bool
     losses_on: Callable[[Sample], Floats]
     assumptions: tuple[str, ...]
-    methods: Mapping[str, tuple[float, Method]] = field(default_factory=dict)
+    methods: Methods = field(default_factory=dict)
     skipped: Mapping[str, str] = field(default_factory=dict)
     quantum_complexity: tuple[Quantity, ...] = ()
     unreachable: str = ""
@@ -147,7 +149,7 @@ class Evidence:
         return method
 
     def _certificate(
-        self, delta: float, methods: Mapping[str, tuple[float, Method]], skipped: Mapping[str, str]
+        self, delta: float, methods: Methods, skipped: Mapping[str, str]
     ) -> Certificate:
         error, skipped = self.task.cap * float(self.losses.mean()), dict(skipped)
         found = {

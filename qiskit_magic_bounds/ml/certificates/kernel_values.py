@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from qiskit_machine_learning.algorithms import PegasosQSVC
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
@@ -25,9 +24,7 @@ from qiskit_magic_bounds.ml.reading.svm import (
     is_fitted_machine,
     own_rule,
     read_machine,
-    training_rows,
 )
-from qiskit_magic_bounds.ml.training_set.labels import same_labels
 from qiskit_magic_bounds.ml.training_set.verification import (
     RUNNABLE_QUBITS,
     agrees,
@@ -47,14 +44,16 @@ def verified_fidelities(model: Any, rows: Floats, *, trained: bool = False) -> F
         NotApplicableError: If the kernel cannot be simulated, or the machine has its own rule.
         MagicBoundsError: If the values differ by more than shot noise explains.
     """
-    kernel = kernel_of(model)
+    kernel, fitted = kernel_of(model), is_fitted_machine(model)
+    if fitted and not len(read_machine(model)[0]):
+        raise NotApplicableError("the machine has no support vectors, so it is a constant")
+    if fitted and (method := own_rule(model)):
+        raise NotApplicableError(f"the machine has its own {method}(), which may compute anything")
     fidelities, shots = Fidelities(kernel, trained=trained), kernel_noise(kernel).shots
-    fitted = is_fitted_machine(model)
-    method = own_rule(model) if fitted else None
-    if not (count := compared_rows(model, len(rows))):
+    if kernel.feature_map.num_qubits > RUNNABLE_QUBITS:
         return fidelities
     # In reverse, since a kernel between equal arrays is made positive, which moves its entries.
-    some = rows[evenly_spaced(len(rows), count)[::-1]]
+    some = rows[evenly_spaced(len(rows), 48 if shots else 4)[::-1]]
     if fitted:
         support, pairs = read_machine(model)
         coefficients = np.array([pair.coefficients for pair in pairs]).T
@@ -66,37 +65,16 @@ def verified_fidelities(model: Any, rows: Floats, *, trained: bool = False) -> F
     with random_state_kept(kernel_sampler(kernel)):
         # A copy runs, since a fidelity keeps the first circuit that it meets.
         own = decision_values(model, some) if fitted else deepcopy(kernel).evaluate(some, support)
-        voted = not (method and not shots) or _follows_vote(model.predict(some), pairs, expected)
     scale = np.linalg.norm(coefficients, axis=0) / (2 * math.sqrt(shots)) if shots else 0.0
     rounding = 1e-6 * np.abs(coefficients).sum(axis=0)
-    if not (voted and own.shape == expected.shape and agrees(own - expected, scale, rounding)):
+    if not (own.shape == expected.shape and agrees(own - expected, scale, rounding)):
         cause = (
-            "its fidelity served another feature map first, and still runs that one, or it was "
-            "fitted on a pandas object with a shuffled index. Give each kernel a fidelity of its "
-            "own, and fit on NumPy arrays"
+            "its kernel was replaced after fit, its fidelity served another feature map first and "
+            "still runs that one, or it was fitted on a pandas object with a shuffled index. Give "
+            "each kernel a fidelity of its own, and fit again on NumPy arrays"
         )
-        raise mismatch(model, "values", f"it has its own {method}()" if method else cause)
-    if method:
-        raise NotApplicableError(
-            f"the machine has its own {method}(), which may differ on new rows"
-        )
+        raise mismatch(model, "values", cause)
     return fidelities
-
-
-def compared_rows(model: Any, count: int) -> int:
-    """Tell on how many of ``count`` rows :func:`verified_fidelities` runs the model itself."""
-    kernel = kernel_of(model)
-    if is_fitted_machine(model) and own_rule(model):
-        return count
-    if kernel.feature_map.num_qubits > RUNNABLE_QUBITS:
-        return 0
-    return min(count, 48 if kernel_noise(kernel).shots else 4)
-
-
-def partners(model: Any) -> int:
-    """Count the rows with which a machine's own ``predict`` compares each new one."""
-    pegasos = isinstance(model, PegasosQSVC)
-    return max(1, len(read_machine(model)[0] if pegasos else training_rows(model)))
 
 
 def vote(pairs: list[PairwiseClassifier], values: Floats) -> tuple[NDArray[Any], NDArray[np.bool_]]:
@@ -110,8 +88,3 @@ def vote(pairs: list[PairwiseClassifier], values: Floats) -> tuple[NDArray[Any],
         votes[:, classes.index(pair.second)] += column <= 0
     close |= (votes == votes.max(axis=1, keepdims=True)).sum(axis=1) > 1
     return np.array(classes, dtype=object)[votes.argmax(axis=1)], close
-
-
-def _follows_vote(predicted: Any, pairs: list[PairwiseClassifier], values: Floats) -> bool:
-    winners, close = vote(pairs, values)
-    return bool((close | same_labels(winners, np.ravel(predicted))).all())

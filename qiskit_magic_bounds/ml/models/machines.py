@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -16,11 +16,9 @@ from qiskit_machine_learning.kernels import BaseKernel, TrainableKernel
 from scipy.optimize import minimize
 
 from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
-from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
+from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Methods, Request
 from qiskit_magic_bounds.ml.certificates.kernel_values import (
-    partners,
     verified_fidelities,
     vote,
 )
@@ -33,6 +31,7 @@ from qiskit_magic_bounds.ml.certificates.svm_bounds import (
 from qiskit_magic_bounds.ml.models.predictors import Predictor, predicted_evidence
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
     MOST_ENTRIES,
+    Fidelities,
     kernel_noise,
     kernel_of,
     kernel_sampler,
@@ -40,25 +39,23 @@ from qiskit_magic_bounds.ml.reading.quantum_kernel import (
 )
 from qiskit_magic_bounds.ml.reading.svm import is_fitted_machine, read_machine, training_rows
 from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
-from qiskit_magic_bounds.ml.reading.user_model import overridden
-from qiskit_magic_bounds.ml.training_set.choose_loss import regression_task
+from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
-from qiskit_magic_bounds.ml.training_set.losses import Labelling, Loss
+from qiskit_magic_bounds.ml.training_set.losses import Labelling, Loss, Regression
 from qiskit_magic_bounds.ml.training_set.verification import (
-    agrees,
     in_pieces,
-    mismatch,
     random_state_kept,
 )
 
 _KERNEL_STEPS = 60
-_NO_OPTIONS = "weights=, loss= and label_range= do not apply to this machine. Leave them out."
 
 
 class KernelMachine(Predictor):
     """A machine on a quantum kernel, or a bare kernel."""
 
     trains_kernel = True
+    #: The method that is skipped, with the reason, if our kernel cannot stand in for its own.
+    method: str
 
     @property
     def kernel(self) -> Any:
@@ -81,22 +78,35 @@ class KernelMachine(Predictor):
             _train_kernel(twin, sample.x, sample.labels, rng)
         super().fit(twin, sample, rng)
 
-    def _evidence(self, sample: Sample, task: Loss, simulated: _Simulated | None) -> Evidence:
-        """Run the machine: on our kernel, which is far faster, if ``simulated`` is given."""
-        model, kernel, noise = self.model, self.kernel, kernel_noise(self.kernel)
-
-        def own(rows: Floats) -> NDArray[Any]:
-            return np.ravel(in_pieces(model.predict, rows, MOST_ENTRIES // partners(model)))
+    def evidence(self, sample: Sample, request: Request) -> Evidence:
+        model, kernel, task = self.model, self.kernel, self.task_on(sample, request.task)
+        if request.weights is not None:
+            raise MagicBoundsError("A machine is certified as it stands. Leave out weights=.")
+        if isinstance(model, BaseKernel):
+            raise MagicBoundsError(
+                f"The {type(model).__name__} is not a classifier. Fit a QSVC on the kernel."
+            )
+        if not is_fitted_machine(model):
+            raise MagicBoundsError(f"The {type(model).__name__} is not fitted. Call fit first.")
+        rows, noise = sample.rows(kernel.num_features), kernel_noise(kernel)
+        try:
+            require_independent(noise)
+            fidelities = verified_fidelities(
+                model, rows, trained=isinstance(kernel, TrainableKernel)
+            )
+            methods, skipped = self._methods(fidelities, rows, task), {}
+        except NotApplicableError as reason:
+            fidelities, methods, skipped = None, {}, {self.method: str(reason)}
 
         def runs(some: Sample) -> list[Any]:
             rows = some.rows(kernel.num_features)
             with random_state_kept(kernel_sampler(kernel)):
-                if simulated:
+                if fidelities and noise.exact:  # our kernel is far faster
                     with suppress(NotApplicableError):
-                        return [simulated(rows, own)]
+                        return [self._simulated(fidelities, rows)]
                 if noise.seeded:
-                    return [own(rows), in_pieces(model.predict, rows, 1)]
-                return [own(rows)]
+                    return [self._own(rows), in_pieces(model.predict, rows, 1)]
+                return [self._own(rows)]
 
         evidence = predicted_evidence(sample, task, runs, seeded=noise.seeded)
         notes = [noise.left_out] if noise.accelerated else []
@@ -104,116 +114,101 @@ class KernelMachine(Predictor):
             notes.append(f"{noise}. The bounds include that noise; the training error is one run.")
         return replace(
             evidence,
+            weights=np.array([pair.coefficients for pair in read_machine(model)[1]]).squeeze(),
+            methods=methods,
+            skipped=skipped,
             assumptions=(*evidence.assumptions, *notes),
             require_new=lambda held: require_unseen(
                 held.rows(kernel.num_features), training_rows(model)
             ),
         )
 
+    def _own(self, rows: Floats) -> NDArray[Any]:
+        """Run the machine's own ``predict``, on as many rows at a time as its kernel can hold."""
+        size = MOST_ENTRIES // len(training_rows(self.model))
+        return np.ravel(in_pieces(self.model.predict, rows, size))
 
-#: Predicts on some rows from our kernel, and may leave a few to the machine's own rule.
-_Simulated = Callable[[Floats, Callable[[Floats], NDArray[Any]]], NDArray[Any]]
+    def _values(self, fidelities: Fidelities, rows: Floats) -> Floats:
+        """Give the value of each of the machine's functions on each row, from our kernel."""
+        support, pairs = read_machine(self.model)
+        values = fidelities.times(rows, support, np.array([p.coefficients for p in pairs]).T)
+        return values + [pair.intercept for pair in pairs]
+
+    @abstractmethod
+    def _simulated(self, fidelities: Fidelities, rows: Floats) -> NDArray[Any]:
+        """Give the machine's predictions, from our kernel."""
+
+    @abstractmethod
+    def _methods(self, fidelities: Fidelities, rows: Floats, task: Any) -> Methods:
+        """Give the methods that use the training rows, or raise ``NotApplicableError``."""
 
 
 class KernelClassifier(KernelMachine):
     """A ``QSVC`` or a ``PegasosQSVC``."""
 
+    method = "kernel_margin"
+
     @staticmethod
     def takes(model: Any) -> bool:
         return isinstance(model, BaseKernel | QSVC | PegasosQSVC)
 
-    def evidence(self, sample: Sample, request: Request) -> Evidence:
-        model = self.model
-        if request.weights is not None or request.task.asks_regression:
-            raise MagicBoundsError(_NO_OPTIONS)
-        if isinstance(model, BaseKernel):
-            raise MagicBoundsError(
-                f"The {type(model).__name__} is not a classifier. Fit a QSVC on the kernel."
-            )
-        if not is_fitted_machine(model):
-            raise MagicBoundsError(f"The {type(model).__name__} is not fitted. Call fit first.")
-        kernel, noise = self.kernel, kernel_noise(self.kernel)
-        rows, labels = sample.rows(kernel.num_features), class_labels(sample)
-        support, pairs = read_machine(model)
-        trained, detail = isinstance(kernel, TrainableKernel), f"{len(support)} support vectors"
-        weights = np.array([pair.coefficients for pair in pairs])
-        try:
-            require_independent(noise)
-            fidelities = verified_fidelities(model, rows, trained=trained)
-            among, across = fidelities(support), fidelities(rows, support)
-        except NotApplicableError as reason:
-            evidence = self._evidence(sample, Labelling(labels), None)
-            skipped = {"kernel_margin": str(reason)}
-            return replace(evidence, weights=weights.squeeze(), skipped=skipped)
+    def task_on(self, sample: Sample, options: TaskOptions) -> Loss:
+        if options.asks_regression:
+            raise MagicBoundsError("loss= and label_range= do not apply here. Leave them out.")
+        return Labelling(class_labels(sample))
 
-        def simulated(some: Floats, own: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
-            values = fidelities.times(some, support, weights.T)
-            predicted, close = vote(pairs, values + [pair.intercept for pair in pairs])
-            if close.any():
-                predicted[close] = own(some[close])
-            return predicted
+    def _simulated(self, fidelities: Fidelities, rows: Floats) -> NDArray[Any]:
+        predicted, close = vote(read_machine(self.model)[1], self._values(fidelities, rows))
+        if close.any():  # rounding decides these, so the machine's own rule has to
+            predicted[close] = self._own(rows[close])
+        return predicted
+
+    def _methods(self, fidelities: Fidelities, rows: Floats, task: Labelling) -> Methods:
+        model, kernel, labels = self.model, self.kernel, task.labels
+        (support, pairs), noise = read_machine(model), kernel_noise(kernel)
+        among, across = fidelities(support), fidelities(rows, support)
+        trained, detail = isinstance(kernel, TrainableKernel), f"{len(support)} support vectors"
 
         def by_margin(delta: float) -> tuple[float, str]:
             nats = trained_kernel_nats(kernel) if trained and kernel.num_training_parameters else 0
-            return kernel_margin_bound(
-                pairs, among, across, labels, noise.shots, delta, nats
-            ), detail
+            bound = kernel_margin_bound(pairs, among, across, labels, noise.shots, delta, nats)
+            return bound, detail
 
         def by_compression(delta: float) -> tuple[float, str]:
             if not np.array_equal(training_rows(model), rows):
                 raise NotApplicableError("the machine was fitted on other rows than X")
             return compression_bound(pairs, model.support_, model.C, across, labels, delta), detail
 
-        methods = {"kernel_margin": (1.0, by_margin)}
         if isinstance(model, QSVC) and noise.exact and not trained:
-            methods = {"kernel_margin": (0.5, by_margin), "compression": (0.5, by_compression)}
-        faster = simulated if noise.exact else None
-        evidence = self._evidence(sample, Labelling(labels), faster)
-        return replace(evidence, weights=weights.squeeze(), methods=methods)
+            return {"kernel_margin": (0.5, by_margin), "compression": (0.5, by_compression)}
+        return {"kernel_margin": (1.0, by_margin)}
 
 
 class KernelRegressor(KernelMachine):
     """A ``QSVR``."""
 
+    method = "lipschitz"
+
     @staticmethod
     def takes(model: Any) -> bool:
         return isinstance(model, QSVR)
 
-    def evidence(self, sample: Sample, request: Request) -> Evidence:
-        model = self.model
-        if request.weights is not None:
-            raise MagicBoundsError(_NO_OPTIONS)
-        if not hasattr(model, "support_"):
-            raise MagicBoundsError("The QSVR is not fitted. Call fit first.")
-        if request.task.task == "classification":
-            raise MagicBoundsError("A QSVR is a regressor. Leave out task=.")
-        kernel, rows = self.kernel, sample.rows(self.kernel.num_features)
-        task = regression_task(sample.labels, np.full((1, 2), math.nan), 0.0, request.task, None)
-        support, coefficients = training_rows(model)[model.support_], model.dual_coef_[0]
-        intercept, fidelities = float(model.intercept_[0]), None
-        standard = not overridden(model, QSVR, machine_learning.MACHINE_METHODS)
-        if standard and kernel_noise(kernel).exact and len(support):
-            with suppress(NotApplicableError):
-                fidelities = verified_fidelities(kernel, rows)
+    def _simulated(self, fidelities: Fidelities, rows: Floats) -> NDArray[Any]:
+        return self._values(fidelities, rows)
 
-        def simulated(some: Floats, own: Any = None) -> Floats:
-            assert fidelities is not None
-            return fidelities.times(some, support, coefficients) + intercept
+    def _methods(self, fidelities: Fidelities, rows: Floats, task: Regression) -> Methods:
+        if isinstance(self.kernel, TrainableKernel) or not kernel_noise(self.kernel).exact:
+            raise NotApplicableError("it needs a fixed fidelity kernel without noise")
+        support, (function,) = read_machine(self.model)
 
         def by_lipschitz(delta: float) -> tuple[float, str]:
-            if not fidelities:
-                raise NotApplicableError("it needs a fixed fidelity kernel without noise")
-            gap, norm = lipschitz_bound(coefficients, intercept, fidelities(support), task, delta)
-            return float(evidence.losses.mean()) + gap, f"norm {norm:.3g}"
+            risk = float(task.losses(self._values(fidelities, rows)).mean())
+            gap, norm = lipschitz_bound(
+                function.coefficients, function.intercept, fidelities(support), task, delta
+            )
+            return risk + gap, f"norm {norm:.3g}"
 
-        if fidelities:
-            differences = model.predict(rows[:4]) - simulated(rows[:4])
-            if not agrees(differences[:, None], 0.0, 1e-6 * np.abs(coefficients).sum()):
-                cause = "its kernel was replaced after fit. Fit it again"
-                raise mismatch(model, "predictions", cause)
-        evidence = self._evidence(sample, task, simulated if fidelities else None)
-        methods = {"lipschitz": (1.0, by_lipschitz)}
-        return replace(evidence, weights=coefficients.copy(), methods=methods)
+        return {"lipschitz": (1.0, by_lipschitz)}
 
 
 def class_labels(sample: Sample) -> NDArray[Any]:

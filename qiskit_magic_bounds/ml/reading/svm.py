@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from qiskit_machine_learning.algorithms import QSVC, PegasosQSVC
+from qiskit_machine_learning.algorithms import QSVC, QSVR, PegasosQSVC
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning, scikit_learn
@@ -19,6 +19,8 @@ from qiskit_magic_bounds.ml.reading.user_model import overridden
 @dataclass(frozen=True, eq=False)
 class PairwiseClassifier:
     """The function ``Σ coefficients·K(support, x) + intercept``, which decides between two classes.
+
+    A regressor is one such function, with ``None`` for both labels.
 
     Attributes:
         first: The label for which it is positive.
@@ -34,10 +36,10 @@ class PairwiseClassifier:
 
 
 def is_fitted_machine(model: Any) -> bool:
-    """Tell whether ``model`` is a fitted classifier on a kernel."""
+    """Tell whether ``model`` is a fitted machine on a quantum kernel."""
     if isinstance(model, PegasosQSVC):
         return bool(model.fit_status_ == PegasosQSVC.FITTED)
-    return isinstance(model, QSVC) and hasattr(model, "support_")
+    return isinstance(model, QSVC | QSVR) and hasattr(model, "support_")
 
 
 def pairwise_classifiers(machine: Any) -> Iterator[PairwiseClassifier]:
@@ -59,25 +61,23 @@ def pairwise_classifiers(machine: Any) -> Iterator[PairwiseClassifier]:
 
 def own_rule(model: Any) -> str | None:
     """Name a method of the machine's prediction rule that the user has replaced, if any."""
-    return overridden(
-        model, QSVC if isinstance(model, QSVC) else PegasosQSVC, machine_learning.MACHINE_METHODS
-    )
+    base = next(kind for kind in (QSVC, QSVR, PegasosQSVC) if isinstance(model, kind))
+    return overridden(model, base, machine_learning.MACHINE_METHODS)
 
 
 def training_rows(model: Any) -> Floats:
     """Give the rows on which a machine was fitted."""
-    rows = (
-        machine_learning.pegasos_rows
-        if isinstance(model, PegasosQSVC)
-        else scikit_learn.fitted_rows
-    )
-    return np.asarray(rows(model), float)
+    if isinstance(model, PegasosQSVC):
+        return np.asarray(machine_learning.pegasos_rows(model), float)
+    return np.asarray(scikit_learn.fitted_rows(model), float)
 
 
 def decision_values(model: Any, rows: Floats) -> Floats:
     """Run the machine's own ``decision_function``; give a column for each pair, in its sign."""
-    if not isinstance(model, QSVC):
-        return np.reshape(model.decision_function(rows), (len(rows), -1))
+    if isinstance(model, QSVR):
+        return model.predict(rows)[:, None]
+    if isinstance(model, PegasosQSVC):
+        return model.decision_function(rows)[:, None]
     twin = copy.copy(model)
     twin.decision_function_shape = "ovo"
     values = np.reshape(twin.decision_function(rows), (len(rows), -1))
@@ -88,6 +88,9 @@ def read_machine(model: Any) -> tuple[Floats, list[PairwiseClassifier]]:
     """Give a fitted machine's support vectors and its one-against-one classifiers."""
     if isinstance(model, QSVC):
         return training_rows(model)[model.support_], list(pairwise_classifiers(model))
+    if isinstance(model, QSVR):
+        function = PairwiseClassifier(None, None, model.dual_coef_[0], float(model.intercept_[0]))
+        return training_rows(model)[model.support_], [function]
     alphas = machine_learning.pegasos_alphas(model)
     support = list(alphas)
     first = machine_learning.pegasos_positive(model)
