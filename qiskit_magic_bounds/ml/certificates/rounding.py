@@ -65,7 +65,7 @@ class Rounding:
             raise NotApplicableError("the circuit is too large to simulate")
         network, outputs = labelled.network, range(labelled.network.num_outputs)
         self.labelled, self._simulation = labelled, labelled.simulation
-        self.code = replace(weight_code(network, proved=True), fine=True)
+        self.code = replace(weight_code(network, whole_cone=True), fine=True)
         self._half_ranges = np.ptp(network.output_ranges, axis=1) / 2
         self._evolved: EvolvedObservables | None = None
         try:

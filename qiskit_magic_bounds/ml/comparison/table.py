@@ -6,7 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.lie.algebra import LieAlgebra
 from qiskit_magic_bounds.ml.certificates.records import Certificate
 from qiskit_magic_bounds.ml.comparison.measures import Measured
 from qiskit_magic_bounds.quantity import Quantity
@@ -16,6 +19,13 @@ from qiskit_magic_bounds.report.display.tables import Bullets, Printable, Sectio
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+def _dimension(algebra: LieAlgebra) -> str:
+    if algebra.dimension >= 1e300:
+        return "> 1e300"
+    return f"{'=' if algebra.kind == 'exact' else '≤'} {algebra.dimension:.6g}"
+
 
 _RATE = "{:.3f}".format
 #: The heading of each column, and how it shows a value.
@@ -28,14 +38,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "weights": ("Weights", str),
     "live_weights": ("Live", str),
     "two_qubit_gates": ("2q gates", str),
-    "algebra": (
-        "Algebra",
-        lambda a: (
-            f"{'=' if a.kind == 'exact' else '≤'} {a.dimension:.6g}"
-            if a.dimension < 1e300
-            else "> 1e300"
-        ),
-    ),
+    "algebra": ("Algebra", _dimension),
     "rademacher": ("Rademacher", str),
     "gradient_variance": ("Gradient variance", str),
 }
@@ -144,25 +147,10 @@ class Comparison(Printable):
             ("training_error", "|", "k", "All rows"),
             ("classical_error", "x", "C1", "Classical SVM, held out"),
         ):
-            points = [
-                (v, j)
-                for j, name in enumerate(names)
-                if (v := self.columns[name].get(key)) is not None
-            ]
-            if points:
-                entries.append(
-                    (
-                        axes.scatter(
-                            [v for v, _ in points],
-                            [j for _, j in points],
-                            marker=marker,
-                            c=color,
-                            zorder=3,
-                            clip_on=False,
-                        ),
-                        label,
-                    )
-                )
+            values = np.array([self.columns[name].get(key) for name in names], float)
+            if not np.isnan(values).all():
+                style = {"marker": marker, "c": color, "zorder": 3, "clip_on": False}
+                entries.append((axes.scatter(values, range(len(names)), **style), label))
         axes.set_yticks(range(len(names)), map(canvas.label_text, names), **canvas.PLAIN)
         axes.set_xlabel(self.certificates[self.best].risk.capitalize())
         canvas.legend(axes, entries)
