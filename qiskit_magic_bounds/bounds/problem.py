@@ -19,7 +19,7 @@ from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import PauliSum, support
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum, support
 from qiskit_magic_bounds.quantity import Quantity
 
 logger = logging.getLogger(__name__)
@@ -128,6 +128,16 @@ class Problem:
             return terms
         used = support(axis for step in (*form.encoding, *form.ansatz) for axis in step.axes)
         return fix_idle(terms, ~used)
+
+    @property
+    def has_data(self) -> bool:
+        """Whether there are samples, and inputs that take them."""
+        return self.data is not None and self.model.form.has_inputs
+
+    @property
+    def constant(self) -> float:
+        """The coefficient of the identity in ``measured``."""
+        return self.measured.get(IDENTITY, 0.0)
 
     @cached_property
     def cone(self) -> tuple[list[Step], Span]:

@@ -17,6 +17,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp, Statevector
 from qiskit_magic_bounds import analyze
 from qiskit_magic_bounds.bounds.orbit import orbit
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import capacity, reachable
+from qiskit_magic_bounds.bounds.shared.term_cones import Cone
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.pauli.strings import from_label
 from tests.bounds.suprema import alternating, angles, mean_of, on_qubits, pose, uniform, value_of
@@ -68,7 +69,7 @@ def test_strings_hold_the_observable_and_capacity_holds_their_expectations(seed)
     for _ in range(30):
         state = np.linalg.eigh(np.tensordot(values, matrices, 1))[1][:, -1]
         values = (state.conj() @ matrices @ state).real
-    assert values @ values <= capacity(steps, problem.measured, span, 1000) + 1e-9
+    assert values @ values <= capacity(Cone(problem.measured, steps, span), 2e7) + 1e-9
 
 
 def test_an_exact_evolution_reaches_more_strings_than_one_sweep():

@@ -22,7 +22,8 @@ from qiskit_magic_bounds import analyze
 from qiskit_magic_bounds.bounds.catalogue import apply_theorem
 from qiskit_magic_bounds.bounds.orbit import orbit
 from qiskit_magic_bounds.bounds.problem import Bound
-from qiskit_magic_bounds.bounds.spectral import bound as module
+from qiskit_magic_bounds.bounds.shared.sign_draws import Draws
+from qiskit_magic_bounds.bounds.spectral import eigenvalues
 from qiskit_magic_bounds.bounds.spectral.bound import spectral
 from qiskit_magic_bounds.bounds.spectral.eigenvalues import trace_bound
 from qiskit_magic_bounds.common.budget import Budget
@@ -168,13 +169,15 @@ def test_both_meanings_of_an_evolution_in_the_encoding_are_covered():
 def test_a_random_bound_for_either_meaning_is_declared(monkeypatch):
     """The larger bound is certain, but the smaller may be too small, and hide the larger truth."""
     answers = [Bound(value=Quantity.of(0.5, "upper"))]
-    answers.append(Bound(value=Quantity.of(0.4, "upper"), failure=1e-6, notes=("random",)))
-    monkeypatch.setattr(module, "_whole", lambda *_: answers.pop())
+    answers.append(Bound(value=Quantity.of(0.4, "upper"), failure=1e-6))
+    monkeypatch.setattr(Draws, "bound", lambda *_, **__: answers.pop())
     circuit = QuantumCircuit(1)
     circuit.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), Parameter("x")), [0])
     circuit.rz(W[0], 0)
-    bound = module.average(pose(circuit, "X", data=uniform(5, 1)), 1e9)
-    assert (bound.value.value, bound.failure, bound.notes) == (0.5, 1e-6, ("random",))
+    monkeypatch.setattr(eigenvalues, "trace_bound", lambda *_: None)
+    bound = spectral(pose(circuit, "X", data=uniform(5, 1)))
+    assert (bound.value.value, bound.failure) == (pytest.approx(0.5), 1e-6)
+    assert "random draws" in bound.notes[0]
 
 
 def test_damping_leaves_the_trace_bound():

@@ -9,8 +9,9 @@ from qiskit.quantum_info import random_hermitian
 
 from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.bounds.shared.signed_samples import signed_samples
-from qiskit_magic_bounds.bounds.spectral import methods
-from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound
+from qiskit_magic_bounds.bounds.shared.term_cones import whole_cone
+from qiskit_magic_bounds.bounds.spectral import cuts
+from qiskit_magic_bounds.bounds.spectral.methods import PerDrawBound
 from qiskit_magic_bounds.common import budget
 from tests.bounds.suprema import pose, uniform
 
@@ -31,10 +32,10 @@ def test_long_rows_of_sums_are_taken_a_few_at_a_time():
 
 
 def test_no_cut_is_sought_for_a_dense_observable(monkeypatch):
-    monkeypatch.setattr(methods, "search_cuts", None)
+    monkeypatch.setattr(cuts, "_search", None)
     problem = pose(model(6), random_hermitian(64, seed=1), data=uniform(5, 6))
-    part = methods.all_terms(problem, signed_samples(problem), 1e9)
-    assert part.turns and part.cuts == []
+    cone, columns = whole_cone(problem), signed_samples(problem).columns
+    assert cuts.free_rotations(cone.steps) and cuts.find_cuts(cone, columns, 1e9) == (None, None)
 
 
 def test_where_the_draws_would_not_fit_the_bound_is_looser(monkeypatch):

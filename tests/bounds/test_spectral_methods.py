@@ -9,13 +9,8 @@ from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_magic_bounds.bounds.shared.signed_samples import signed_samples
 from qiskit_magic_bounds.bounds.spectral import sectors as symmetry
-from qiskit_magic_bounds.bounds.spectral.methods import (
-    affordable_methods,
-    all_terms,
-    costly_builders,
-    whole_builders,
-)
-from qiskit_magic_bounds.bounds.spectral.relaxation import PRIME, SampledValues, spans
+from qiskit_magic_bounds.bounds.spectral.bound import list_methods
+from qiskit_magic_bounds.bounds.spectral.relaxation import PRIME, spans
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.lie.structure.invariant_subspace import invariant_subspace
 from qiskit_magic_bounds.simulate.expectations import expectations
@@ -23,7 +18,7 @@ from tests.bounds.suprema import alternating, mean_of, pose, suprema, uniform
 from tests.model.dense import random_model
 
 RELAXATION = "a semidefinite relaxation"
-SECTORS = "blocks and sectors"
+SECTORS = "sectors"
 SUM = SparsePauliOp(["ZZI", "IXZ", "YIY"], [0.7, -0.4, 0.2])
 
 
@@ -79,12 +74,8 @@ def bounds_by_method(ansatz, observable, data, signs):
     problem = pose(circuit, observable, data=data)
     samples = signed_samples(problem)
     sums = signs @ expectations(problem.model, data, list(samples.columns), Budget(1e9))
-    part = all_terms(problem, samples, 3e8)
-    builders = whole_builders(part, samples.columns) + costly_builders(part, 5e8)
-    return [
-        (m.name, m(sums).max(axis=0))
-        for m in (part.length_method(), *affordable_methods(builders, 5e8))
-    ]
+    cheap, costly = list_methods(problem, None, samples, sums, 1.8e9)
+    return [(method.name, method(sums).max(axis=0)) for method in (*cheap, *costly)]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -160,6 +151,6 @@ def test_a_function_that_is_tiny_at_most_angles_is_not_taken_for_zero():
     real, residues = rng.normal(size=(2, 3, 30)), rng.integers(PRIME, size=(2, 3, 30)) * 1.0
     real[:, 2] = real[:, 0] + real[:, 1]
     residues[0, 2] = (residues[0, 0] + residues[0, 1]) % PRIME  # exact in the first group alone
-    vectors, ranks = spans(SampledValues(real, residues))
+    vectors, ranks = spans(real, residues)
     assert ranks.tolist() == [2, 3]
     assert abs(vectors[0, :, 2] @ [1, 1, -1]) == pytest.approx(3**0.5)

@@ -24,16 +24,10 @@ from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
     orbit_curve,
-    term_scales,
+    shape_scales,
     too_wide_for_noise,
 )
-from qiskit_magic_bounds.bounds.shared.term_cones import (
-    Cone,
-    middle_cone,
-    term_cones,
-    term_shapes,
-    whole_cone,
-)
+from qiskit_magic_bounds.bounds.shared.term_cones import Cone, middle_cone, term_cones, whole_cone
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.model.reader import CircuitModel
@@ -48,7 +42,7 @@ from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.model.representation.transfer_matrices import by_code, code_order
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, anticommute, products, support
+from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, products, support
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.expectations import clusters
 
@@ -243,7 +237,7 @@ class _Twirl:
         """Bound ``share`` times a sum in which each term has Pauli errors of its own."""
         if share <= 0:
             return []
-        constant = share * abs(self.problem.measured.get(IDENTITY, 0.0))
+        constant = share * abs(self.problem.constant)
         parts = [Excess(share * c.size, share * c.size * self._root(c)) for c in self.cones]
         return [*parts, Excess(constant, constant)]
 
@@ -257,12 +251,11 @@ class _Twirl:
         problem = self.problem
         if problem.model.form.reupload:
             return {}
-        if (shapes := problem.fact(term_shapes)) is None:
+        if problem.fact(term_cones) is None:
             log2 = problem.fact(orbit_curve).log2_scale - math.log2(whole_cone(problem).size)
             return dict.fromkeys(problem.measured, log2) if len(self.cones) == 1 else {}
-        scales = problem.fact(term_scales)
-        pairs = zip(shapes, scales or [], strict=True)
-        return {member.string: log2 for shape, (_, log2) in pairs for member in shape.members}
+        scales = problem.fact(shape_scales).items()
+        return {member.string: log2 for shape, log2 in scales for member in shape.members}
 
 
 def _is_wide(problem: Problem) -> bool:

@@ -21,6 +21,7 @@ from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.bounds.shared.term_cones import (
     Cone,
+    Shape,
     term_shapes,
     traceless,
     whole_cone,
@@ -81,23 +82,16 @@ def reachable(
     return found
 
 
-def capacity(
-    steps: Sequence[Step], strings: Collection[PauliString], span: Span, limit: float
-) -> int:
-    """Bound ``Σ ⟨P⟩²`` in any state, over all that ``strings`` can become.
-
-    Args:
-        steps: The unital steps that can change the strings.
-        strings: Strings other than the identity.
-        span: A span that holds all they can become.
-        limit: The most strings to list.
-    """
+def capacity(cone: Cone, work: float) -> int:
+    """Bound ``Σ ⟨P⟩²`` in any state, over all that the terms of a unital cone can become."""
+    steps, strings, span = cone.steps, cone.terms, cone.span
     least = (1 << sum(span.signature())) - 1
     if least <= 1:
         return least
-    most = max(limit * 4 * PYTHON_STEP * (len(steps) + 1), _FERMION_WORK) / STRING_COST
+    most = max(work, _FERMION_WORK) / STRING_COST
     if components := fermion_components(steps, strings, most):
         least = min(least, sum(part.copies * max(1, part.size // 2) for part in components))
+    limit = work / (4 * PYTHON_STEP * (len(steps) + 1))
     if found := reachable(steps, strings, min(limit, _MOST_STRINGS, 4 * least + 4)):
         listed = list(found)
         fewest = min(row.bit_count() for row in anticommutation(listed, listed))
@@ -157,41 +151,25 @@ def too_wide_for_noise(problem: Problem) -> bool:
 
 
 def orbit_curve(problem: Problem) -> PowerLaw:
-    """Give the ``orbit`` bound in the form that holds for any samples."""
-    return PowerLaw(_log2_scale(problem), shift=abs(problem.measured.get(IDENTITY, 0.0)))
+    """Give the ``orbit`` bound for any samples: of all terms together, or apart if that is less."""
+    cone, log2 = whole_cone(problem), -math.inf
+    if cone.terms:
+        log2 = math.log2(math.hypot(*cone.terms.values())) + _log2_root(cone, problem.work["orbit"])
+    if len(cone.terms) > 1 and (scales := problem.fact(shape_scales)):
+        apart = [math.log2(shape.size) + own for shape, own in scales.items()]
+        log2 = min(log2, float(np.logaddexp2.reduce(apart)))
+    return PowerLaw(log2, shift=abs(problem.constant))
 
 
-def _log2_scale(problem: Problem) -> float:
-    """Bound ``log2(R·√m)`` for the traceless part: all terms together, or apart if that is less."""
-    cone = whole_cone(problem)
-    if not cone.terms:
-        return -math.inf
-    whole = math.log2(math.hypot(*cone.terms.values())) + _log2_root(cone, problem.work["orbit"])
-    if len(cone.terms) == 1 or (scales := problem.fact(term_scales)) is None:
-        return whole
-    return min(whole, float(np.logaddexp2.reduce([math.log2(s) + log2 for s, log2 in scales])))
-
-
-def term_scales(problem: Problem) -> list[tuple[float, float]] | None:
-    """Give the size of each of the ``term_shapes``, and a bound on ``log2(R·√m)`` at size 1."""
-    if (shapes := problem.fact(term_shapes)) is None:
-        return None
-    total = sum(shape.size for shape in shapes)
-    work = problem.work["orbit"] / 2
-    return [
-        (shape.size, _log2_root(shape.cone, work * (shape.size / total + 1 / len(shapes))))
-        for shape in shapes
-    ]
-
-
-def cone_capacity(cone: Cone, work: float) -> int:
-    """Give the ``capacity`` of a cone, from as many strings as the work can list."""
-    limit = work / (4 * PYTHON_STEP * (len(cone.steps) + 1))
-    return capacity(cone.steps, cone.terms, cone.span, limit)
+def shape_scales(problem: Problem) -> dict[Shape, float]:
+    """Bound ``log2(R·√m)`` for each of the ``term_shapes``, at size 1."""
+    shapes = term_shapes(problem)
+    total, work = sum(shape.size for shape in shapes), problem.work["orbit"] / 2
+    return {s: _log2_root(s.cone, work * (s.size / total + 1 / len(shapes))) for s in shapes}
 
 
 def _log2_root(cone: Cone, work: float) -> float:
-    return math.log2(cone_capacity(cone, work)) / 2
+    return math.log2(capacity(cone, work)) / 2
 
 
 def ellipsoid(

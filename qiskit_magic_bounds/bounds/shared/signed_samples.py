@@ -1,29 +1,22 @@
 """Simulate the encoded samples, and sum their Pauli expectations with random signs.
 
 Only the set ``V`` of strings that the observable can become is needed. ``signed_samples`` takes the
-observable whole, and ``term_samples`` the light cone of each term, for sums on wide circuits. The
-``orbit`` and ``spectral`` bounds share the results.
+observable whole, and ``term_samples`` the light cone of each term, for sums on wide circuits.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import reachable
 from qiskit_magic_bounds.bounds.shared.sign_draws import Draws, draw_mixture, draw_sums
-from qiskit_magic_bounds.bounds.shared.term_cones import (
-    Cone,
-    Shape,
-    middle_cone,
-    term_shapes,
-    whole_cone,
-)
+from qiskit_magic_bounds.bounds.shared.term_cones import Cone, Shape, middle_cone, whole_cone
 from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.costs import BLAS_SPEEDUP, PYTHON_STEP
 from qiskit_magic_bounds.common.progress import progress
@@ -36,12 +29,12 @@ from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, evolution_s
 
 #: What a simulated expectation may be off by.
 SIMULATION_ERROR = 1e-12
-MOST_STRINGS = 2**16
+_MOST_STRINGS = 2**16
+_MOST_DRAWS, _FEWEST_DRAWS = 8192, 64
+_MOST_NUMBERS = 2**24
+# A span of up to this many strings is simulated whole.
 _WHOLE_SPAN = 2**14
-MOST_DRAWS, FEWEST_DRAWS = 8192, 64
-MOST_NUMBERS = 2**24
-_WIDEST = 20
-
+# The most members of a shape that are simulated together.
 _TOGETHER = 32
 
 
@@ -54,13 +47,11 @@ class SignedSamples:
             then, if that is small, the rest of their span.
         reach: The number of columns in ``V``, with the identity.
         draws: The draws, for each way to run the encoding's evolution gates (exact or Trotter).
-        tables: For each of those ways, the expectations themselves, if a sum's fit in memory.
     """
 
     columns: dict[PauliString, int]
     reach: int
     draws: list[Draws]
-    tables: list[Floats]
 
 
 def signed_samples(problem: Problem) -> SignedSamples | None:
@@ -69,9 +60,9 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
     budget = problem.budget("encoded_samples")
     steps, span = problem.cone
     each = 8 * len(data) + PYTHON_STEP * (len(steps) + 40)
-    found = reachable(steps, problem.measured, min(MOST_STRINGS, budget.left / each))
+    found = reachable(steps, problem.measured, min(_MOST_STRINGS, budget.left / each))
     if found is None:
-        note_stopped_simulation(problem, whole_cone(problem))
+        _note_stop(problem, whole_cone(problem))
         return None
     columns = {string: j for j, string in enumerate([IDENTITY, *sorted(found - {IDENTITY})])}
     reach = len(columns)
@@ -81,31 +72,27 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
     ways = evolution_semantics(problem.model.form.encoding)
     each_draw = len(ways) * len(data) * (2 + len(columns) / 15)
     # An observable of very many terms takes room too, so its draws get half as much.
-    numbers = MOST_NUMBERS / 2 if len(problem.measured) > 2**12 else MOST_NUMBERS
-    count = int(min(MOST_DRAWS, numbers / len(columns), budget.left / 8 / each_draw))
-    count = max(count, FEWEST_DRAWS)
+    numbers = _MOST_NUMBERS / 2 if len(problem.measured) > 2**12 else _MOST_NUMBERS
+    count = int(min(_MOST_DRAWS, numbers / len(columns), budget.left / 8 / each_draw))
+    count = max(count, _FEWEST_DRAWS)
     try:
         budget.spend(count * each_draw)
-        blocks: list[Iterable[Floats]] = [_blocks(problem, [*columns], budget, w) for w in ways]
-        tables = []
-        if len(problem.measured) > 1 and len(ways) * len(data) * len(columns) <= MOST_NUMBERS:
-            tables = [np.concatenate(list(rows)) for rows in blocks]
-            blocks = [[table] for table in tables]
+        blocks = [_blocks(problem, [*columns], budget, way) for way in ways]
         draws = [draw_sums(rows, len(data), count=count, seed=problem.seed) for rows in blocks]
     except OverBudgetError:
         if budget.ran_out:
-            note_stopped_simulation(problem, whole_cone(problem))
+            _note_stop(problem, whole_cone(problem))
         return None
-    return SignedSamples(columns, reach, draws, tables)
+    return SignedSamples(columns, reach, draws)
 
 
-def note_stopped_simulation(problem: Problem, cone: Cone) -> None:
+def _note_stop(problem: Problem, cone: Cone) -> None:
     """Record that the budget stopped a cone's simulation, unless no budget would allow it."""
     encoding = problem.model.form.encoding
-    if 1 << len(cone.span) > MOST_STRINGS or "any" in evolution_semantics(encoding):
+    if 1 << len(cone.span) > _MOST_STRINGS or "any" in evolution_semantics(encoding):
         return
     parts = clusters(string_cone(encoding, cone.span.basis)[0])
-    if all(wires.bit_count() <= _WIDEST for wires, _ in parts):
+    if all(wires.bit_count() <= 20 for wires, _ in parts):
         problem.note_stop("simulating the encoding")
 
 
@@ -115,7 +102,7 @@ def _blocks(
     """Yield the expectations, a few samples at a time. Each block gets its share of the work."""
     data = problem.require_data()
     with progress("Simulating the encoding", len(data)) as advance:
-        for rows in chunks(len(data), MOST_NUMBERS // 2 // len(strings)):
+        for rows in chunks(len(data), _MOST_NUMBERS // 2 // len(strings)):
             share = budget.left * (rows.stop - rows.start) / (len(data) - rows.start)
             with budget.share(share) as own:
                 block = np.asarray(expectations(problem.model, data[rows], strings, own, semantics))
@@ -123,68 +110,43 @@ def _blocks(
             advance(rows.stop - rows.start)
 
 
-@dataclass(frozen=True, eq=False)
-class ShapeSamples:
-    """``Tr[P·A]`` on the strings of one shape, where each draw also picks one of its members.
-
-    Attributes:
-        columns: The column of each string: the identity, and then the shape's set ``V``.
-        draws: The draws, for each way to run the encoding's evolution gates.
-    """
-
-    columns: dict[PauliString, int]
-    draws: list[Draws]
-
-
-def term_samples(problem: Problem) -> list[ShapeSamples | None]:
-    """Give the samples of each of the ``term_shapes``, or ``None`` for those over the budget."""
-    shapes = problem.fact(term_shapes) or []
+def term_samples(problem: Problem, shapes: list[Shape]) -> dict[Shape, SignedSamples | None]:
+    """Give draws that also pick a member of each shape, or ``None`` for those over the budget."""
     budget = problem.budget("encoded_terms")
     total = sum(shape.size for shape in shapes)
     waiting = sum(len(shape.members) for shape in shapes)
-    found: list[ShapeSamples | None] = []
+    found: dict[Shape, SignedSamples | None] = dict.fromkeys(shapes)
     with progress("Simulating the encoding of each term", waiting) as advance:
         for number, shape in enumerate(shapes):
             # A shape may take more than its part, since the heaviest come first.
-            with budget.share(2 * budget.left * len(shape.members) / waiting) as own:
-                try:
-                    found.append(_sample(problem, shape, number, shape.size / total, own))
-                except OverBudgetError:
-                    found.append(None)
+            share = 2 * budget.left * len(shape.members) / waiting
+            with suppress(OverBudgetError), budget.share(share) as own:
+                found[shape] = _sample(problem, shape, number, shape.size / total, own)
             waiting -= len(shape.members)
             advance(len(shape.members))
-    if None in found:
-        note_stopped_simulation(problem, problem.fact(middle_cone))
+    if None in found.values():
+        _note_stop(problem, problem.fact(middle_cone))
     return found
 
 
 def _sample(
     problem: Problem, shape: Shape, number: int, fraction: float, budget: Budget
-) -> ShapeSamples:
+) -> SignedSamples:
     data, cone = problem.require_data(), shape.cone
     ways = evolution_semantics(problem.model.form.encoding)
     each = len(shape.members) * (4 * len(data) + 10 * PYTHON_STEP) + PYTHON_STEP * len(cone.steps)
-    reached = reachable(cone.steps, cone.terms, min(MOST_STRINGS, budget.left / each))
+    reached = reachable(cone.steps, cone.terms, min(_MOST_STRINGS, budget.left / each))
     if reached is None:
         raise OverBudgetError
     strings = [IDENTITY, *sorted(reached)]
     each_draw = len(ways) * len(data) * (2 + len(strings) / BLAS_SPEEDUP)
-    room = min(MOST_DRAWS * math.sqrt(fraction), 2 * MOST_NUMBERS * fraction / len(strings))
-    count = int(max(FEWEST_DRAWS, min(room, budget.left / 8 / each_draw)))
+    room = min(_MOST_DRAWS * math.sqrt(fraction), 2 * _MOST_NUMBERS * fraction / len(strings))
+    count = int(max(_FEWEST_DRAWS, min(room, budget.left / 8 / each_draw)))
     budget.spend(count * each_draw)
     sizes = np.array([member.size for member in shape.members])
-    whole = problem.fact(signed_samples)
-    draws = []
-    for index, way in enumerate(ways):
-        if whole and whole.tables:
-            places = (
-                [whole.columns[s] for s in member.placed(strings)] for member in shape.members
-            )
-            tables: Iterator[Floats] = map(partial(np.take, whole.tables[index], axis=1), places)
-        else:
-            tables = _tables(problem, shape, strings, budget, way)
-        draws.append(draw_mixture(tables, sizes / sizes.sum(), count, (problem.seed, number)))
-    return ShapeSamples({string: j for j, string in enumerate(strings)}, draws)
+    tables = [_tables(problem, shape, strings, budget, way) for way in ways]
+    draws = [draw_mixture(t, sizes / sizes.sum(), count, (problem.seed, number)) for t in tables]
+    return SignedSamples({string: j for j, string in enumerate(strings)}, len(strings), draws)
 
 
 def _tables(
@@ -192,11 +154,11 @@ def _tables(
     shape: Shape,
     strings: list[PauliString],
     budget: Budget,
-    semantics: EvolutionSemantics,
+    way: EvolutionSemantics,
 ) -> Iterator[Floats]:
     """Yield each member's expectations. Neighbours share strings, and are simulated together."""
     data, members = problem.require_data(), shape.members
-    for some in chunks(len(members), min(_TOGETHER, MOST_NUMBERS // (len(data) * len(strings)))):
+    for some in chunks(len(members), min(_TOGETHER, _MOST_NUMBERS // (len(data) * len(strings)))):
         columns: dict[PauliString, int] = {}
         places = [
             [columns.setdefault(string, len(columns)) for string in member.placed(strings)]
@@ -204,5 +166,5 @@ def _tables(
         ]
         with budget.share(2 * budget.left * len(places) / (len(members) - some.start)) as own:
             own.spend(10 * PYTHON_STEP * len(problem.model.form.encoding))
-            table = expectations(problem.model, data, list(columns), own, semantics)
+            table = expectations(problem.model, data, list(columns), own, way)
         yield from (table[:, place] for place in places)

@@ -51,6 +51,11 @@ class Cone:
         """The sum of the absolute coefficients, which bounds the operator norm."""
         return sum(map(abs, self.terms.values()))
 
+    @cached_property
+    def noisy(self) -> bool:
+        """Whether a channel can change the terms."""
+        return any(isinstance(step.part, Channel) for step in self.steps)
+
 
 @dataclass(frozen=True, eq=False)
 class Member:
@@ -121,12 +126,10 @@ def is_local_sum(problem: Problem) -> bool:
     return sum(cone.size * (len(cone.span) - _LOCAL * width) for cone in cones) <= 0
 
 
-def term_shapes(problem: Problem) -> list[Shape] | None:
-    """Group the terms by the shapes of their cones, the heaviest first."""
-    if (cones := problem.fact(term_cones)) is None:
-        return None
+def term_shapes(problem: Problem) -> list[Shape]:
+    """Group the ``term_cones``, if there are any, by their shapes. The heaviest come first."""
     shapes: dict[Hashable, Shape] = {}
-    for cone in cones:
+    for cone in problem.fact(term_cones) or []:
         (string,) = cone.terms
         if (standard := _standard_form(string, cone.steps)) is None:
             own = Cone({string: 1.0}, cone.steps, cone.span)

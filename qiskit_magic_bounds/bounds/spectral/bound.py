@@ -1,8 +1,8 @@
 """The ``spectral`` bound: bound each draw of the signs by the best methods, and then their mean.
 
-``average`` does so for the observable whole. ``by_terms`` does so for a sum of local terms, whose
-light cones share their work by shape: each draw picks one term of a shape as well as the signs, so
-a hundred terms of one shape need no more draws than one.
+That is done for the observable whole, and for a sum of local terms also shape by shape. There each
+draw picks one term of a shape as well as the signs, so a hundred terms of one shape need no more
+draws than one.
 
 The proofs are in ``docs/proofs/spectral.md``, and those for noise in ``docs/proofs/noise.md``.
 """
@@ -11,61 +11,48 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
+from qiskit_magic_bounds.bounds.shared import reachable_paulis as paulis
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.noise_reduction import least_bound, reductions
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
-    damping_step,
-    orbit_curve,
-    term_scales,
-)
-from qiskit_magic_bounds.bounds.shared.sign_draws import FAILURE, Draws
+from qiskit_magic_bounds.bounds.shared.sign_draws import FAILURE
 from qiskit_magic_bounds.bounds.shared.signed_samples import (
     SIMULATION_ERROR,
-    ShapeSamples,
     SignedSamples,
     signed_samples,
     term_samples,
 )
-from qiskit_magic_bounds.bounds.shared.term_cones import Shape, is_local_sum, term_shapes
-from qiskit_magic_bounds.bounds.spectral.eigenvalues import range_method, trace_bound
-from qiskit_magic_bounds.bounds.spectral.methods import (
-    METHOD_TASK,
-    ObservableTerms,
-    affordable_methods,
-    all_terms,
-    best_count,
-    fits_enough_draws,
-    refinement,
-    select_methods,
-    single_terms,
-    sum_over_terms,
-    whole_builders,
-)
-from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound
+from qiskit_magic_bounds.bounds.shared.term_cones import Cone, is_local_sum, term_cones, whole_cone
+from qiskit_magic_bounds.bounds.spectral import eigenvalues, methods
+from qiskit_magic_bounds.bounds.spectral.cuts import Cut, find_cuts
+from qiskit_magic_bounds.bounds.spectral.methods import Columns, PerDrawBound
+from qiskit_magic_bounds.bounds.spectral.relaxation import relaxation_method
+from qiskit_magic_bounds.bounds.spectral.sectors import sector_method
 from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.errors import NotApplicableError
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.quantity import Quantity
 
 logger = logging.getLogger(__name__)
 
 # The share of the work that the whole of a local sum gets. Its terms get the rest.
 _WHOLE_SHARE = 0.1
-
 # The draws that are set aside for choosing the methods.
 _PILOT = 12
+_METHOD_TASK = "a tighter method of spectral"
+
+# Prepares a method within a budget, or gives ``None`` where the method does not apply.
+Builder = Callable[[Budget], PerDrawBound | None]
 
 
 def spectral(problem: Problem) -> Bound:
@@ -76,197 +63,50 @@ def spectral(problem: Problem) -> Bound:
     problem.require_weights()
     problem = problem.fact(without_fixed_rotations)
     problem.fact(reductions)  # refuses re-uploading, before a lack of data is blamed
-    if problem.model.form.reupload or not damping_step(problem):
-        if problem.data is None and problem.model.form.has_inputs:
-            raise NotApplicableError("it needs data=")
+    if problem.model.form.reupload or not paulis.damping_step(problem):
         problem.require_data()
     return least_bound(problem, _single_upload)
 
 
 def _single_upload(problem: Problem) -> Bound:
-    damped = damping_step(problem) is not None
-    curve = _largest_trace(problem) if damped else problem.fact(orbit_curve)
-    if problem.data is None or not problem.model.form.has_inputs:
+    damped = paulis.damping_step(problem) is not None
+    if damped:
+        # The trace bound for the worst samples, for which Tr√(Σᵢ ρᵢ²) = √(d·m).
+        low, high = problem.observable.range
+        log2 = math.log2((high - low) / 2) if high > low else -math.inf
+        curve = PowerLaw(log2 + sum(problem.cone[1].signature()) / 2, shift=abs(high + low) / 2)
+    else:
+        curve = problem.fact(paulis.orbit_curve)
+    if not problem.has_data:
         return Bound((curve,))
-    work = min(problem.work["spectral"], 1e15)
-    bounds, risk, whole_work = [], problem.risk, work
-    if not damped and is_local_sum(problem):
-        share = 0.0
-        if problem.fact(signed_samples):
-            share, risk = _WHOLE_SHARE, risk / 2
-        bounds.append(by_terms(problem, work * (1 - share), risk))
-        whole_work = work * share
-    if whole := average(problem, whole_work, risk):
-        bounds.append(whole)
+    work, risk = min(problem.work["spectral"], 1e15), problem.risk
+    samples = problem.fact(signed_samples)
+    if damped or not is_local_sum(problem):
+        bounds = [_from_draws(problem, None, samples, work, risk)] if samples else []
+    elif samples is None:
+        bounds = [_by_shapes(problem, work, risk)]
+    else:
+        bounds = [
+            _by_shapes(problem, work * (1 - _WHOLE_SHARE), risk / 2),
+            _from_draws(problem, None, samples, work * _WHOLE_SHARE, risk / 2),
+        ]
     # The trace bound gets all the work only if there are no draws.
-    traced = trace_bound(problem, Budget(work / 20 if bounds else work))
+    traced = eigenvalues.trace_bound(problem, Budget(work / 20 if bounds else work))
     return Bound.least([Bound((curve,), traced), *bounds])
 
 
-def _largest_trace(problem: Problem) -> PowerLaw:
-    """Give the trace bound for the worst samples, for which ``Tr√(Σᵢ ρᵢ²) = √(d·m)``."""
-    low, high = problem.observable.range
-    log2_spread = math.log2((high - low) / 2) if high > low else -math.inf
-    return PowerLaw(log2_spread + sum(problem.cone[1].signature()) / 2, shift=abs(high + low) / 2)
-
-
-class Methods(NamedTuple):
-    """The methods chosen for some terms.
-
-    Attributes:
-        first: The baseline from which gains are measured.
-        quick: The bound for every draw.
-        fine: A costlier bound, and the number of draws that get it.
-    """
-
-    first: PerDrawBound
-    quick: PerDrawBound
-    fine: tuple[PerDrawBound, int] | None = None
-
-
-class Sizes(NamedTuple):
-    """The identity's coefficient, bounds on ``‖α‖₂`` and ``‖O‖``, and the columns in ``V``."""
-
-    shift: float
-    radius: float
-    norm: float
-    reach: int
-
-
-def average(problem: Problem, work: float, risk: float = 1.0) -> Bound | None:
-    """Give the bound from draws of the signs, or ``None`` if they are out of reach."""
-    if (samples := problem.fact(signed_samples)) is None:
-        return None
-    share = work / len(samples.draws)
-    return worst([_whole(problem, samples, draws, share, risk) for draws in samples.draws])
-
-
-def worst(bounds: Sequence[Bound]) -> Bound:
-    """Cover all ways to run the encoding's evolutions, given a bound for each."""
-    # Even if the largest is certain, another may have come out too low by chance, so the largest
-    # probability of failure is kept.
-    riskiest = max(bounds, key=lambda bound: bound.failure)
-    largest = max(bounds, key=lambda bound: float(bound.value or 0))
-    return replace(riskiest, value=largest.value)
-
-
-def _whole(
-    problem: Problem, samples: SignedSamples, draws: Draws, work: float, risk: float
-) -> Bound:
-    norm = problem.observable.norm
-    if damping_step(problem):
-        methods = _for_any_channel(problem, samples, draws.set_aside(_PILOT)[0], work)
-        shift, radius = 0.0, norm
-    else:
-        part = all_terms(problem, samples, work / 6)
-        methods = unital_methods(problem, part, samples.columns, draws, work)
-        shift, radius = problem.measured.get(IDENTITY, 0.0), math.hypot(*problem.measured.values())
-    sizes = Sizes(shift, radius, norm, samples.reach)
-    bound = bound_mean(problem, methods, draws, sizes, work, risk)
-    return replace(bound, value=Quantity.upper(float(bound.value or 0) + SIMULATION_ERROR * norm))
-
-
-def unital_methods(
-    problem: Problem,
-    part: ObservableTerms,
-    columns: Mapping[PauliString, int],
-    draws: Draws,
-    work: float,
-) -> Methods:
-    """Choose the methods for terms whose light cone is unital, on the pilot draws."""
-    pilot, rest = draws.set_aside(_PILOT)
-    first = part.length_method()
-    if not part.steps:
-        return Methods(first, first)
-    methods = list(affordable_methods(whole_builders(part, columns), part.work, problem))
-    if terms := single_terms(part):
-        share = work / len(terms)
-        apart = [
-            select_methods(
-                t.length_method(), affordable_methods(t.builders(), t.work), pilot, share
-            )
-            for t in terms
-        ]
-        methods.append(sum_over_terms(apart))
-    if not all(fits_enough_draws(method, work) for method in methods):
-        problem.note_stop(METHOD_TASK)
-    quick = select_methods(first, methods, pilot, work)
-    fine = refinement(part, quick, pilot, work, len(rest.sums))
-    return Methods(first, quick, fine)
-
-
-def bound_mean(
-    problem: Problem, methods: Methods, draws: Draws, sizes: Sizes, work: float, risk: float
-) -> Bound:
-    """Apply the methods to as many draws as are worth it, and bound the complexity."""
-    pilot, rest = draws.set_aside(_PILOT)
-    first, quick, fine = methods
-    if draws.exhaustive and len(draws.sums) * quick.work <= work:
-        final = draws
-        if fine and len(draws.sums) * fine[0].work <= work:
-            fine = fine[0], len(draws.sums)
-    else:
-        mean, ceiling = (float(method(pilot).mean()) for method in (quick, first))
-        count = best_count(mean, ceiling, quick.work, work, len(rest.sums))[1]
-        final = rest.rows(slice(count))
-    logger.info("spectral bounds %d draws by %s.", len(final.sums), quick.name)
-    if fine:
-        logger.info("spectral refines %d of them by %s.", fine[1], fine[0].name)
-
-    def suprema(method: PerDrawBound, sums: Floats, advance: Callable[[float], None]) -> Floats:
-        shifts = np.outer([sizes.shift, -sizes.shift], sums[:, 0])
-        return (method(sums, advance) + shifts).max(axis=0)
-
-    total = len(final.sums) * quick.work + (fine[0].work * fine[1] if fine else 0)
-    with progress("Bounding each draw of the signs", total) as advance:
-        coarse = suprema(quick, final.sums, advance)
-        refined = suprema(fine[0], final.sums[: fine[1]], advance) if fine else None
-    bound = final.features(slice(sizes.reach)).bound(
-        coarse, radius=sizes.radius, norm=sizes.norm, refined=refined, risk=risk
-    )
-    if not bound.failure:
-        return bound
-    note = (
-        f"spectral rests on {len(final.sums)} random draws of the signs, and is wrong with "
-        f"probability at most {FAILURE:g}."
-    )
-    return replace(bound, notes=(note,))
-
-
-def _for_any_channel(
-    problem: Problem, samples: SignedSamples, pilot: Floats, work: float
-) -> Methods:
-    """Use only that a channel's adjoint keeps the observable's eigenvalues within their range."""
-    norm, reach = problem.observable.norm, samples.reach
-    first = PerDrawBound(
-        "projection", 3 * reach, lambda a: norm * np.linalg.norm(a[:, :reach], axis=1)
-    )
-    builders = [
-        partial(
-            range_method, *problem.observable.range, dict(islice(samples.columns.items(), size))
-        )
-        for size in {reach, len(samples.columns)}
-    ]
-    return Methods(
-        first, select_methods(first, affordable_methods(builders, work / 6, problem), pilot, work)
-    )
-
-
-def by_terms(problem: Problem, work: float, risk: float) -> Bound:
+def _by_shapes(problem: Problem, work: float, risk: float) -> Bound:
     """Add up a bound for each shape. One that could not be simulated gets that of ``orbit``."""
-    count = len(problem.require_data())
-    shapes, scales = problem.fact(term_shapes) or [], problem.fact(term_scales) or []
-    total = sum(shape.size for shape in shapes)
-    value = abs(problem.measured.get(IDENTITY, 0.0)) / math.sqrt(count)
-    failure = 0.0
-    found = problem.fact(term_samples)
-    for shape, (_, log2), samples in zip(shapes, scales, found, strict=True):
-        own = 2.0 ** min(0.0, log2 - math.log2(count) / 2)
+    count, scales = len(problem.require_data()), problem.fact(paulis.shape_scales)
+    total = sum(shape.size for shape in scales)
+    value, failure = abs(problem.constant) / math.sqrt(count), 0.0
+    for shape, samples in term_samples(problem, list(scales)).items():
+        own = 2.0 ** min(0.0, scales[shape] - math.log2(count) / 2)
         if samples is not None:
             fraction = shape.size / total
             allowed = risk * fraction * (1 - 1e-12)  # rounding must not take the sum past risk
-            bound = _for_shape(problem, shape, samples, work * fraction, allowed)
-            own = min(own, float(bound.value or 0) + SIMULATION_ERROR)
+            bound = _from_draws(problem, shape.cone, samples, work * fraction, allowed)
+            own = min(own, float(bound.value or 0))
             failure += bound.failure
         value += shape.size * own
     note = (
@@ -276,18 +116,127 @@ def by_terms(problem: Problem, work: float, risk: float) -> Bound:
     return Bound((), Quantity.upper(value), failure, (note,) if failure else ())
 
 
-def _for_shape(
-    problem: Problem, shape: Shape, samples: ShapeSamples, work: float, risk: float
+def _from_draws(
+    problem: Problem, shape: Cone | None, samples: SignedSamples, work: float, risk: float
 ) -> Bound:
-    """Bound the weighted mean of the complexities of a shape's members, each at size 1."""
+    """Bound the complexity of the observable, or the mean of those of a ``shape``'s members."""
+    if shape is not None:
+        # Each member has the size 1. McDiarmid's inequality does not cover the choice of a member.
+        shift, radius, norm, error = 0.0, 1.0, math.inf, SIMULATION_ERROR
+    else:
+        shift, radius = problem.constant, math.hypot(*problem.measured.values())
+        norm, error = problem.observable.norm, SIMULATION_ERROR * problem.observable.norm
+        if paulis.damping_step(problem):  # then the methods count the constant themselves
+            shift, radius = 0.0, norm
     work /= len(samples.draws)
-    cone, columns = shape.cone, samples.columns
-    part = ObservableTerms(
-        cone.steps, cone.terms, dict(islice(columns.items(), 1, None)), work / 6, cone.steps
-    )
-    sizes = Sizes(shift=0.0, radius=1.0, norm=math.inf, reach=len(columns))
     bounds = []
     for draws in samples.draws:
-        methods = unital_methods(problem, part, columns, draws, work)
-        bounds.append(bound_mean(problem, methods, draws, sizes, work, risk))
-    return worst(bounds)
+        pilot, rest = draws.set_aside(_PILOT)
+        cheap, costly = list_methods(problem, shape, samples, pilot, work)
+        quick = methods.best_methods(cheap, pilot, work)
+        fine, refined = methods.best_refinement(costly, quick, pilot, work, len(rest.sums))
+        if draws.exhaustive and len(draws.sums) * quick.work <= work:
+            if fine and len(draws.sums) * fine.work <= work:
+                refined = len(draws.sums)
+        else:
+            mean, ceiling = float(quick(pilot).mean()), float(cheap[0](pilot).mean())
+            count = methods.forecast(mean, ceiling, quick.work, work, len(rest.sums))[1]
+            draws = rest.rows(slice(count))
+        suprema = _suprema(quick, draws.sums, shift)
+        finer = _suprema(fine, draws.sums[:refined], shift) if fine else None
+        draws = draws.features(slice(samples.reach))
+        bound = draws.bound(suprema, radius=radius, norm=norm, refined=finer, risk=risk)
+        note = (
+            f"spectral rests on {len(suprema)} random draws of the signs, and is wrong with "
+            f"probability at most {FAILURE:g}."
+        )
+        bounds.append(replace(bound, notes=(note,)) if bound.failure else bound)
+    # The bound must cover every way to run the encoding's evolutions. Even if the largest is
+    # certain, another may have come out too low by chance, so the largest failure is kept.
+    largest = max(float(bound.value or 0) for bound in bounds)
+    return replace(max(bounds, key=lambda b: b.failure), value=Quantity.upper(largest + error))
+
+
+def _suprema(method: PerDrawBound, sums: Floats, shift: float) -> Floats:
+    """Bound ``|g + shift·Σεᵢ|`` for each draw. Column 0, that of the identity, holds ``Σεᵢ``."""
+    logger.info("spectral bounds %d draws by %s.", len(sums), method.name)
+    with progress("Bounding each draw of the signs", len(sums) * method.work) as advance:
+        return (method(sums, advance) + np.outer([shift, -shift], sums[:, 0])).max(axis=0)
+
+
+def list_methods(
+    problem: Problem, shape: Cone | None, samples: SignedSamples, pilot: Floats, work: float
+) -> tuple[list[PerDrawBound], list[PerDrawBound]]:
+    """Prepare the methods for every draw, the baseline first, and those too costly for that."""
+    reached = dict(islice(samples.columns.items(), samples.reach))
+    # A projection of A on the whole span can have smaller eigenvalues than one on V.
+    spans = [samples.columns] if len(samples.columns) > samples.reach else []
+    if shape is None and paulis.damping_step(problem):
+        first = eigenvalues.length_method(problem.observable.norm, reached)
+        ends = problem.observable.range
+        ranged = [partial(eigenvalues.range_method, *ends, some) for some in (reached, *spans)]
+        return [first, *_built(ranged, work / 6, problem)], []
+
+    cone = shape or whole_cone(problem)
+    columns = dict(islice(reached.items(), 1, None))
+    first = eigenvalues.length_method(math.hypot(*cone.terms.values()), columns)
+    if not cone.steps:
+        return [first], []
+    one_sided, cut = find_cuts(cone, columns, work / 6)
+    ansatz = problem.model.form.ansatz if shape is None else shape.steps
+    builders = [*_builders(cone, columns, cut), partial(sector_method, cone, columns, ansatz)]
+    builders += [partial(eigenvalues.eigenvalue_method, cone, span) for span in spans]
+    cheap = _built(builders, work / 6, problem)
+    if len(cone.terms) > 1 and (apart := _single_terms(problem, columns, pilot, work)):
+        cheap.append(apart)
+    if not all(method.fits(work) for method in cheap):
+        problem.note_stop(_METHOD_TASK)
+    relaxed = [partial(relaxation_method, cone, some, work) for some in (one_sided, cut) if some]
+    return [first, *cheap], _built(relaxed, work * 2 / 3)
+
+
+def _builders(cone: Cone, columns: Columns, cut: Cut | None) -> list[Builder]:
+    """List the methods that suit single terms as well as sums."""
+    return [
+        partial(eigenvalues.eigenvalue_method, cone, columns),
+        partial(eigenvalues.fermion_method, cone, columns),
+        lambda _: PerDrawBound("cuts", cut.work, cut) if cut else None,
+    ]
+
+
+def _built(
+    builders: Sequence[Builder], work: float, problem: Problem | None = None
+) -> list[PerDrawBound]:
+    """Prepare each method with ``work``, and tell the ``problem`` if that is too little."""
+    found = []
+    for builder in builders:
+        budget = Budget(work)
+        try:
+            if method := builder(budget):
+                found.append(method)
+        except OverBudgetError:
+            if problem and budget.ran_out:
+                problem.note_stop(_METHOD_TASK)
+    return found
+
+
+def _single_terms(
+    problem: Problem, columns: Columns, pilot: Floats, work: float
+) -> PerDrawBound | None:
+    """Add up the best methods for each term in its own light cone, if that can be afforded."""
+    work /= len(whole_cone(problem).terms)
+    if work / 6 < PYTHON_STEP * (10 * len(problem.cone[0]) + 5000):
+        return None
+    apart = []
+    for cone in problem.fact(term_cones) or []:
+        found = paulis.reachable(cone.steps, cone.terms, work / PYTHON_STEP / (len(cone.steps) + 1))
+        if found is None:
+            return None
+        own = {string: columns[string] for string in sorted(found)}
+        builders = _builders(cone, own, find_cuts(cone, own, work / 6)[1])
+        first = eigenvalues.length_method(cone.size, own)
+        apart.append(methods.best_methods([first, *_built(builders, work / 6)], pilot, work))
+    if not apart:
+        return None
+    each = sum(method.work for method in apart)
+    return PerDrawBound("single terms", each, lambda a: np.sum([m(a) for m in apart], axis=0))

@@ -6,7 +6,7 @@ depend on the wires, and so not on routing.
 
 A *cut* assigns each angle to the left or the right *side*. Then ``U†OU = Σⱼ Lⱼ·Rⱼ``, where the
 Pauli sums ``Lⱼ`` depend only on the left angles and ``Rⱼ`` only on the right ones. Each ``j`` is a
-*branch*, with the matrix ``Cⱼ[P, Q] = Tr[P·Q·A]``. ``search_cuts`` looks for a cut with few
+*branch*, with the matrix ``Cⱼ[P, Q] = Tr[P·Q·A]``. ``find_cuts`` looks for a cut with few
 strings.
 """
 
@@ -16,13 +16,13 @@ import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import turning_axes
-from qiskit_magic_bounds.bounds.shared.term_cones import standard_order
-from qiskit_magic_bounds.bounds.spectral.per_draw_bound import eigenvalue_work
+from qiskit_magic_bounds.bounds.shared.term_cones import Cone, standard_order
+from qiskit_magic_bounds.bounds.spectral.methods import Columns, eigenvalue_work
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Floats, Indices
@@ -38,9 +38,8 @@ from qiskit_magic_bounds.pauli.strings import (
 )
 
 _LARGEST_MULTIPLE = 32
-
 _WIDEST_BEAM = 256
-
+_MANY_TERMS = 1024
 
 _Key = TypeVar("_Key")
 
@@ -86,10 +85,10 @@ def free_rotations(steps: Sequence[Step]) -> list[FreeRotation] | None:
     angles = [step.part.angle for step in rotations if isinstance(step.part, Rotation)]
     if len(angles) < len(rotations):
         return None
+    noisy = len(rotations) < len(steps)
     slopes: dict[int, dict[int, float]] = {}
     for index, (step, angle) in enumerate(zip(rotations, angles, strict=True)):
-        plain = len(angle.slopes) == 1 and angle.rest is None and not angle.offset
-        if plain and len(rotations) == len(steps):
+        if len(angle.slopes) == 1 and angle.rest is None and not angle.offset and not noisy:
             weight, slope = angle.slopes[0]
             slopes.setdefault(weight, {})[index] = step.signs[0] * slope
     shared: dict[int, tuple[Hashable, int]] = {
@@ -104,10 +103,9 @@ def free_rotations(steps: Sequence[Step]) -> list[FreeRotation] | None:
     turns = []
     for index in standard_order(list(zip(axes, angles, strict=True))):
         key, multiple = shared.get(index, (index, 1))
-        fixed = rotations[index].fixed_angle if len(rotations) == len(steps) else None
-        turns.append(
-            FreeRotation(axes[index], numbers.setdefault(key, len(numbers)), multiple, fixed)
-        )
+        number = numbers.setdefault(key, len(numbers))
+        fixed = None if noisy else rotations[index].fixed_angle
+        turns.append(FreeRotation(axes[index], number, multiple, fixed))
     return turns
 
 
@@ -175,13 +173,10 @@ class Cut:
     """
 
     def __init__(
-        self,
-        turns: Sequence[FreeRotation],
-        sides: Sequence[int],
-        terms: PauliSum,
-        columns: Mapping[PauliString, int],
+        self, turns: Sequence[FreeRotation], sides: Sequence[int], terms: PauliSum, columns: Columns
     ) -> None:
-        self.radius = float(np.hypot.reduce([0.0, *terms.values()]))
+        self.turns, self._choices, self.terms, self.columns = turns, sides, terms, columns
+        self.radius = math.hypot(*terms.values())
         self.sides = Side(list(terms.values())), Side([1.0])
         first: _Factor = {string: (0, row) for row, string in enumerate(terms)}
         branches: list[Any] = [([first, {IDENTITY: (0, 0)}], [1.0, 1.0])]
@@ -196,8 +191,14 @@ class Cut:
             side.strings += [listed[row][0] for row in range(len(listed))]
             side.shares += [listed[row][1] for row in range(len(listed))]
         self.blocks = [_block(left, right, columns) for (left, right), _ in branches]
+        shapes = [sorted(block.signs.shape) for block in self.blocks]
         #: The work for one draw.
-        self.work = sum(_norm_work(*block.signs.shape) for block in self.blocks)
+        self.work = sum(few * many * (4 + few / 8) + eigenvalue_work(few) for few, many in shapes)
+
+    def untied(self) -> Cut:
+        """Give the same cut, with a free angle of its own for each rotation."""
+        turns = [FreeRotation(turn.axis, j, 1, None) for j, turn in enumerate(self.turns)]
+        return Cut(turns, [self._choices[t.angle] for t in self.turns], self.terms, self.columns)
 
     def __call__(self, sums: Floats) -> Floats:
         """Give ``‖α‖₂·√(Σⱼ ‖Cⱼ‖²)`` for each draw."""
@@ -247,25 +248,16 @@ def _rotate(
     return rotated
 
 
-def _block(left: _Factor, right: _Factor, columns: Mapping[PauliString, int]) -> Branch:
-    products = [
-        [
-            (columns[string], 1 - (phase + a + b & 2))
-            for second, (b, _) in right.items()
-            for string, phase in [multiply(first, second)]
-        ]
-        for first, (a, _) in left.items()
-    ]
-    table = np.array(products)
-    left_rows, right_rows = (
-        np.array([row for _, row in factor.values()]) for factor in (left, right)
-    )
-    return Branch(left_rows, right_rows, table[..., 0], table[..., 1].astype(float))
-
-
-def _norm_work(rows: int, columns: int) -> float:
-    least = min(rows, columns)
-    return rows * columns * (4 + least / 8) + eigenvalue_work(least)
+def _block(left: _Factor, right: _Factor, columns: Columns) -> Branch:
+    """Multiply each left string by each right one."""
+    entries = []
+    for first, (a, _) in left.items():
+        for second, (b, _) in right.items():
+            string, phase = multiply(first, second)
+            entries.append((columns[string], 1 - (phase + a + b & 2)))
+    table = np.array(entries).reshape(len(left), len(right), 2)
+    rows = [np.array([row for _, row in factor.values()]) for factor in (left, right)]
+    return Branch(rows[0], rows[1], table[..., 0], table[..., 1].astype(float))
 
 
 #: The left and the right strings of a branch, each string packed into one integer. A beam holds
@@ -273,20 +265,29 @@ def _norm_work(rows: int, columns: int) -> float:
 _BranchStrings = tuple[list[int], list[int]]
 
 
-class Candidate(NamedTuple):
-    """A side for each angle, with the number of strings in all its branches."""
+def find_cuts(cone: Cone, columns: Columns, work: float) -> tuple[Cut | None, Cut | None]:
+    """Give the cut with all angles on the left, and the smallest other that ``work`` finds."""
+    if len(cone.steps) * (len(cone.steps) + 10 * len(columns)) * PYTHON_STEP > work:
+        return None, None
+    # The left side of a cut starts with all the terms. If those are already most of the strings
+    # that they can become, no cut is small enough to gain anything.
+    dense = len(cone.terms) > max(_MANY_TERMS, len(columns) / 2)
+    if dense or not (turns := free_rotations(cone.steps)):
+        return None, None
+    budget = Budget(min(work, work * (len(columns) + 100) / 4000))
+    sides = _search(turns, cone.terms, 2 * len(columns), budget)
+    one_sided = Cut(turns, [0] * len(turns), cone.terms, columns)
+    return one_sided, Cut(turns, sides, cone.terms, columns) if sides else None
 
-    size: int
-    sides: tuple[int, ...]
-    branches: list[_BranchStrings]
 
-
-def search_cuts(
+def _search(
     turns: Sequence[FreeRotation], strings: Collection[PauliString], limit: int, budget: Budget
-) -> list[Candidate]:
-    """Find cuts of at most ``limit`` strings, smallest first, by a beam search."""
+) -> tuple[int, ...] | None:
+    """Find the sides of a small cut, of at most ``limit`` strings, by a beam search."""
     width = support([*strings, *(turn.axis for turn in turns)]).bit_length()
-    beam = [Candidate(0, (), [([x << width | z for x, z in strings], [0])])]
+    # Each member has its number of strings, a side for each angle so far, and its branches.
+    beam: list[tuple[int, tuple[int, ...], list[_BranchStrings]]]
+    beam = [(0, (), [([x << width | z for x, z in strings], [0])])]
     for done, turn in enumerate(turns):
         x, z = turn.axis
         grown = []
@@ -296,20 +297,19 @@ def search_cuts(
             if (share := share - work) < 0:
                 break
             budget.spend(work)
-            new = turn.angle == len(sides)
-            if not new:
-                choices = [sides[turn.angle]]
+            if turn.angle < len(sides):
+                choices = [sides]
             elif done == 0 and len(strings) <= 1:
-                choices = [0]  # for one string the sides are alike, so the first angle goes left
+                choices = [(0,)]  # for one string the sides are alike, so the first angle goes left
             else:
-                choices = [0, 1]
-            for side in choices:
-                after = _rotated_branches(branches, x << width | z, z << width | x, side)
+                choices = [(*sides, 0), (*sides, 1)]
+            for own in choices:
+                after = _rotated_branches(branches, x << width | z, z << width | x, own[turn.angle])
                 count = sum(len(left) + len(right) for left, right in after)
                 if count <= limit:
-                    grown.append(Candidate(count, (*sides, side) if new else sides, after))
-        beam = sorted(grown, key=lambda candidate: candidate.size)[:_WIDEST_BEAM]
-    return beam
+                    grown.append((count, own, after))
+        beam = sorted(grown, key=lambda member: member[0])[:_WIDEST_BEAM]
+    return next((sides for _, sides, _ in beam if any(sides)), None)
 
 
 def _rotated_branches(

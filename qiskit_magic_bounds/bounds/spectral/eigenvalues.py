@@ -1,32 +1,34 @@
 """Bounds from the eigenvalues of ``A = Σᵢ εᵢ·ρ(xᵢ)``, or of its projection on some strings.
 
-``eigenvalue_method`` and ``range_method`` bound one draw of the signs. So does ``fermion_method``,
-for an observable that is quadratic in the fermions of a free-fermion ansatz. ``trace_bound`` bounds
-the mean over all signs directly, for any channel.
+The functions that end in ``_method`` bound one draw of the signs. ``trace_bound`` bounds the mean
+over all signs directly, for any channel.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.shared.reachable_paulis import fermion_components
-from qiskit_magic_bounds.bounds.spectral.per_draw_bound import PerDrawBound, eigenvalue_work, paired
+from qiskit_magic_bounds.bounds.shared.term_cones import Cone
+from qiskit_magic_bounds.bounds.spectral.methods import (
+    Columns,
+    PerDrawBound,
+    eigenvalue_work,
+    paired,
+)
 from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.classify.components import Component, root_graph
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel
 from qiskit_magic_bounds.pauli.arrays import anticommutation
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.matrices import BlockMatrices, walsh_hadamard
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, multiply
+from qiskit_magic_bounds.pauli.strings import IDENTITY, multiply
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.encoded_states import gram, reduced_states
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, evolution_semantics
@@ -34,27 +36,31 @@ from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, evolution_s
 _MOST_QUBITS = 9
 
 
-def eigenvalue_method(
-    steps: Sequence[Step], terms: PauliSum, columns: Mapping[PauliString, int], budget: Budget
-) -> PerDrawBound:
+def length_method(radius: float, columns: Columns) -> PerDrawBound:
+    """Give the Cauchy-Schwarz bound ``‖α‖₂·‖a‖₂``, where ``radius`` is at least ``‖α‖₂``."""
+    indices = list(columns.values())
+    work = 3 * len(indices) + 10
+    return PerDrawBound(
+        "projection", work, lambda a: radius * np.linalg.norm(a[:, indices], axis=1)
+    )
+
+
+def eigenvalue_method(cone: Cone, columns: Columns, budget: Budget) -> PerDrawBound:
     """Give von Neumann's ``λ(O)·λ(A)``, for unital steps and ``A`` projected on ``columns``."""
     matrices, indices, work = _prepare(columns, budget)
-    # Pauli noise can flip a classical qubit, which moves eigenvalues between diagonal blocks.
-    noisy = any(isinstance(step.part, Channel) for step in steps)
 
     def spectra(coefficients: Floats) -> Floats:
         values = np.asarray(np.linalg.eigvalsh(matrices(coefficients)), float)
-        return np.sort(values.reshape(len(values), 1, -1)) if noisy else values
+        # Pauli noise can flip a classical qubit, which moves eigenvalues between diagonal blocks.
+        return np.sort(values.reshape(len(values), 1, -1)) if cone.noisy else values
 
-    own = spectra(np.array([[terms.get(string, 0.0) for string in columns]])) / matrices.size
+    own = spectra(np.array([[cone.terms.get(string, 0.0) for string in columns]])) / matrices.size
     return PerDrawBound(
         "eigenvalues", work, lambda a: paired(own, spectra(a[:, indices])).sum(axis=-1)
     )
 
 
-def range_method(
-    low: float, high: float, columns: Mapping[PauliString, int], budget: Budget
-) -> PerDrawBound:
+def range_method(low: float, high: float, columns: Columns, budget: Budget) -> PerDrawBound:
     """Bound ``Tr[X·A]`` over all ``X`` with eigenvalues from ``low`` to ``high``."""
     matrices, indices, work = _prepare(columns, budget)
 
@@ -66,9 +72,8 @@ def range_method(
     return PerDrawBound("trace norms", work, batch)
 
 
-def _prepare(
-    columns: Mapping[PauliString, int], budget: Budget
-) -> tuple[BlockMatrices, list[int], float]:
+def _prepare(columns: Columns, budget: Budget) -> tuple[BlockMatrices, list[int], float]:
+    """Give the map from coefficients to matrices, the columns it reads, and a draw's work."""
     budget.spend(40 * PYTHON_STEP * len(columns))
     qubits = EffectiveQubits(columns)
     if qubits.num_qubits > _MOST_QUBITS:
@@ -86,18 +91,18 @@ def trace_bound(problem: Problem, budget: Budget) -> Quantity | None:
     """
     count = len(problem.require_data())
     low, high = problem.observable.range
+    ways = evolution_semantics(problem.model.form.encoding)
     try:
-        root = max(
-            _root_trace(problem, budget, w)
-            for w in evolution_semantics(problem.model.form.encoding)
-        )
+        spectra = [np.linalg.eigvalsh(_square_sum(problem, budget, way)) for way in ways]
     except OverBudgetError:
         return None
+    # Each eigenvalue is first raised by more than its rounding.
+    root = max(np.sqrt(values.clip(0) + 1e-13 * values.max()).sum() for values in spectra)
     return Quantity.upper((high - low) / 2 * root / count + abs(high + low) / 2 / math.sqrt(count))
 
 
-def _root_trace(problem: Problem, budget: Budget, semantics: EvolutionSemantics) -> float:
-    """Give ``Tr√(Σᵢ ρᵢ²)``, from the reduced states or from the overlaps of the full states."""
+def _square_sum(problem: Problem, budget: Budget, way: EvolutionSemantics) -> Complexes:
+    """Give ``Σᵢ ρᵢ²`` for the reduced states, or else the overlaps of the full states."""
     data, span = problem.require_data(), problem.cone[1]
     pairs, classical = span.signature()
     if pairs + classical <= 20:
@@ -106,27 +111,16 @@ def _root_trace(problem: Problem, budget: Budget, semantics: EvolutionSemantics)
         if budget.affords(2 * work):
             budget.spend(work)
             require_memory(2**classical * size**2)
-            return _roots(
-                reduced_states(problem.model, data, span.basis, budget, semantics).square_sum()
-            )
+            return reduced_states(problem.model, data, span.basis, budget, way).square_sum()
     require_memory(4 * len(data) ** 2)
     budget.spend(2 * eigenvalue_work(len(data)))
-    return _roots(gram(problem.model, data, budget, semantics, amplitudes=True))
+    return gram(problem.model, data, budget, way, amplitudes=True)
 
 
-def _roots(matrices: Complexes) -> float:
-    """Add up the roots of the eigenvalues, each raised first by more than its rounding."""
-    values = np.linalg.eigvalsh(matrices)
-    return float(np.sqrt(values.clip(0) + 1e-13 * values.max()).sum())
-
-
-def fermion_method(
-    steps: Sequence[Step], terms: PauliSum, columns: Mapping[PauliString, int], budget: Budget
-) -> PerDrawBound | None:
+def fermion_method(cone: Cone, columns: Columns, budget: Budget) -> PerDrawBound | None:
     """Pair the singular values of the matrices of ``O`` and of ``A`` in the Majorana modes."""
-    components = fermion_components(steps, terms)
-    noisy = any(isinstance(step.part, Channel) for step in steps)
-    if components is None or any(noisy and part.copies > 1 for part in components):
+    components = fermion_components(cone.steps, cone.terms)
+    if components is None or any(cone.noisy and part.copies > 1 for part in components):
         return None
     budget.spend(
         sum(part.copies * (20 * PYTHON_STEP + part.copies) * part.size**2 for part in components)
@@ -134,7 +128,7 @@ def fermion_method(
     require_memory(sum(part.copies * max(part.copies, part.size**2) for part in components))
     position = {string: j for j, string in enumerate(columns)}
     tables = [_Modes(part, position) for part in components]
-    coefficients = np.array([[terms.get(string, 0.0) for string in columns]])
+    coefficients = np.array([[cone.terms.get(string, 0.0) for string in columns]])
     own = [table.singular_values(coefficients) for table in tables]
     indices = list(columns.values())
 
@@ -151,7 +145,7 @@ def fermion_method(
 class _Modes:
     """The string ``z·iγ_aγ_b`` for each central string ``z`` and each pair of modes."""
 
-    def __init__(self, component: Component, position: Mapping[PauliString, int]) -> None:
+    def __init__(self, component: Component, position: Columns) -> None:
         strings = component.strings
         paths, cycles = [IDENTITY, strings[0]], []
         if len(strings) > 1:

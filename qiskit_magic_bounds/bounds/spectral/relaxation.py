@@ -14,15 +14,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qiskit_magic_bounds.bounds.shared.reachable_paulis import reachable
+from qiskit_magic_bounds.bounds.shared.term_cones import Cone
 from qiskit_magic_bounds.bounds.spectral.cuts import Cut, FreeRotation, Side
-from qiskit_magic_bounds.bounds.spectral.per_draw_bound import eigenvalue_work
+from qiskit_magic_bounds.bounds.spectral.methods import FEWEST, PerDrawBound, eigenvalue_work
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
@@ -45,17 +46,28 @@ _RANK, _ROUNDS = 20, 30
 _OVERSHOOT = 1.8
 
 
-@dataclass(frozen=True, eq=False)
-class SampledValues:
-    """Functions at random points, which lie along the last axis.
-
-    Attributes:
-        real: Their values at real angles.
-        residues: The values modulo the prime, at other points, of functions with the same span.
-    """
-
-    real: Floats
-    residues: Floats
+def relaxation_method(cone: Cone, cut: Cut, work: float, budget: Budget) -> PerDrawBound | None:
+    """Relax a cut, if ``work`` pays for enough draws of that. ``budget`` is for preparing it."""
+    # Pauli noise gives the terms of a sum signs of their own, which the relations do not allow for.
+    if cone.noisy and len(cone.terms) > 1:
+        return None
+    try:
+        left = Moments(cut.sides[0], list(cone.terms), budget)
+        right = Moments(cut.sides[1], [IDENTITY], budget)
+        if FEWEST * _draw_work(left.size, right.size) > work:
+            return None
+        # Once the observable fills its orbit of strings, relations add little to the eigenvalues.
+        full = left.size + right.size > len(cut.columns) > 100
+        if full and reachable(cone.steps, cut.columns, len(cut.columns)):
+            return None
+        budget.spend(left.setup_work + right.setup_work)
+    except OverBudgetError:
+        # Free angles have more symmetries, which makes their relations cheaper to find.
+        if len({turn.angle for turn in cut.turns if turn.fixed is None}) == len(cut.turns):
+            raise
+        return relaxation_method(cone, cut.untied(), work, budget)
+    relaxation = Relaxation(cut, left, right)
+    return PerDrawBound("a semidefinite relaxation", relaxation.work, relaxation)
 
 
 def points_needed(functions: int) -> int:
@@ -63,8 +75,12 @@ def points_needed(functions: int) -> int:
     return functions + functions // 4 + 2 * _SPARE_POINTS
 
 
-def sample(side: Side, count: int) -> SampledValues:
-    """Evaluate one side's coefficients, scaled so that their squares add up to 1."""
+def sample(side: Side, count: int) -> tuple[Floats, Floats]:
+    """Evaluate one side's coefficients at random points, which lie along the last axis.
+
+    Give their values at real angles, scaled so that their squares add up to 1, and their values
+    modulo the prime at other points.
+    """
     generator = np.random.default_rng(0)
 
     @cache
@@ -97,7 +113,7 @@ def sample(side: Side, count: int) -> SampledValues:
     start = np.array(side.start) / np.hypot.reduce([0.0, *side.start])
     ratios = (value.as_integer_ratio() for value in side.start)
     residues = [top * pow(bottom, -1, PRIME) % PRIME for top, bottom in ratios]
-    return SampledValues(
+    return (
         side.evaluate(np.outer(start, ones), real) * np.sqrt(side.shares)[:, None],
         side.evaluate(np.outer(residues, ones), modular, reduced),
     )
@@ -108,17 +124,17 @@ def reduced(values: Floats) -> Floats:
     return values - PRIME * np.rint(values / PRIME)
 
 
-def spans(groups: SampledValues) -> tuple[Floats, NDArray[np.intp]]:
+def spans(real: Floats, residues: Floats) -> tuple[Floats, Indices]:
     """Give an orthogonal matrix for each group of functions, and the rank of the functions.
 
     The groups lie along the first axis. At any angles, a group's vector of values lies in the span
     of that many first columns. A group whose relations cannot be confirmed has full rank.
     """
-    size = groups.real.shape[1]
-    ranks = _ranks(groups.residues)
+    size = real.shape[1]
+    ranks = _ranks(residues)
     if ranks.min() == size:
         return np.tile(np.eye(size), (len(ranks), 1, 1)), ranks
-    values = groups.real[..., : points_needed(int(ranks.max()))]
+    values = real[..., : points_needed(int(ranks.max()))]
     triangle = np.asarray(np.linalg.qr(values.swapaxes(1, 2), "r"))
     square = triangle.swapaxes(1, 2) / np.sqrt(values.shape[2])
     vectors, singular, _ = np.linalg.svd(square)
@@ -127,7 +143,7 @@ def spans(groups: SampledValues) -> tuple[Floats, NDArray[np.intp]]:
     return vectors, np.where(agreed, ranks, size)
 
 
-def by_size(keys: Sequence[int]) -> list[NDArray[np.intp]]:
+def by_size(keys: Sequence[int]) -> list[Indices]:
     """Group positions by their key. Each result has a row for each group of one size."""
     groups: dict[int, list[int]] = {}
     for position, key in enumerate(keys):
@@ -138,7 +154,7 @@ def by_size(keys: Sequence[int]) -> list[NDArray[np.intp]]:
     return [np.array(alike) for alike in sizes.values()]
 
 
-def _ranks(residues: Floats) -> NDArray[np.intp]:
+def _ranks(residues: Floats) -> Indices:
     """Give each group's rank modulo the prime, adding points until several in a row add nothing."""
     count, size, points = residues.shape
     every = np.arange(count)
@@ -200,14 +216,13 @@ class Moments:
         keys = _symmetry_keys(side, first)
         alike = by_size(keys)
         budget.spend(_relation_work(side, [rows.shape for rows in alike]) + len(keys) ** 2 * 8)
-        values = sample(side, points_needed(max(rows.shape[1] for rows in alike)))
+        real, residues = sample(side, points_needed(max(rows.shape[1] for rows in alike)))
         self._groups: list[tuple[Indices, Floats]] = []
         for rows in alike:
-            bases, ranks = spans(SampledValues(values.real[rows], values.residues[rows]))
+            bases, ranks = spans(real[rows], residues[rows])
             self._groups += [(r, b[:, :k]) for r, b, k in zip(rows, bases, ranks, strict=True)]
-        kept = [keys[rows[0]] for rows, basis in self._groups for _ in range(basis.shape[1])]
-        self.size = len(kept)
-        self._keys = kept
+        self._keys = [keys[rows[0]] for rows, basis in self._groups for _ in range(basis.shape[1])]
+        self.size = len(self._keys)
         self._rotation = np.zeros((len(keys), self.size))
         done = 0
         for rows, basis in self._groups:
@@ -230,21 +245,18 @@ class Moments:
 
     def relations(self) -> list[Groups]:
         """Find the relations among the entries of ``u·uᵀ``."""
-        values = sample(self._side, points_needed(max(rows.shape[1] for rows, _ in self._pairs)))
-        real = self._rotation.T @ values.real
-        generator = np.random.default_rng(1)
-        residues = np.concatenate(
-            [
-                reduced(generator.integers(PRIME, size=basis.T.shape) @ values.residues[rows])
-                for rows, basis in self._groups
-            ]
-        )
+        count = points_needed(max(rows.shape[1] for rows, _ in self._pairs))
+        real, residues = sample(self._side, count)
+        real = self._rotation.T @ real
+        # Modulo the prime, as many random combinations of a group span the same functions.
+        rng = np.random.default_rng(1)
+        mixed = [rng.integers(PRIME, size=b.T.shape) @ residues[rows] for rows, b in self._groups]
+        residues = reduced(np.concatenate(mixed))
         found = []
         for rows, columns in self._pairs:
             u, r = (table[:, : points_needed(rows.shape[1])] for table in (real, residues))
             scale = np.where(rows == columns, 1, math.sqrt(2))[..., None]
-            products = SampledValues(scale * u[rows] * u[columns], reduced(r[rows] * r[columns]))
-            vectors, ranks = spans(products)
+            vectors, ranks = spans(scale * u[rows] * u[columns], reduced(r[rows] * r[columns]))
             spanning = np.arange(rows.shape[1]) < ranks[:, None, None]
             few = rows.shape[1] - ranks.min() < ranks.max()
             if few:
@@ -313,13 +325,6 @@ def rounds(size: int, low_rank: bool) -> Iterator[Projection]:
     yield from [leading] * _ROUNDS
 
 
-def rounds_work(size: int, low_rank: bool, between: float) -> float:
-    """Give the work of all rounds for one matrix, with the work ``between`` projections."""
-    if low_rank:
-        return _ROUNDS * (between + _RANK**2 * (300 + 3 * size) + _RANK * size**2 / 8)
-    return sum(between + (2 * steps + 1) * size**2 * (1 + size / 50) for steps in _schedule(size))
-
-
 def _newton_schulz(matrices: SymmetricMatrices, steps: int) -> SymmetricMatrices:
     """Give ``(Y + Y·sign(Y))/2``, with the sign approximated by a polynomial."""
     count, size, _ = matrices.shape
@@ -342,11 +347,14 @@ def _newton_schulz(matrices: SymmetricMatrices, steps: int) -> SymmetricMatrices
     return 0.25 * (twice + twice.swapaxes(1, 2))
 
 
-def relaxation_work(left: int, right: int, projection: float = 0.0) -> float:
-    """Give the work for one draw, given the sizes of the two sides."""
+def _draw_work(left: int, right: int, projection: float = 0.0) -> float:
+    """Give the work for one draw, from the sizes of the sides and the work of ``_null``."""
     size = left + right
-    between = 5 * size**2 + projection
-    return rounds_work(size, _low_rank(left, right), between) + eigenvalue_work(size)
+    if _low_rank(left, right):
+        each = [_RANK**2 * (300 + 3 * size) + _RANK * size**2 / 8] * _ROUNDS
+    else:
+        each = [(2 * steps + 1) * size**2 * (1 + size / 50) for steps in _schedule(size)]
+    return sum(each) + len(each) * (5 * size**2 + projection) + eigenvalue_work(size)
 
 
 def _low_rank(left: int, right: int) -> bool:
@@ -383,7 +391,7 @@ class Relaxation:
         # On the moment matrices, the trace is the inner product with this one.
         self._trace = (np.eye(size) - self._null(np.eye(size)[None])[0]).astype(np.float32)
         #: The work for one draw.
-        self.work = relaxation_work(left.size, right.size, sum(g.basis.size for g in groups) / 6)
+        self.work = _draw_work(left.size, right.size, sum(g.basis.size for g in groups) / 6)
 
     def __call__(self, sums: Floats) -> Floats:
         """Bound the supremum for each draw."""
