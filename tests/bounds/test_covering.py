@@ -130,14 +130,11 @@ def test_weight_times_input_follows_the_chain_rule():
     data = np.linspace(-1, 40, 300)
     found = covering(lambda c: c.ry(2 * w * x + v, 0), data=data, weight_range=(-1, 2))
     assert found < massart([3 * 80, 3], 300)  # the moments are less than the grid
-    found = covering(lambda c: c.ry(w * v * x, 0), data=data, weight_range=(-1, 2))
-    assert found == pytest.approx(massart([3 * 80] * 2, 300), rel=0.005)
-    ranges = {w: (-1, 2), v: (-1, 2)}
-    found = covering(lambda c: c.ry(w * v * x + Parameter("b"), 0), data=data, weight_range=ranges)
-    assert found == pytest.approx(massart([3 * 80, 3 * 80, TAU], 300), rel=0.005)
 
 
-@pytest.mark.parametrize("angle", [(w * x).sin(), w * w * x, w.tan().arctan() * x, abs(w) * x])
+@pytest.mark.parametrize(
+    "angle", [(w * x).sin(), w * w * x, w * v * x, w.tan().arctan() * x, abs(w) * x]
+)
 def test_angle_without_a_proved_slope_is_skipped(angle):
     reason = covering(lambda c: c.ry(angle, 0), data=[1.0, 2.0], weight_range=(-9, 9))
     assert "not affine" in reason

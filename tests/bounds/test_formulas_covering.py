@@ -136,14 +136,6 @@ def test_many_different_sweeps_are_rounded_up():
     assert_just_above(found, grid(1.5 * lengths, 10**6))
 
 
-def test_a_product_of_weights_turns_fastest_at_a_corner_and_the_largest_input():
-    circuit, (u, v) = QuantumCircuit(1), ParameterVector("w", 2)
-    circuit.ry(2 * u * v * X, 0)
-    sweeps = [3 * (2 * 4 * DATA.max()), 5 * (2 * 2 * DATA.max())]
-    found = parameter_covering(circuit, weight_range={u: (-1, 2), v: (-4, 1)}, data=DATA)
-    assert_just_above(found, grid(sweeps, len(DATA)), 0.001)
-
-
 def test_a_bias_without_a_range_is_one_more_angle_of_the_grid():
     circuit, (t, w, b) = QuantumCircuit(1), ParameterVector("w", 3)
     circuit.append(evolution(t), [0])

@@ -100,7 +100,7 @@ def test_signed_masses_come_close_to_the_best_bounded_polynomial():
 
 def test_what_the_masses_miss_is_paid_for_in_the_2_norm(monkeypatch):
     search = Points._least_squares
-    monkeypatch.setattr(Points, "_least_squares", lambda *args: [0 * y for y in search(*args)])
+    monkeypatch.setattr(Points, "_least_squares", lambda *args: 0 * search(*args))
     lengths = np.linalg.norm(all_signs(6) @ waves(POINTS, [1]), axis=1)
     found = fourier(between_free_gates([X]), data=POINTS[:, None])
     assert found == pytest.approx(from_suprema(lengths, 6))

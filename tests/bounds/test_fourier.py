@@ -16,9 +16,10 @@ from qiskit_magic_bounds.bounds.fourier.frequencies import (
     basis_values,
     coordinate_values,
     find_coordinates,
+    grid_shape,
     pruned_basis,
+    torus_grid,
 )
-from qiskit_magic_bounds.bounds.fourier.l1_dual import Points, grid_shape
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.report.analyze import pose_problem
 from qiskit_magic_bounds.report.cache import CircuitFacts
@@ -129,15 +130,15 @@ def test_an_even_model_needs_no_sines():
 
 
 @pytest.mark.parametrize("shape", [(8,), (4, 6)])
-@pytest.mark.parametrize("steps", [0, 3, 60])
-def test_masses_bound_the_linear_programme_from_above(shape, steps):
+@pytest.mark.parametrize("rounds", [0, 1, 8])
+def test_masses_bound_the_linear_programme_from_above(shape, rounds):
     rng = np.random.default_rng(0)
     basis = rng.random(shape) < 0.8
     for axis, size in enumerate(shape):
         basis.swapaxes(0, axis)[size // 2] = False
     features = basis_values(basis, rng.uniform(0, 3, (30, len(shape))))
     sums = rng.choice([-1.0, 1.0], (3, 30)) @ features
-    found = Points(basis, grid_shape(basis, 4), features).suprema(sums, steps)
+    found = torus_grid(basis, grid_shape(basis, 4)).suprema(sums, rounds)
     # A polynomial that is at most 1 on a coarse grid, divided by its maximum on a fine one.
     coarse, fine = (
         basis_values(basis, np.array(list(itertools.product(axis, repeat=len(shape)))))
@@ -148,7 +149,7 @@ def test_masses_bound_the_linear_programme_from_above(shape, steps):
         best = linprog(-target, limits, np.ones(len(limits)), bounds=(None, None)).x
         attained = target @ best / np.abs(fine @ best).max()
         assert attained <= bound * 1.001
-        assert steps < 60 or bound < 1.1 * attained
+        assert rounds < 8 or bound < 1.1 * attained
 
 
 @pytest.mark.parametrize("second", [W[1], 2 * W[0] + 0.3], ids=str)
@@ -200,8 +201,10 @@ def test_other_gates_that_are_not_polynomials_are_skipped():
     evolution.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), X), [0])
     evolution.ry(W[0], 0)
     amplitudes = raw_feature_vector(4).compose(real_amplitudes(2))
-    for circuit in (evolution, amplitudes, layered((X + W[19]).tan().arctan())):
-        assert "no fixed set of frequencies" in analyze(circuit, num_samples=9).skipped["fourier"]
+    for circuit in (evolution, amplitudes):
+        assert "not a product of Pauli" in analyze(circuit, num_samples=9).skipped["fourier"]
+    mixed = layered((X + W[19]).tan().arctan())
+    assert "not affine" in analyze(mixed, num_samples=9).skipped["fourier"]
 
 
 def test_a_gate_that_cannot_affect_the_observable_does_not_count():

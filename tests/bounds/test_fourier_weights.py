@@ -11,7 +11,6 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_magic_bounds import estimate_rademacher
 from qiskit_magic_bounds.bounds.shared.weight_moments import _apart, moment_constant, moment_curves
 from tests.bounds.test_fourier import pose
-from tests.models import scaled_input_circuit
 from tests.simulate.cases import Case
 
 X, W = ParameterVector("x", 40), ParameterVector("w", 40)
@@ -71,8 +70,7 @@ def test_a_shared_weight_is_one_angle_of_higher_degree():
     assert constant_of(*gates) == pytest.approx(moment_constant(1, math.log(2 * 9)))
 
 
-def test_it_needs_rotations_by_a_sum():
-    assert moment_curves(pose(scaled_input_circuit(), weight_range=(0, 1))) == ()
+def test_it_needs_rotations():
     circuit = QuantumCircuit(1)
     circuit.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), W[0]), [0])
     assert moment_curves(pose(circuit)) == ()

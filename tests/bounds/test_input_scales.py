@@ -17,7 +17,7 @@ from scipy.optimize import linprog
 from qiskit_magic_bounds import analyze, estimate_rademacher
 from qiskit_magic_bounds.bounds.fourier.band import BandGrid, band_parseval, find_band, has_parity
 from qiskit_magic_bounds.bounds.fourier.bound import fourier
-from qiskit_magic_bounds.bounds.shared.weight_moments import moment_bound, moment_constant
+from qiskit_magic_bounds.bounds.shared.weight_moments import moment_constant, moment_curves
 from tests.bounds.soundness import violations
 from tests.bounds.test_fourier import pose
 from tests.model.dense import on_a_line
@@ -47,6 +47,10 @@ def classifier(width, layers, num_inputs):
         for wire in range(width - 1):
             circuit.cz(wire, wire + 1)
     return circuit
+
+
+def moment_bound(problem):
+    return moment_curves(problem)[0].at(len(problem.data))
 
 
 def uniform(count, columns=1, seed=0):
@@ -344,18 +348,18 @@ def test_a_missing_range_is_blamed_on_the_scale(bias):
 @pytest.mark.parametrize("angle", [(W[0] * X).sin(), W[0] * W[0] * X, X / W[0], W[0] * X * B[0]])
 def test_an_angle_that_is_not_affine_in_its_scales_has_no_band(angle):
     problem = {"inputs": [X], "data": uniform(20), "weight_range": (1, 2)}
-    assert "not affine" in analyze(layered(angle), **problem).skipped["fourier"]
-    assert moment_bound(pose(layered(angle), **problem)) is None
+    skipped = analyze(layered(angle), **problem).skipped
+    assert all("not affine" in skipped[name] for name in NAMES)
 
 
-def test_an_evolution_by_a_scaled_input_has_only_the_grid():
+def test_an_evolution_by_a_scaled_input_has_to_be_decomposed():
     circuit = layered(W[0] * X + B[0])
     circuit.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), W[1] * X), [0])
     problem = {"inputs": [X], "data": uniform(20), "weight_range": {W: (1, 2)}}
     report = analyze(circuit, **problem)
     assert "not a product of Pauli rotations" in report.skipped["fourier"]
-    assert "parameter_covering" in report.bounds
-    assert moment_bound(pose(circuit, **problem)) is None
+    assert "decompose()" in report.skipped["parameter_covering"]
+    assert set(NAMES) <= analyze(circuit.decompose("PauliEvolution"), **problem).bounds.keys()
 
 
 @pytest.mark.parametrize(

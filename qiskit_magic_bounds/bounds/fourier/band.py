@@ -15,22 +15,21 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import reduce
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import spherical_jn
 
-from qiskit_magic_bounds.bounds.fourier.l1_dual import Array, expand, reflect, shrinkage
+from qiskit_magic_bounds.bounds.fourier.l1_dual import Points
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.shared.input_scales import ScaledAngle, scaled_angle
-from qiskit_magic_bounds.common.budget import chunks
+from qiskit_magic_bounds.bounds.shared.reachable_paulis import turning_axes
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.representation.angles import quarter_turns
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, Rotation
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliString
 
@@ -41,9 +40,6 @@ _ROUNDING = 2.0**-48
 # The phases of the window at the outermost sample that Parseval's bound tries.
 _WINDOWS = np.geomspace(1e-3, 2.8, 48)
 
-#: The steps of the search after which its masses are checked.
-ROUND = 8
-_CACHE_NUMBERS = 2**16
 # How far the grid reaches beyond the samples, where the shortest wave is 2π long.
 _MARGIN = 2.0
 # The window's band, unless its phase at the end of the grid would then exceed the second figure.
@@ -53,8 +49,7 @@ _LOST_TO_ROUNDING = 1e-11
 _RIDGE = 3e-3
 
 
-@dataclass(frozen=True, eq=False)
-class Band:
+class Band(NamedTuple):
     """The samples, in coordinates in which each frequency of the model lies in ``[−1, 1]``.
 
     Attributes:
@@ -164,7 +159,7 @@ def has_parity(steps: Sequence[Step], measured: Iterable[PauliString]) -> bool:
 
     This looks for a string of Z, with or without complex conjugation, that has just that effect.
     """
-    gates = [step for step in steps if not (isinstance(step.part, Channel) and step.part.pauli)]
+    gates = list(filter(turning_axes, steps))
     if not all(isinstance(step.part, Rotation | Evolution) for step in gates):
         return False
     terms = list(measured)
@@ -224,7 +219,7 @@ class _Axis:
         self.samples, self.grid = np.split(units * self.norms[:, None], [len(points)])
 
 
-class BandGrid:
+class BandGrid(Points):
     """Features of the samples in which a band-limited function is linear, and a grid for masses.
 
     A function with values in ``[−1, 1]`` is ``⟨b, features⟩`` with ``‖b‖₂ ≤ 1``, up to ``errors``.
@@ -245,12 +240,8 @@ class BandGrid:
         norms = np.prod([axis.norms[:count] for axis in axes], axis=0)
         self.errors: Floats = norms * np.sqrt(sum(axis.lost[:count] for axis in axes))
         largest = math.prod(axis.norms[count:].max() for axis in axes)
-        self._height = 1 + largest * math.sqrt(sum(axis.lost[count:].max() for axis in axes))
-        self._exact = [axis.grid for axis in axes]
-        self._fast = [table.astype(np.float32) for table in self._exact]
-        # The Gram matrix of the features on the grid is diagonal.
-        gram = reduce(np.kron, [np.square(table).sum(axis=0) for table in self._exact])
-        self._inverse = (1 / (gram + _RIDGE * gram.max())).astype(np.float32)
+        height = 1 + largest * math.sqrt(sum(axis.lost[count:].max() for axis in axes))
+        super().__init__([axis.grid for axis in axes], slice(None), height, _RIDGE)
 
     def features(self, rows: slice) -> Floats:
         """Give the features of some samples, a row for each."""
@@ -258,37 +249,3 @@ class BandGrid:
         for other in others:
             found = (found[:, :, None] * other[:, None, :]).reshape(len(found), -1)
         return np.asarray(found)
-
-    def suprema(self, sums: Floats, rounds: int) -> Floats:
-        """Bound ``⟨b, a⟩`` over all such functions, for each row ``a`` of ``sums``."""
-        pieces = chunks(len(sums), _CACHE_NUMBERS // math.prod(map(len, self._exact)))
-        return np.concatenate([self._suprema(sums[some], rounds) for some in pieces])
-
-    def _suprema(self, sums: Floats, rounds: int) -> Floats:
-        """Look for masses with a small ``‖y‖₁`` and residual, by Douglas-Rachford splitting."""
-        targets = sums.astype(np.float32)
-        state = self._least_squares(targets)
-        threshold = shrinkage([state])
-        move = np.zeros_like(state)
-        best = self._verified(sums, state)
-        for step in range(1, ROUND * rounds + 1):
-            reflect(state, move, threshold)
-            move = self._least_squares(targets - _moments(state, self._fast))
-            if step % ROUND == 0:
-                best = np.fmin(best, self._verified(sums, state + move))
-        return best
-
-    def _verified(self, sums: Floats, masses: Array) -> Floats:
-        """Give the bound that any masses prove, in double precision."""
-        masses = masses.astype(float)
-        residuals = np.linalg.norm(sums - _moments(masses, self._exact), axis=1)
-        return np.asarray(residuals + self._height * np.abs(masses).sum(axis=1))
-
-    def _least_squares(self, moments: Array) -> Array:
-        """Give masses of small 2-norm that nearly have these moments."""
-        return expand(self._fast, (moments * self._inverse).T)
-
-
-def _moments(masses: Array, tables: Sequence[Array]) -> Array:
-    """Give ``Σ_t y_t·features(t)`` for each row of masses on the grid."""
-    return expand([table.T for table in tables], masses.T)

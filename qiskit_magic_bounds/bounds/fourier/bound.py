@@ -20,35 +20,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.fourier.band import (
-    ROUND,
-    Band,
-    BandGrid,
-    band_parseval,
-    expected_rank,
-    find_band,
-    grid_size,
-    num_orders,
-)
-from qiskit_magic_bounds.bounds.fourier.frequencies import (
-    FourierBasis,
-    InputAngle,
-    basis_values,
-    box,
-    coordinate_values,
-    find_coordinates,
-    num_exponentials,
-    num_frequencies,
-    pruned_basis,
-    whole_basis,
-)
-from qiskit_magic_bounds.bounds.fourier.l1_dual import Points, expand, grid_shape, step_work
+from qiskit_magic_bounds.bounds.fourier import band, frequencies
+from qiskit_magic_bounds.bounds.fourier.frequencies import FourierBasis, InputAngle
+from qiskit_magic_bounds.bounds.fourier.l1_dual import ROUND, expand
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import NOTHING, PowerLaw
 from qiskit_magic_bounds.bounds.shared.input_scales import has_scales
 from qiskit_magic_bounds.bounds.shared.sign_draws import FAILURE, draw_sums
-from qiskit_magic_bounds.bounds.shared.weight_moments import moment_bound, weight_degrees
-from qiskit_magic_bounds.common.budget import Budget, chunks, require_memory
+from qiskit_magic_bounds.bounds.shared.weight_moments import moment_curves, weight_degrees
+from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.costs import MAX_NUMBERS, REPORT, WORTH_COMPILING
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
@@ -75,16 +55,8 @@ _MOST_DRAWS = 8192
 _ENOUGH = 120_000
 _BLOCK = 2**20
 _MAX_GRID = 2**22
-# From the best to the cheapest: the grid's density, the samples used as points, and the steps.
-_MASS_PLANS = (
-    (4.0, 256, 40),
-    (3.0, 256, 40),
-    (2.4, 256, 40),
-    (2.0, 256, 30),
-    (1.7, 128, 25),
-    (1.4, 64, 20),
-)
 # From the best to the cheapest: the grid's density, and the rounds of the search.
+_MASS_PLANS = ((4.0, 5), (3.0, 5), (2.4, 5), (2.0, 4), (1.7, 3), (1.4, 3))
 _BAND_PLANS = ((5.0, 5), (4.0, 4), (3.0, 3), (2.5, 3), (2.0, 2), (1.6, 2))
 _USUAL_ROUNDS, _MOST_ROUNDS = 6, 40
 _MAX_FEATURES = 2**15
@@ -121,17 +93,17 @@ def fourier(problem: Problem) -> Bound:
     steps = [*string_cone(form.encoding, span)[0], *ansatz]
     if any(map(has_scales, steps)):
         return _with_scales(problem, steps)
-    coordinates = find_coordinates(steps, problem.model.parameters)
+    coordinates = frequencies.find_coordinates(steps, problem.model.parameters)
     alone = any(step.uploads for step in ansatz)
     # Under re-uploading no other bound uses the data, so this one gets the share of spectral.
     work = problem.work["spectral" if alone else "fourier"]
     pruning = (work if len(span) <= _NARROW_SPAN else problem.work["fourier"]) * _PRUNING_SHARE
     basis = _basis(problem, steps, coordinates, Budget(pruning))
-    log2_count = math.fsum(math.log2(num_frequencies(coordinate)) for coordinate in coordinates)
+    log2_count = math.fsum(math.log2(frequencies.num_frequencies(c)) for c in coordinates)
     constant = True
     if basis is not None:
         constant = bool(basis.flat[0])
-        log2_count = math.log2(max(1, num_exponentials(basis)))
+        log2_count = math.log2(max(1, frequencies.num_exponentials(basis)))
     curves = parseval(log2_count, *problem.observable.range, constant)
     unitary = not any(isinstance(step.part, Channel) for step in ansatz)
     # The eigenvalues of a few qubits, which spectral uses, say more than the frequencies do.
@@ -149,28 +121,27 @@ def fourier(problem: Problem) -> Bound:
 
 def _with_scales(problem: Problem, steps: Sequence[Step]) -> Bound:
     """Bound a model with trainable input scales by its band of frequencies."""
-    band, (low, high) = find_band(problem, steps), problem.observable.range
-    centred = (high - low) / 2 * (band_parseval(band.points) + band.slack)
-    certain = Bound(value=Quantity.upper(centred + abs(low + high) / 2 / len(band.points) ** 0.5))
+    (points, slack), (low, high) = band.find_band(problem, steps), problem.observable.range
+    centred = (high - low) / 2 * (band.band_parseval(points) + slack)
+    certain = Bound(value=Quantity.upper(centred + abs(low + high) / 2 / len(points) ** 0.5))
     methods = []
     with suppress(OverBudgetError):
-        methods.append(by_band(problem, band, problem.work["spectral"]))
-    drawn = _with_data(problem, methods)
-    best = min(certain, drawn, key=lambda bound: float(bound.value or math.inf))
+        methods.append(by_band(problem, points, slack, problem.work["spectral"]))
     notes = ("fourier holds for input scales in weight_range only.",)
-    return replace(best, failure=drawn.failure, notes=notes)
+    return replace(Bound.least([certain, _with_data(problem, methods)]), notes=notes)
 
 
 def _basis(
     problem: Problem, steps: Sequence[Step], coordinates: Sequence[InputAngle], budget: Budget
 ) -> FourierBasis | None:
     """Give the pruned basis if that is affordable, else the full one if it is small, else none."""
-    if len(coordinates) > 10 or math.prod(box(coordinates)) > min(_MAX_BOX, 1e3 + budget.left / 50):
+    most = min(_MAX_BOX, 1e3 + budget.left / 50)
+    if len(coordinates) > 10 or math.prod(frequencies.box(coordinates)) > most:
         return None
     with suppress(OverBudgetError):
         if problem.measured and len(steps) <= _MAX_PRUNED_STEPS:
-            return pruned_basis(steps, list(problem.measured), coordinates, budget)
-    return whole_basis(coordinates)
+            return frequencies.pruned_basis(steps, list(problem.measured), coordinates, budget)
+    return frequencies.whole_basis(coordinates)
 
 
 def _with_data(problem: Problem, methods: Sequence[FourierPlan]) -> Bound:
@@ -190,9 +161,10 @@ def _with_data(problem: Problem, methods: Sequence[FourierPlan]) -> Bound:
     if not methods:
         return Bound()
     forecasts = list(map(forecast, methods))
-    rival = 1.2 * float(moment_bound(problem) or math.inf)
+    # The work is not worth it where parameter_covering will clearly do better.
+    rival = min([norm, *(1.2 * curve.at(count).value for curve in moment_curves(problem))])
     # With few samples the forecast is rough, and the work is little.
-    if min(forecasts) > count * min(norm, rival) and count > _FEW_SAMPLES:
+    if min(forecasts) > count * rival and count > _FEW_SAMPLES:
         return Bound()
     method = methods[forecasts.index(min(forecasts))]
     draws = draw_sums(method.features(), count, count=method.draws, seed=problem.seed)
@@ -246,47 +218,46 @@ def by_masses(
     size = int(np.count_nonzero(basis))
     work -= 4 * len(data) * size * len(coordinates)
     plans = []
-    for density, extra, steps in _MASS_PLANS:
-        shape, extra = grid_shape(basis, density), min(extra, len(data), 2 * size)
+    for density, rounds in _MASS_PLANS:
+        shape = frequencies.grid_shape(basis, density)
         if math.prod(shape) <= _MAX_GRID and max(shape) * max(basis.shape) <= _MAX_GRID:
-            each = (steps + 4) * step_work(basis, shape, extra) + len(data) * (3 + size / 10)
-            plans.append(((shape, extra, steps), (work - extra**2 * (size + extra) / 4) / each))
+            step = math.prod(shape) * (3 + max(basis.shape) / 12) + 3 * size
+            each = (ROUND + 2) * rounds * step + len(data) * (3 + size / 10)
+            plans.append(((shape, rounds), work / each))
     # Without re-uploading, spectral has the data, and this bound is only tried in passing.
     if problem.model.form.reupload and plans and max(n for _, n in plans) < _FEWEST_DRAWS:
         problem.note_stop("fitting fourier to the data")
-    (shape, extra, steps), draws = _choose(plans, size, _ENOUGH // size)
-    require_memory(extra * size)
+    (shape, rounds), draws = _choose(plans, size, _ENOUGH // size)
     parameters = problem.model.parameters
-    angles = np.array([coordinate_values(c, parameters, data) for c in coordinates]).T
+    angles = np.array([frequencies.coordinate_values(c, parameters, data) for c in coordinates]).T
     if not np.isfinite(angles).all():
         raise OverBudgetError
-    points = Points(
-        basis, shape, basis_values(basis, angles[np.arange(extra) * len(data) // extra])
-    )
+    points = frequencies.torus_grid(basis, shape)
+    blocks = list(chunks(len(data), _BLOCK // size))
     return FourierPlan(
         "masses on a grid",
-        lambda: (basis_values(basis, angles[rows]) for rows in chunks(len(data), _BLOCK // size)),
-        lambda sums: half * points.suprema(sums, steps) + abs(middle * sums[:, 0]),
+        lambda: (frequencies.basis_values(basis, angles[rows]) for rows in blocks),
+        lambda sums: half * points.suprema(sums, rounds) + abs(middle * sums[:, 0]),
         problem.observable.norm,
         draws,
     )
 
 
-def by_band(problem: Problem, band: Band, work: float) -> FourierPlan:
+def by_band(problem: Problem, points: Floats, slack: float, work: float) -> FourierPlan:
     """Plan a bound over all functions with that band that stay in the observable's range."""
-    count, (low, high) = len(band.points), problem.observable.range
+    count, (low, high) = len(points), problem.observable.range
     middle, half = (low + high) / 2, (high - low) / 2
-    reaches = np.abs(band.points).max(axis=0).tolist()
-    ranks = list(map(expected_rank, reaches))
-    size, orders = math.ceil(math.prod(ranks)), max(map(num_orders, reaches), default=0)
+    reaches = np.abs(points).max(axis=0).tolist()
+    ranks = list(map(band.expected_rank, reaches))
+    size, orders = math.ceil(math.prod(ranks)), max(map(band.num_orders, reaches), default=0)
     if not reaches or size > _MAX_FEATURES or (count + 4 * orders) * orders > MAX_NUMBERS / 8:
         raise OverBudgetError
     setup = len(reaches) * (count + 4 * orders) * orders * (100 + orders) + 6 * count * size
     summing = count * (3 + size / 10)
     each = {}
     for density, _ in _BAND_PLANS:
-        points = math.prod(grid_size(reach, density) for reach in reaches)
-        each[density] = ROUND * (points * (2 + max(ranks) / 30) + 3 * size)
+        nodes = math.prod(band.grid_size(reach, density) for reach in reaches)
+        each[density] = ROUND * (nodes * (2 + max(ranks) / 30) + 3 * size)
     # The grid and the draws do not depend on the budget, which only buys further rounds of one
     # search. So a larger budget cannot give a looser bound.
     usual = max(
@@ -299,7 +270,7 @@ def by_band(problem: Problem, band: Band, work: float) -> FourierPlan:
         problem.note_stop("fitting fourier to the data")
         raise OverBudgetError
     rounds = int(min(affordable, _USUAL_ROUNDS * max(1, work / REPORT["spectral"]), _MOST_ROUNDS))
-    grid = BandGrid(band.points, density)
+    grid = band.BandGrid(points, density)
 
     def features() -> Iterator[Floats]:
         for rows in chunks(count, _BLOCK // grid.size):
@@ -312,7 +283,7 @@ def by_band(problem: Problem, band: Band, work: float) -> FourierPlan:
         lambda sums: np.abs(sums[:, 0]) + grid.suprema(sums[:, 1:], rounds),
         math.sqrt(2) if middle else 1.0,
         draws,
-        half * (band.slack + float(grid.errors.max())),
+        half * (slack + float(grid.errors.max())),
     )
 
 

@@ -19,15 +19,17 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from qiskit_magic_bounds.bounds.fourier.l1_dual import Points
+from qiskit_magic_bounds.bounds.shared.input_scales import input_angle
 from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import CALL_WORK
 from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.array_expressions import PROBE, Formula
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution
 from qiskit_magic_bounds.pauli.strings import PauliString
 from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
 from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, SparseExponential
@@ -73,36 +75,19 @@ def coordinate_values(coordinate: InputAngle, parameters: Parameters, data: Floa
     return np.broadcast_to(values[0], len(data)) / use.multiple
 
 
-def _uploaded_angles(steps: Sequence[Step]) -> list[Angle]:
-    """Give the angles that depend on inputs, if each has the form ``g(inputs) + h(weights)``."""
-    angles = []
-    for step in steps:
-        if not step.uploads:
-            continue
-        if isinstance(step.part, Rotation) and step.part.angle.separable:
-            angles.append(step.part.angle)
-            continue
-        fault = "is not a product of Pauli rotations"
-        if isinstance(step.part, Rotation):
-            fault = "mixes it with a weight otherwise than in a sum"
-        raise NotApplicableError(
-            f"gate '{step.gate.name}' on qubits {list(step.gate.qubits)} depends on an input and "
-            f"{fault}, so the model has no fixed set of frequencies"
-        )
-    return angles
-
-
 def find_coordinates(steps: Sequence[Step], parameters: Parameters) -> list[InputAngle]:
     """Group the rotations by inputs into coordinates, where their angles are proved proportional.
 
+    No step may have input scales, so that each angle has the form ``g(inputs) + h(weights)``.
+
     Raises:
-        NotApplicableError: If some step depends on an input in another way.
+        NotApplicableError: If some step that depends on an input is not a rotation.
     """
     inputs = {symbol.name for symbol in parameters.inputs}
     groups: dict[Hashable, list[tuple[float, InputAngle]]] = {}
     read: dict[int, tuple[Hashable, float, bool]] = {}
     coordinates: list[InputAngle] = []
-    for angle, count in Counter(_uploaded_angles(steps)).items():
+    for angle, count in Counter(input_angle(step) for step in steps if step.uploads).items():
         if len(groups) > _MAX_COORDINATES:
             coordinates.append([InputRotation(angle, 1, True)] * count)
             continue
@@ -225,11 +210,27 @@ def basis_values(basis: FourierBasis, points: Floats) -> Floats:
     """Evaluate the functions, scaled to be orthonormal on the torus, with a row for each point."""
     values = np.ones((len(points), np.count_nonzero(basis)))
     for column, indices, size in zip(points.T, np.argwhere(basis).T, basis.shape, strict=True):
-        values *= axis_values(column, size)[:, indices]
+        values *= _axis_values(column, size)[:, indices]
     return values
 
 
-def axis_values(angles: Floats, size: int) -> Floats:
+def grid_shape(basis: FourierBasis, density: float) -> list[int]:
+    """Give ``density`` times the points that each coordinate needs. Odd counts repeat none."""
+    degrees = (np.argwhere(basis) % (np.array(basis.shape) // 2)).max(axis=0)
+    return [int(density * (2 * k + 1)) | 1 if k else 1 for k in degrees.tolist()]
+
+
+def torus_grid(basis: FourierBasis, shape: Sequence[int]) -> Points:
+    """Give evenly spaced points, on which the basis is orthogonal."""
+    used = [np.unique(indices) for indices in np.argwhere(basis).T]
+    tables = [
+        _axis_values((np.arange(count) + 0.25) * (math.tau / count), size)[:, indices]
+        for count, size, indices in zip(shape, basis.shape, used, strict=True)
+    ]
+    return Points(tables, np.flatnonzero(basis[np.ix_(*used)]))
+
+
+def _axis_values(angles: Floats, size: int) -> Floats:
     """Evaluate the ``size`` orthonormal factors of one coordinate."""
     # Reducing through the sine and cosine is exact for large angles too.
     phases = np.outer(np.arctan2(np.sin(angles), np.cos(angles)), np.arange(size // 2))

@@ -6,6 +6,7 @@ angle: it turns the rotation by the same amount for all samples, so it needs no 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,7 +49,14 @@ def has_scales(step: Step) -> bool:
     return isinstance(step.part, Rotation) and not step.part.angle.separable
 
 
-def scales_of(angle: Angle, parameters: Parameters) -> list[int]:
+def input_angle(step: Step) -> Angle:
+    """Give the angle of a step that depends on an input, or refuse a step that is no rotation."""
+    if not isinstance(step.part, Rotation):
+        raise refusal(step, "depends on an input and is not a product of Pauli rotations")
+    return step.part.angle
+
+
+def _scales_of(angle: Angle, parameters: Parameters) -> list[int]:
     """Give the weights of an angle that are not proved to be biases."""
     if angle.separable:
         return []
@@ -76,12 +84,25 @@ def scaled_angle(problem: Problem, step: Step) -> ScaledAngle:
         NotApplicableError: If the step is no such rotation, its angle is not affine in its scales,
             a scale has no range, or there is no data.
     """
-    known = problem.fact(_known_angles)
-    if not isinstance(step.part, Rotation):
-        raise _refusal(step, "depends on an input and is not a product of Pauli rotations")
-    if step.part.angle not in known:
-        known[step.part.angle] = _read(problem, step, step.part.angle)
-    return known[step.part.angle]
+    known, angle = problem.fact(_known_angles), input_angle(step)
+    if angle not in known:
+        known[angle] = _read(problem, step, angle)
+    return known[angle]
+
+
+def scale_sweeps(problem: Problem, angles: Iterable[ScaledAngle], *, centre: bool) -> list[float]:
+    """Bound the total angle through which each scale turns a sample, as it crosses its range.
+
+    With ``centre``, each bias is a free angle, which absorbs a constant in each factor.
+    """
+    rates: dict[int, Floats] = {}
+    for angle in angles:
+        for weight, factor in angle.factors.items():
+            middle = factor.max() / 2 + factor.min() / 2 if centre and angle.biased else 0.0
+            rounding = 2.0**-48 * np.abs(angle.base)  # a factor is found as a difference
+            rates[weight] = rates.get(weight, 0.0) + np.abs(factor - middle) + rounding
+    lengths = {weight: high - low for weight, (low, high) in problem.ranges.items()}
+    return [float(rate.max()) * lengths[weight] for weight, rate in rates.items()]
 
 
 def _known_angles(_: Problem) -> dict[Angle, ScaledAngle]:
@@ -90,7 +111,7 @@ def _known_angles(_: Problem) -> dict[Angle, ScaledAngle]:
 
 def _read(problem: Problem, step: Step, angle: Angle) -> ScaledAngle:
     parameters = problem.model.parameters
-    scales = scales_of(angle, parameters)
+    scales = _scales_of(angle, parameters)
     # Fixing the biases changes the angle by a function of the weights alone.
     biases = {parameters.weights[j]: PROBE for j in angle.nonlinear if j not in scales}
     rest: ParameterExpression = angle.rest
@@ -101,14 +122,14 @@ def _read(problem: Problem, step: Step, angle: Angle) -> ScaledAngle:
     except EXPRESSION_ERRORS:
         parts = None
     if parts is None:
-        raise _refusal(step, "has an angle that is not affine in the weights that meet an input")
+        raise refusal(step, "has an angle that is not affine in the weights that meet an input")
     for weight in scales:
         if weight not in problem.ranges:
             name = parameters.weights[weight].name
             fault = f"has no period in the weight '{name}', because it multiplies an input"
-            raise _refusal(step, fault, "; pass weight_range=")
+            raise refusal(step, f"{fault}; pass weight_range=")
     if problem.data is None:
-        raise _refusal(step, "multiplies an input by a weight", "; pass data=")
+        raise refusal(step, "multiplies an input by a weight; pass data=")
     inputs = [parameters.inputs[column] for column in angle.inputs]
     rows = problem.data[:, list(angle.inputs)]
     try:
@@ -118,13 +139,11 @@ def _read(problem: Problem, step: Step, angle: Angle) -> ScaledAngle:
             for g in parts
         )
     except MagicBoundsError:
-        raise _refusal(step, "has an angle with a part that is undefined on the data") from None
+        raise refusal(step, "has an angle with a part that is undefined on the data") from None
     biased = bool(angle.slopes or biases)
     return ScaledAngle(base + angle.offset, dict(zip(scales, factors, strict=True)), biased)
 
 
-def _refusal(step: Step, fault: str, remedy: str = "") -> NotApplicableError:
-    return NotApplicableError(
-        f"gate '{step.gate.name}' on qubits {list(step.gate.qubits)} {fault}, so the model has no "
-        f"fixed set of frequencies{remedy}"
-    )
+def refusal(step: Step, fault: str) -> NotApplicableError:
+    """Name the gate for which a bound is skipped."""
+    return NotApplicableError(f"gate '{step.gate.name}' on qubits {list(step.gate.qubits)} {fault}")

@@ -14,15 +14,18 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
-from qiskit_magic_bounds.bounds.shared.input_scales import ScaledAngle, has_scales, scaled_angle
-from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.errors import NotApplicableError
+from qiskit_magic_bounds.bounds.shared.input_scales import (
+    ScaledAngle,
+    has_scales,
+    scale_sweeps,
+    scaled_angle,
+)
+from qiskit_magic_bounds.bounds.shared.reachable_paulis import turning_axes
 from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Rotation
+from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, anticommute, multiply
-from qiskit_magic_bounds.quantity import Quantity
 
 # Longer circuits are not searched for symmetries, which gain a few percent.
 _MAX_STEPS = 400
@@ -60,58 +63,24 @@ def moment_constant(count: int, log_peaks: float, sweeps: Sequence[float] = ()) 
 
 
 def moment_curves(problem: Problem) -> tuple[PowerLaw, ...]:
-    """Give the bound if each trainable step is a rotation by ``g(x) + h(θ)``, and else nothing."""
-    steps = problem.cone[0]
-    trainable = [step.part for step in steps if step.trainable]
-    rotations = [part for part in trainable if isinstance(part, Rotation) and part.angle.separable]
-    low, high = problem.observable.range
-    if len(rotations) < len(trainable) or low == high:
-        return ()
-    choices = [_apart(steps, problem.measured)]
-    shares = len({weight for part in rotations for weight, _ in part.angle.slopes}) < len(rotations)
-    if shares and (degrees := weight_degrees(steps)):
-        choices.append((len(degrees), math.fsum(math.log(2 * k) for k, _ in degrees.values())))
-    constant = min(moment_constant(*choice) for choice in choices)
-    return (PowerLaw(math.log2(constant * (high - low) / 2), shift=abs(low + high) / 2),)
+    """Give the bound if each trainable step is a rotation, and else nothing.
 
-
-def moment_bound(problem: Problem) -> Quantity | None:
-    """Give the bound for the problem's samples, where it holds. Input scales need the data."""
+    With input scales it holds for the problem's data only, and ``scaled_angle`` may refuse them.
+    """
     steps, (low, high) = problem.cone[0], problem.observable.range
-    if problem.num_samples is None:
-        return None
-    if not any(map(has_scales, steps)):
-        return next((curve.at(problem.num_samples) for curve in moment_curves(problem)), None)
     if low == high or not all(isinstance(step.part, Rotation) for step in steps if step.trainable):
-        return None
-    try:
-        scaled = {step: scaled_angle(problem, step) for step in steps if has_scales(step)}
-    except NotApplicableError:
-        return None
+        return ()
+    scaled = {step: scaled_angle(problem, step) for step in steps if has_scales(step)}
     unbiased = {step for step, angle in scaled.items() if not angle.biased}
-    choices = [(*_apart(steps, problem.measured, unbiased), _sweeps(problem, scaled, centre=True))]
+    centred, sweeps = (scale_sweeps(problem, scaled.values(), centre=c) for c in (True, False))
+    if not sum(sweeps) < 1e300:
+        return ()
+    # The angles are either those of the rotations, or the weights themselves.
+    constant = moment_constant(*_apart(steps, problem.measured, unbiased), centred)
     if (degrees := weight_degrees(steps, scaled)) is not None:
         peaks = math.fsum(math.log(2 * k) for k, _ in degrees.values())
-        choices.append((len(degrees), peaks, _sweeps(problem, scaled, centre=False)))
-    if not all(sum(sweeps) < 1e300 for _, _, sweeps in choices):
-        return None
-    constant = min(moment_constant(*choice) for choice in choices)
-    return Quantity.upper(
-        (constant * (high - low) + abs(low + high)) / 2 / problem.num_samples**0.5
-    )
-
-
-def _sweeps(problem: Problem, scaled: dict[Step, ScaledAngle], *, centre: bool) -> list[float]:
-    """Give the ``sweeps`` of ``moment_constant``. With ``centre``, each bias is a free angle."""
-    rates: dict[int, Floats] = {}
-    for angle in scaled.values():
-        for weight, factor in angle.factors.items():
-            middle = factor.max() / 2 + factor.min() / 2 if centre and angle.biased else 0.0
-            rounding = 2.0**-48 * np.abs(angle.base)  # a factor is found as a difference
-            rates[weight] = rates.get(weight, 0.0) + np.abs(factor - middle) + rounding
-    return [
-        float(r.max()) * (problem.ranges[j][1] - problem.ranges[j][0]) for j, r in rates.items()
-    ]
+        constant = min(constant, moment_constant(len(degrees), peaks, sweeps))
+    return (PowerLaw(math.log2(constant * (high - low) / 2), shift=abs(low + high) / 2),)
 
 
 def _apart(
@@ -131,21 +100,17 @@ def _apart(
     waiting: dict[PauliString, None] = {}
     for position in reversed(range(len(steps))):
         step = steps[position]
-        if not (isinstance(step.part, Channel) and step.part.pauli) and not _free(step):
-            waiting.update(dict.fromkeys(step.axes))
+        if step.uploads or not step.trainable:  # only a free angle can absorb a change of sign
+            waiting.update(dict.fromkeys(turning_axes(step)))
         if turns[position] and not _merges(steps, turns, position):
             if waiting:
                 checks, waiting = Span([*checks, *waiting]).basis, {}
-            fewer = _commutant(checks, step.axes[0])
             count += 1
-            if len(fewer) < len(checks):
+            # Keep the part of their span that commutes with the axis.
+            if odd := [string for string in checks if anticommute(string, step.axes[0])]:
                 peaks += 1
-            checks = fewer
+                checks = [multiply(odd[0], s)[0] if s in odd else s for s in checks if s != odd[0]]
     return count, peaks * math.log(2)
-
-
-def _free(step: Step) -> bool:
-    return step.trainable and not step.uploads
 
 
 def _merges(steps: Sequence[Step], turns: Sequence[bool], position: int) -> bool:
@@ -160,15 +125,6 @@ def _merges(steps: Sequence[Step], turns: Sequence[bool], position: int) -> bool
             if (other[0] | other[1]) & wires and anticommute(axis, other):
                 return False
     return False
-
-
-def _commutant(basis: list[PauliString], axis: PauliString) -> list[PauliString]:
-    """Give a basis of the part of a span that commutes with ``axis``."""
-    even: list[PauliString] = []
-    odd: list[PauliString] = []
-    for string in basis:
-        (odd if anticommute(string, axis) else even).append(string)
-    return even + [multiply(odd[0], string)[0] for string in odd[1:]]
 
 
 def weight_degrees(
