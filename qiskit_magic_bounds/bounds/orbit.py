@@ -19,7 +19,6 @@ from qiskit_magic_bounds.bounds.shared.noise_reduction import least_bound
 from qiskit_magic_bounds.bounds.shared.signed_samples import SIMULATION_ERROR, signed_samples
 from qiskit_magic_bounds.bounds.shared.term_cones import Cone, term_cones, whole_cone
 from qiskit_magic_bounds.common.budget import Budget
-from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
 from qiskit_magic_bounds.pauli.span import Span
@@ -57,23 +56,9 @@ def _unital(problem: Problem) -> Bound:
     curve = problem.fact(paulis.orbit_curve)
     if not problem.has_data or (samples := problem.fact(signed_samples)) is None:
         return Bound((curve,))
-    # A grouping splits the terms into groups, each with its ‖α‖₂ and the columns of its set V.
+    squares = max(draws.squares[1 : samples.reach].sum() for draws in samples.draws)
     length = math.hypot(*whole_cone(problem).terms.values())
-    groupings = [[(length, list(range(1, samples.reach)))]]
-    if len(cones := problem.fact(term_cones) or []) > 1:
-        limit = 10 * problem.work["orbit_on_data"] / (len(cones) * PYTHON_STEP)
-        apart = [
-            (cone.size, [samples.columns[string] for string in found])
-            for cone in cones
-            if (found := paulis.reachable(cone.steps, cone.terms, limit / (len(cone.steps) + 1)))
-        ]
-        if len(apart) == len(cones):
-            groupings.append(apart)
-    totals = [
-        min(sum(a * math.sqrt(draws.squares[v].sum()) for a, v in groups) for groups in groupings)
-        for draws in samples.draws
-    ]
-    return Bound((curve,), _value(problem, max(totals)))
+    return Bound((curve,), _value(problem, length * math.sqrt(squares)))
 
 
 def _value(problem: Problem, total: float) -> Quantity:

@@ -203,15 +203,15 @@ def _deep_limit(
     limit = partial(deep_variance, model, terms, least_dimension=least, work=work)
     if ensemble.data is not None or not model.parameters.inputs:
         return limit(ensemble.data)
+    with suppress(NotApplicableError):
+        if (found := limit(None)).kind == "exact":  # it does not depend on the inputs
+            return found
     values = []
     for _ in range(_BATCHES):
         found = limit(ensemble.rows(_ROWS, rng))
         if found.kind != "exact":  # a bound on some rows says nothing of the others
             return limit(None)
         values.append(found.value)
-    with suppress(NotApplicableError):
-        if (found := limit(None)).kind == "exact":  # it does not depend on the inputs
-            return found
     return sample_mean(np.array(values))
 
 

@@ -6,25 +6,22 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common.budget import chunks
-from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.estimate.batched_lbfgs import ascend
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
 #: About how many evaluations of the model one start takes, with its share of the random pool.
 EVALUATIONS_PER_START = 170
-#: The most starts that are worth making for one draw.
-MAX_STARTS = 96
 
 _POOL_PER_START = 20
 _VALUES_AT_ONCE = 2**22
-# Rounds of successive halving: the share of the starts that go on, and their steps.
-_ROUNDS = ((1, 10), (1 / 3, 20), (1 / 10, 60))
-_GENERATIONS = 4
-_POLISH_STEPS = 150
+# The stages of successive halving: the share of the starts that go on, and their steps.
+_STAGES = ((1, 10), (1 / 3, 20), (1 / 10, 150))
+# The starts of one round, for each draw, and the relative gain below which no round follows.
+_ROUND, _LEAST_GAIN = 16, 1e-3
 
 
 class WeightCoordinates:
@@ -79,81 +76,58 @@ class WeightCoordinates:
         return slopes[:, self.live] * self._units * stretch
 
 
-class MultistartSearch:
-    """Maximises ``|Σ_i signs[d, i]·f(x_i)|`` for each draw ``d``, all draws together.
+def maximise(
+    simulator: Simulator,
+    domain: WeightCoordinates,
+    signs: Floats,
+    starts: float,
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
+) -> Floats:
+    """Give the largest ``|Σ_i signs[d, i]·f(x_i)|`` that is found for each draw ``d``.
 
-    One evaluation of the model scores a point for every draw, so each draw starts from the best
-    points of a large common pool. Successive halving drops the worse starts. Later generations
-    restart from each draw's best point, with some weights drawn anew.
+    The search goes on in rounds, until one gains little or each draw has had its ``starts``.
+    Progress goes to ``advance``, in draws.
     """
+    records, left = np.full(len(signs), -np.inf), starts
+    while left >= 1:
+        count, before = int(min(left, _ROUND)), records.sum()
+        records = np.maximum(records, _round(simulator, domain, signs, count, rng))
+        left -= count
+        advance(len(signs) * count / starts)
+        if records.sum() <= before * (1 + _LEAST_GAIN):
+            break
+    advance(len(signs) * left / starts)
+    return records
 
-    def __init__(
-        self,
-        simulator: Simulator,
-        domain: WeightCoordinates,
-        signs: Floats,
-        rng: np.random.Generator,
-    ) -> None:
-        self._simulator, self._domain, self._signs, self._rng = simulator, domain, signs, rng
-        self._draws = np.arange(len(signs))[:, None]
-        self._points = np.zeros((len(signs), 1, len(domain.live)))
-        self._ways = np.ones((len(signs), 1))
-        self._records = np.full((len(signs), 1), -np.inf)
 
-    def run(self, starts: int, advance: Callable[[float], None]) -> Floats:
-        """Give the largest value found for each draw. Progress goes to ``advance``, in draws."""
-        first = math.ceil(starts / 2)
-        pool = self._domain.sample(self._rng, _POOL_PER_START * starts * len(self._signs))
-        self._compete(*self._best_of(pool, first))
-        advance(0.5 * len(self._signs))
-        later = round((starts - first) / _GENERATIONS)
-        for _ in range(_GENERATIONS):
-            if later:
-                self._compete(self._mutants(later), self._ways.repeat(later, axis=1))
-            advance(0.1 * len(self._signs))
-        records = self._climb(self._points, self._ways, _POLISH_STEPS)[1]
-        advance(0.1 * len(self._signs))
-        return records[:, 0]
+def _round(
+    simulator: Simulator,
+    domain: WeightCoordinates,
+    signs: Floats,
+    count: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """Climb from ``count`` starts for each draw, all together, and drop the worse on the way."""
+    # One evaluation of the model scores a point for every draw, so all share one large pool.
+    pool = domain.sample(rng, _POOL_PER_START * count * len(signs))
+    scores = np.empty((len(signs), len(pool)))
+    for some in chunks(len(pool), _VALUES_AT_ONCE // signs.shape[1]):
+        values = simulator.values(domain.weights(pool[some]), strict=False)
+        scores[:, some] = signs @ values[:, :, 0].T
+    # Each start has a point, and the direction in which it pushes the signed sum.
+    points = np.broadcast_to(pool, (len(signs), *pool.shape))
+    ways, values = np.where(scores < 0, -1.0, 1.0), np.nan_to_num(np.abs(scores), nan=-np.inf)
 
-    def _best_of(self, pool: Floats, count: int) -> tuple[Floats, Floats]:
-        """Give the best points for each draw, and the sign of each one's correlation."""
-        scores = np.empty((len(self._signs), len(pool)))
-        for some in chunks(len(pool), _VALUES_AT_ONCE // self._signs.shape[1]):
-            values = self._simulator.values(self._domain.weights(pool[some]), strict=False)
-            scores[:, some] = self._signs @ values[:, :, 0].T
-        ranks = np.nan_to_num(-np.abs(scores), nan=1.0)
-        best = np.argpartition(ranks, count - 1, axis=1)[:, :count]
-        return pool[best], np.where(scores[self._draws, best] < 0, -1.0, 1.0)
+    def objective(at: Floats, problems: Indices) -> tuple[Floats, Floats]:
+        own = signs[problems // ways.shape[1]] * ways.reshape(-1, 1)[problems]
+        totals, slopes = simulator.weighted(domain.weights(at), own[:, :, None], strict=False)
+        return totals, domain.gradient(at, slopes)
 
-    def _mutants(self, count: int) -> Floats:
-        """Copy each draw's best point, with some weights redrawn and the rest jittered."""
-        rng, size = self._rng, len(self._domain.live)
-        shape = len(self._signs), count, size
-        share, start, style = rng.random((3, *shape[:2], 1))
-        rank = np.where(
-            style < 0.6, (np.arange(size) / max(size, 1) - start) % 1, rng.random(shape)
-        )
-        fresh = self._domain.sample(rng, shape[0] * count).reshape(shape)
-        return np.where(rank < 0.15 + 0.4 * share, fresh, self._points + rng.normal(0, 0.1, shape))
-
-    def _compete(self, points: Floats, ways: Floats) -> None:
-        """Optimise by successive halving, and keep each draw's result if it is its best so far."""
-        values, count = np.zeros(ways.shape), ways.shape[1]
-        for share, steps in _ROUNDS:
-            best = self._draws, np.argsort(-values, axis=1)[:, : math.ceil(share * count)]
-            ways = ways[best]
-            points, values = self._climb(points[best], ways, steps)
-        best = self._draws, values.argmax(axis=1)[:, None]
-        better = values[best] > self._records
-        self._points[better] = points[best][better]
-        self._ways[better], self._records[better] = ways[best][better], values[best][better]
-
-    def _climb(self, points: Floats, ways: Floats, steps: int) -> tuple[Floats, Floats]:
-        def objective(at: Floats, problems: NDArray[np.intp]) -> tuple[Floats, Floats]:
-            signs = self._signs[problems // ways.shape[1]] * ways.reshape(-1, 1)[problems]
-            weights = self._domain.weights(at)
-            totals, slopes = self._simulator.weighted(weights, signs[:, :, None], strict=False)
-            return totals, self._domain.gradient(at, slopes)
-
-        found, values = ascend(objective, points.reshape(ways.size, points.shape[2]), steps)
-        return found.reshape(points.shape), values.reshape(ways.shape)
+    for share, steps in _STAGES:
+        kept = math.ceil(share * count)
+        best = np.arange(len(signs))[:, None], np.argpartition(-values, kept - 1)[:, :kept]
+        points, ways = points[best], ways[best]
+        found, values = ascend(objective, points.reshape(ways.size, len(domain.live)), steps)
+        points, values = found.reshape(points.shape), values.reshape(ways.shape)
+    return values.max(axis=1)

@@ -24,9 +24,8 @@ from qiskit_magic_bounds.common.validation import check_count
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.estimate.multistart import (
     EVALUATIONS_PER_START,
-    MAX_STARTS,
-    MultistartSearch,
     WeightCoordinates,
+    maximise,
 )
 from qiskit_magic_bounds.model.observable import Observable, final_positions, read_observable
 from qiskit_magic_bounds.model.parameters import describe
@@ -40,12 +39,9 @@ from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
-DEFAULT_DRAWS = 64
-
-_FEWEST_DRAWS = 12
-_GOOD_STARTS = 12
-_DRAWS_AT_ONCE = 64
-_SIGNS_AT_ONCE = 2**24
+# Draws are given up, down to the fewest, until each can have a good number of starts.
+_DEFAULT_DRAWS, _FEWEST_DRAWS, _GOOD_STARTS = 64, 12, 12
+_DRAWS_AT_ONCE, _SIGNS_AT_ONCE = 64, 2**20
 
 
 @refusing_without_memory()
@@ -80,8 +76,8 @@ def estimate_rademacher(
             fewer for a costly model. If that many cover all sign patterns, each pattern is used
             once and the error is 0.
         seed: The seed of the signs and of the search.
-        budget: The work that the search may do; ``1e9`` is about a second. More work finds larger
-            maxima, and so a closer estimate.
+        budget: The most work, beyond one start for each draw; ``1e9`` is about a second, and the
+            default is ``2.5e9``. The search stops earlier once further starts gain little.
 
     Returns:
         A quantity of kind ``"estimate"``, with its standard error.
@@ -125,37 +121,40 @@ def lower_estimate(
     seed: int = 0,
     budget: float | None = None,
     semantics: EvolutionSemantics = "exact",
-    effort: float = costs.REPORT["estimate"],
 ) -> Quantity:
-    """Do :func:`estimate_rademacher` on a model that has been read.
-
-    Without a ``budget``, the search aims at the work ``effort``, but does more if it has to.
-    """
+    """Do :func:`estimate_rademacher` on a model that has been read."""
     if model.parameters.trained is not None:
         raise MagicBoundsError(f"There is no estimate: {TRAINED}.")
-    limit = Budget.from_option(budget, costs.ESTIMATE_LIMIT).left
-    effort = effort if budget is None else limit
+    work = Budget.from_option(budget, costs.REPORT["estimate"]).left
+    limit = max(work, costs.ESTIMATE_LIMIT)  # for the least search that gives an answer
     # The search has absolute tolerances, so it sees an observable of size 1.
     size = max(map(abs, observable.terms.values()), default=1.0)
     terms = {string: value / size for string, value in observable.terms.items()}
     try:
-        preparation = Budget.from_option(budget, costs.SIMULATION)
+        preparation = Budget(max(work, costs.SIMULATION))
         simulator = Simulator(model, [terms], data, preparation, semantics, runs=2e3 * len(data))
-        probe = 1000
-        per_start = simulator.work(probe * EVALUATIONS_PER_START) / probe
+        per_start = simulator.work(1000 * EVALUATIONS_PER_START) / 1000
         if draws is None:
-            affordable = min(effort / (per_start * _GOOD_STARTS), DEFAULT_DRAWS)
-            draws = max(_FEWEST_DRAWS, int(affordable))
+            draws = max(_FEWEST_DRAWS, int(min(work / (per_start * _GOOD_STARTS), _DEFAULT_DRAWS)))
         exhaustive = len(data) <= draws.bit_length()
         if exhaustive:  # a pattern of signs and its negative have the same maximum
             draws = 2 ** (len(data) - 1)
         if draws * per_start > limit:
             raise OverBudgetError
-        spare = min(limit, costs.SIMULATION) / (draws * per_start)
-        starts = max(effort / (draws * per_start), min(spare, 4), 1)
+        starts = min(max(work / (draws * per_start), 1), 1e6)
         domain = WeightCoordinates(simulator, len(model.parameters.weights), ranges)
-        starts = min(starts, MAX_STARTS, 8 * len(domain.live) + 1)
-        maxima = _maxima(simulator, domain, len(data), draws, exhaustive, int(starts), seed)
+        # The signs depend on the seed alone, and not on the budget.
+        sign_rng, search_rng = np.random.default_rng(seed).spawn(2)
+        maxima = np.empty(draws)
+        with progress("Estimating the Rademacher complexity", draws) as advance:
+            for some in chunks(draws, min(_DRAWS_AT_ONCE, _SIGNS_AT_ONCE // len(data))):
+                if exhaustive:
+                    flips = np.arange(some.start, some.stop)[:, None] >> np.arange(len(data)) & 1
+                else:
+                    flips = sign_rng.integers(2, size=(some.stop - some.start, len(data)))
+                maxima[some] = maximise(
+                    simulator, domain, 1.0 - 2 * flips, starts, search_rng, advance
+                )
     except OverBudgetError:
         raise MagicBoundsError(
             "The estimate simulates the model many times, and this one is too large for that. "
@@ -170,28 +169,3 @@ def lower_estimate(
     maxima = np.abs(maxima) / len(data)
     error = 0.0 if exhaustive else maxima.std(ddof=1) / math.sqrt(draws)
     return Quantity.of(maxima.mean() * size, "estimate", error * size)
-
-
-def _maxima(
-    simulator: Simulator,
-    domain: WeightCoordinates,
-    num_samples: int,
-    draws: int,
-    exhaustive: bool,
-    starts: int,
-    seed: int,
-) -> Floats:
-    """Give the maximum found for each draw. The signs depend on the seed, not on the effort."""
-    sign_rng, search_rng = np.random.default_rng(seed).spawn(2)
-    at_once = min(_DRAWS_AT_ONCE, _SIGNS_AT_ONCE // (starts * num_samples))
-    maxima = []
-    with progress("Estimating the Rademacher complexity", draws) as advance:
-        for some in chunks(draws, at_once):
-            count = some.stop - some.start
-            if exhaustive:
-                flips = np.arange(some.start, some.stop)[:, None] >> np.arange(num_samples) & 1
-            else:
-                flips = sign_rng.integers(2, size=(count, num_samples))
-            search = MultistartSearch(simulator, domain, 1.0 - 2.0 * flips, search_rng)
-            maxima.append(search.run(starts, advance))
-    return np.concatenate(maxima)

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from itertools import compress, product
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from qiskit_magic_bounds.lie.classify.components import classify
 from qiskit_magic_bounds.lie.closure.float_basis import Subspace
 from qiskit_magic_bounds.lie.conjugate_generators import float_generators
 from qiskit_magic_bounds.lie.dimension import dimension_range
-from qiskit_magic_bounds.lie.structure.ideals import Ideal, ideals
+from qiskit_magic_bounds.lie.structure.ideals import ideals
 from qiskit_magic_bounds.lie.structure.invariant_subspace import invariant_subspace
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
@@ -41,8 +41,8 @@ from qiskit_magic_bounds.simulate.expectations import expectations
 from qiskit_magic_bounds.simulate.trotter import evolution_semantics
 
 _MOST_TERMS = 1024
-#: The shares of an observable's norm, and of a state's squared norm, that rounding can misplace.
-_NORM_ERROR, _PURITY_ERROR = 1e-11, 1e-13
+# The share of an observable's norm that rounding can misplace.
+_NORM_ERROR = 1e-11
 
 
 def deep_variance(
@@ -86,19 +86,17 @@ def deep_variance(
     if pure and full and (size := math.hypot(*terms.values())):  # a uniformly random state
         return Quantity.from_log2(2 * math.log2(size) - math.log2(2**model.num_qubits + 1), "exact")
     if rows is not None:
-        purities = partial(_purities, model, form, rows, Budget(2 * work))
         with suppress(OverBudgetError, NotApplicableError):
-            return _from_parts(_orbits(sequence, strings, terms, Budget(work)), terms, purities)
+            parts = _orbits(sequence, strings, terms, Budget(work))
+            return _from_parts(parts, terms, model, form, rows, Budget(2 * work))
         with suppress(OverBudgetError, NotApplicableError):
-            parts = _ideals(sequence, Budget(work))
-            if _holds_observable(parts, terms) or _holds_state(parts, model.num_qubits, purities):
-                # The group leaves the centre as it is, so that only adds to the mean.
-                return _from_parts([part for part in parts if not part.is_centre], terms, purities)
+            parts = _ideals(sequence, terms, Budget(work))
+            return _from_parts(parts, terms, model, form, rows, Budget(2 * work))
     if strings:
         return _cap(strings, terms)
     if rows is None:
         raise NotApplicableError("it needs the samples")
-    raise NotApplicableError("the observable is not in it, nor is the state, or it is too large")
+    raise NotApplicableError("the observable is not in it, or it is too large")
 
 
 def _with_fixed_start(form: NormalForm) -> NormalForm:
@@ -146,59 +144,45 @@ def _orbits(
     return orbits
 
 
-def _ideals(sequence: GeneratorSequence, budget: Budget) -> list[Ideal]:
+def _ideals(sequence: GeneratorSequence, terms: PauliSum, budget: Budget) -> list[Subspace]:
+    """Give the simple ideals of the algebra, if it holds the observable."""
     size = dimension_range(sequence, Budget(budget.left))
     if size.lower < size.upper:  # rounding may have broken a relation
         raise NotApplicableError
-    return ideals(sequence, budget)
-
-
-def _holds_observable(parts: list[Ideal], terms: PauliSum) -> bool:
-    """Measure what the projections leave. A difference of squared norms would hide a small term."""
+    parts = ideals(sequence, budget)
+    # Measure what the projections leave. A difference of squared norms would hide a small term.
     rest = defaultdict(float, terms)
     for part in parts:
         values = np.array([terms.get(string, 0.0) for string in part.strings])
         inside = values if part.rows is None else part.rows @ values @ part.rows
         for string, value in zip(part.strings, inside, strict=True):
             rest[string] -= value
-    return math.hypot(*rest.values()) <= _NORM_ERROR * math.hypot(*terms.values())
-
-
-def _holds_state(
-    parts: list[Ideal], num_qubits: int, purities: Callable[[Subspace], Floats]
-) -> bool:
-    """Tell whether the parts hold all of ``Σ⟨P⟩²``, which is at most ``2ⁿ − 1`` without ``I``."""
-    whole = 2**num_qubits - 1
-    if sum(len(part.strings) for part in parts) < whole:
-        return False
-    inside = np.sum([purities(part) for part in parts], axis=0)
-    return bool(inside.min() >= (1 - _PURITY_ERROR) * whole)
-
-
-def _purities(
-    model: CircuitModel, form: NormalForm, rows: Floats, budget: Budget, part: Subspace
-) -> Floats:
-    """Give the mean of ``Σ⟨B⟩²`` over a part's basis, for each way to run the encoding."""
-    found = []
-    for semantics in evolution_semantics(form.encoding):
-        values = expectations(model, rows, part.strings, budget, semantics, form)
-        projected = values if part.rows is None else values @ part.rows.T
-        found.append(np.square(projected).sum(axis=1).mean())
-    return np.array(found)
+    if math.hypot(*rest.values()) > _NORM_ERROR * math.hypot(*terms.values()):
+        raise NotApplicableError
+    # The group leaves the centre as it is, so that only adds to the mean.
+    return [part for part in parts if not part.is_centre]
 
 
 def _from_parts(
-    parts: Sequence[Subspace], terms: PauliSum, purities: Callable[[Subspace], Floats]
+    parts: Sequence[Subspace],
+    terms: PauliSum,
+    model: CircuitModel,
+    form: NormalForm,
+    rows: Floats,
+    budget: Budget,
 ) -> Quantity:
     """Sum ``P(ρ)·P(O)/dimension``, where ``P`` is the squared norm of a projection on a part.
 
     If evolutions in the encoding can run in several ways, give the largest sum as a bound.
     """
-    totals = np.zeros(1)
-    for part in parts:
+    totals = dict.fromkeys(evolution_semantics(form.encoding), 0.0)
+    for part, way in product(parts, totals):
         if weight := part.weight(terms):
-            totals = totals + weight * purities(part) / part.dimension
-    return Quantity.upper(totals.max()) if len(totals) > 1 else Quantity.of(totals[0], "exact")
+            values = expectations(model, rows, part.strings, budget, way, form)
+            projected = values if part.rows is None else values @ part.rows.T
+            totals[way] += weight * np.square(projected).sum(axis=1).mean() / part.dimension
+    largest = max(totals.values())
+    return Quantity.upper(largest) if len(totals) > 1 else Quantity.of(largest, "exact")
 
 
 def _cap(strings: list[PauliString], terms: PauliSum) -> Quantity:
@@ -207,11 +191,8 @@ def _cap(strings: list[PauliString], terms: PauliSum) -> Quantity:
     for component in classify(strings):
         if component.family != "u" and not component.free_fermion:
             size = 2 ** Span(component.strings).signature()[0]
-            factor = size / (size * (size - 1) // 2 - 1)
-            for string, pattern in zip(
-                terms, anticommutation(list(terms), component.strings), strict=True
-            ):
-                shrink[string] = min(shrink[string], factor if pattern else 1.0)
+            for string in compress(terms, anticommutation(list(terms), component.strings)):
+                shrink[string] = min(shrink[string], size / (size * (size - 1) // 2 - 1))
     # Terms with different commutation patterns are uncorrelated. Within one, deviations may add.
     deviations: dict[int, float] = defaultdict(float)
     for string, pattern in zip(terms, anticommutation(list(terms), strings), strict=True):

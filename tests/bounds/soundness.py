@@ -86,7 +86,7 @@ def below_the_estimate(seed, features=None):
         draws=32,
         seed=seed,
         semantics=meaning,
-        effort=WORK,
+        budget=WORK,
     )
     return violations(report, lower.value - 3 * lower.error)
 

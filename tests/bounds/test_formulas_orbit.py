@@ -4,13 +4,11 @@ from math import hypot, sqrt
 
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit
-from qiskit.circuit import ParameterVector
 from qiskit.quantum_info import Pauli, SparsePauliOp
 
 from qiskit_magic_bounds import analyze
 from tests.bounds.formulas import feature_map, pauli_sum, pauli_table, reached, rotations
-from tests.bounds.suprema import alternating, angles, encoded, on_qubits, uniform
+from tests.bounds.suprema import alternating, encoded, on_qubits, uniform
 
 
 def count_in_report(ansatz, observable):
@@ -56,7 +54,7 @@ def test_without_data_a_sum_takes_the_better_grouping(axes, scale):
 
 @pytest.mark.parametrize(
     ("axes", "winner"),
-    [(["IIY", "YII", "IXX"], "apart"), (["IIY", "YII", "XIX", "IIZ", "ZII"] * 3, "together")],
+    [(["IIY", "YII", "XIX", "IIZ", "ZII"] * 3, "together")],
 )
 def test_on_data_the_count_is_the_sum_of_squared_expectations(axes, winner):
     terms, data = {"IIZ": 1.5, "ZII": -0.4}, uniform(5, 6)
@@ -74,21 +72,3 @@ def test_on_data_the_count_is_the_sum_of_squared_expectations(axes, winner):
     circuit = feature_map(3).compose(rotations(axes))
     report = analyze(circuit, observable=pauli_sum(terms | {"III": -0.3}), data=data)
     assert report.bounds["orbit"].value == pytest.approx(totals[winner] / 5 + 0.3 / sqrt(5))
-
-
-def test_terms_of_one_shape_share_the_weighted_mean_of_their_squares():
-    # The heavy terms have the large expectations, so an unweighted mean would be too small.
-    n, sizes = 9, np.linspace(-1, 2, 9)
-    data = uniform(5, n) * (1 - np.abs(sizes) / 2)
-    ansatz = QuantumCircuit(n)
-    for qubit, weight in enumerate(ParameterVector("w", n)):
-        ansatz.rx(weight, qubit)
-    terms = [("Z", [qubit], size) for qubit, size in enumerate(sizes)]
-    observable = SparsePauliOp.from_sparse_list(terms, n)
-    report = analyze(angles(n).compose(ansatz), observable=observable, data=data, budget=5e8)
-    # Each Z turns into Y, whose expectation is 0 after ry. The terms one by one give the least,
-    # and by Jensen's inequality their shape gives a little more.
-    squares = (np.cos(data) ** 2).sum(axis=0)
-    apart = np.abs(sizes) @ np.sqrt(squares) / 5
-    by_shape = sqrt(np.abs(sizes).sum() * (np.abs(sizes) @ squares)) / 5
-    assert report.bounds["orbit"].value in (pytest.approx(apart), pytest.approx(by_shape))

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
-from qiskit.circuit.library import HGate, efficient_su2, qaoa_ansatz, real_amplitudes, z_feature_map
+from qiskit.circuit.library import efficient_su2, qaoa_ansatz, real_amplitudes, z_feature_map
 from qiskit.quantum_info import Operator, Pauli, SparsePauliOp
 from qiskit_aer import noise
 from scipy.linalg import expm
-from scipy.stats import special_ortho_group, unitary_group
+from scipy.stats import special_ortho_group
 
 from qiskit_magic_bounds import MagicBoundsError, gradient_variance, loss_variance
+from qiskit_magic_bounds.diagnostics.ensemble import Ensemble
 from tests.diagnostics.oracles import assert_close, state
 from tests.diagnostics.test_gradients import OBSERVABLE, ansatz, shared
 
@@ -135,20 +136,10 @@ def test_the_deep_limit_holds_in_any_unit(unit):
     assert found.value / unit**2 == pytest.approx(np.cos(0.7) ** 2 / 2)
 
 
-def test_the_deep_limit_with_only_the_state_in_the_algebra():
-    w, circuit = ParameterVector("w", 3), QuantumCircuit(2)
-    circuit.x(0)
-    circuit.crx(w[0], 0, 1)
-    circuit.cry(w[1], 0, 1)
-    circuit.cp(w[2], 0, 1)
-    observable = SparsePauliOp(["ZI", "XX", "XZ"], [1, 0.7, 0.5])
-    states = np.zeros((20_000, 4), complex)
-    states[:, 1::2] = unitary_group.rvs(2, len(states), random_state=0)[:, 0]
-    truth = np.einsum("si,ij,sj->s", states.conj(), observable.to_matrix(), states).real.var()
-    found = loss_variance(circuit, observable=observable, deep=True)
-    assert found.kind == "exact" and found.value == pytest.approx(truth, rel=0.03)
-    with pytest.raises(MagicBoundsError, match="nor is the state"):
-        loss_variance(circuit.compose(HGate(), [0], front=True), observable=observable, deep=True)
+def test_a_deep_limit_that_is_the_same_for_all_inputs_draws_none(monkeypatch):
+    monkeypatch.setattr(Ensemble, "rows", None)
+    found = loss_variance(z_feature_map(3).compose(efficient_su2(3)), deep=True)
+    assert (found.kind, found.value) == ("exact", pytest.approx(1 / (2**3 + 1)))
 
 
 def test_the_deep_limit_is_refused_without_a_theorem():

@@ -9,6 +9,7 @@ from qiskit_aer import noise
 
 from qiskit_magic_bounds import MagicBoundsError, analyze, estimate_rademacher
 from qiskit_magic_bounds.estimate.batched_lbfgs import ascend
+from qiskit_magic_bounds.simulate.simulator import Simulator
 from tests.model.dense import on_a_line
 from tests.models import iris_circuit, iris_data, reuploading_circuit, scaled_input_circuit
 
@@ -94,6 +95,22 @@ def test_the_seed_fixes_the_result_and_the_report_shows_it():
     assert analyze(one_qubit(W), data=data, seed=3, estimate=True).estimate == first
 
 
+def test_the_budget_is_a_cap_and_no_target(monkeypatch):
+    evaluated, weighted = [], Simulator.weighted
+
+    def counting(self, weights, *arguments, **options):
+        evaluated[-1] += len(weights)
+        return weighted(self, weights, *arguments, **options)
+
+    monkeypatch.setattr(Simulator, "weighted", counting)
+    circuit, data, found = zz_feature_map(2).compose(real_amplitudes(2)), uniform(20, 2), []
+    for budget in (0, None, 2.5e9, 1e13):
+        evaluated.append(0)
+        found.append(estimate_rademacher(circuit, data, draws=16, budget=budget))
+    assert 0.8 * found[1].value < found[0].value and 10 * evaluated[0] < evaluated[1]
+    assert found[1] == found[2] == found[3] and evaluated[1] == evaluated[2] == evaluated[3]
+
+
 def test_ascent_solves_each_problem():
     centres = np.random.default_rng(0).normal(size=(7, 5))
     curvatures = np.logspace(-1, 1, 5)
@@ -115,7 +132,7 @@ def test_ascent_solves_each_problem():
         (one_qubit(W), None, {}, "data"),
         (one_qubit(W), DATA, {"draws": 1}, "draws=1"),
         (one_qubit(W), DATA, {"seed": -1}, "seed=-1"),
-        (one_qubit(W), DATA, {"budget": 10}, "budget above"),
+        (one_qubit(W), uniform(60, 1), {"draws": 10**9}, "budget above"),
         (one_qubit(W.log()), DATA, {"weight_range": (-2, -1)}, "undefined at all"),
         (
             zz_feature_map(30, reps=1).compose(efficient_su2(30)),

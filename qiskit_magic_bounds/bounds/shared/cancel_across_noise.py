@@ -69,20 +69,17 @@ def without_fixed_rotations(problem: Problem) -> Problem:
         return problem
     measured = list(bits(support(problem.observable.terms)))
     cone = wire_cone(problem.model.gates, measured)[0]
-    # Synthesis may have added a fixed rotation to the angle of a weight or an input.
-    for keep_offsets in (True, False):
-        with suppress(NotApplicableError):
-            model = replace(problem.model, gates=_Rewriter(keep_offsets).rewrite(cone, measured))
-            if form.reupload or not model.form.reupload:
-                return replace(problem, model=model)
+    with suppress(NotApplicableError):
+        model = replace(problem.model, gates=_Rewriter().rewrite(cone, measured))
+        if form.reupload or not model.form.reupload:
+            return replace(problem, model=model)
     return problem
 
 
 class _Rewriter:
     """The circuit so far is always the gates that were written, followed by the open runs."""
 
-    def __init__(self, keep_offsets: bool) -> None:
-        self._keep_offsets = keep_offsets
+    def __init__(self) -> None:
         self._runs: dict[int, _Run] = {}
         self._written: list[LoweredGate] = []
 
@@ -99,29 +96,27 @@ class _Rewriter:
         if len(part.qubits) > 2 or isinstance(part, Evolution | Preparation):
             raise NotApplicableError("only runs of rotations on two wires are rewritten")
         if isinstance(part, Channel):
-            self._extend(part.qubits, None, part.matrix, gate)
-            return
-        if isinstance(part, CliffordGate):
-            matrix = clifford_matrix(part.action)
+            self._extend(part.qubits, part.matrix, gate, noise=True)
+        elif isinstance(part, CliffordGate):
+            self._extend(part.qubits, clifford_matrix(part.action), gate)
+        elif isinstance(part, Rotation) and not part.angle.fixed:
+            self._write_rotation(part, gate)
         else:
             turn = part.turns * np.pi / 2 if isinstance(part, QuarterTurn) else part.angle.offset
-            if isinstance(part, Rotation) and not part.angle.fixed:
-                self._write_rotation(part, gate)
-                if self._keep_offsets or not turn:
-                    return
             matrix = rotation_matrix(restrict(part.axis, part.qubits), len(part.qubits), turn)
-        self._extend(part.qubits, matrix, matrix, gate)
+            self._extend(part.qubits, matrix, gate)
 
     def _extend(
-        self, wires: Qubits, clean: Floats | None, noisy: Floats, gate: LoweredGate
+        self, wires: Qubits, matrix: Floats, gate: LoweredGate, noise: bool = False
     ) -> None:
+        """Add a gate or a channel to the run on its wires. A new pair of wires starts a new run."""
         run = self._run(wires[0])
         if len(wires) == 2 and run is not self._run(wires[1]):
             both = _beside(*[self._close(wire, gate) for wire in wires])
             run = self._runs[wires[0]] = self._runs[wires[1]] = _Run(wires, both, both)
-        matrix, quiet = _widened(noisy, wires, run.wires), run.noisy is run.clean
+        matrix, quiet = _widened(matrix, wires, run.wires), run.noisy is run.clean
         run.noisy = matrix.dot(run.noisy)
-        if clean is not None:
+        if not noise:
             run.clean = run.noisy if quiet else matrix.dot(run.clean)
 
     def _run(self, wire: int) -> _Run:
@@ -153,8 +148,7 @@ class _Rewriter:
             index, own = _image(self._close(wire, gate)[_LETTERS[code]].tolist())
             x, z = x | (_LETTERS[index] & 1) << wire, z | _LETTERS[index] >> 1 << wire
             sign *= own
-        angle = part.angle if self._keep_offsets else part.angle.with_offset(0.0)
-        self._write(Rotation(part.qubits, (x, z), angle.times(sign)), gate)
+        self._write(Rotation(part.qubits, (x, z), part.angle.times(sign)), gate)
 
     def _write_clifford(self, spelling: _Spelling, wires: Qubits, gate: LoweredGate) -> None:
         for action, qubits in spelling:
