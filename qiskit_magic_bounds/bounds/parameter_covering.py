@@ -14,14 +14,14 @@ import numpy as np
 from qiskit.synthesis import MatrixExponential, SuzukiTrotter
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
-from qiskit_magic_bounds.bounds.sample_size import Covering, PowerLaw
+from qiskit_magic_bounds.bounds.sample_size import Covering, Curve, PowerLaw
+from qiskit_magic_bounds.bounds.shared.cones import is_local_sum, traceless
 from qiskit_magic_bounds.bounds.shared.input_scales import (
     has_scales,
     refusal,
     scale_sweeps,
     scaled_angle,
 )
-from qiskit_magic_bounds.bounds.shared.term_cones import is_local_sum, traceless
 from qiskit_magic_bounds.bounds.shared.weight_moments import moment_curves
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.representation.angles import Angle, common_period, slopes_by_weight
@@ -93,7 +93,7 @@ def _cover(problem: Problem) -> Bound:
     apart = [math.tau] * len(angles) + [lengths[w] * rate for w, rate in rates.items()]
     choices = {tuple(sorted(common + own)) for own in (apart, _tied(angles, rates, lengths))}
     grids = [grid for s in sorted(choices) for grid in grid_covering(s, *problem.observable.range)]
-    curves = (*grids, *moment_curves(problem))
+    curves: tuple[Curve, ...] = (*grids, *moment_curves(problem))
     note = "parameter_covering holds for weights in weight_range only."
     notes = (note,) if problem.ranges else ()
     if not scaled:

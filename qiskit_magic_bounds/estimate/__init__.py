@@ -2,5 +2,5 @@
 
 The estimate shows how tight the upper bounds are. The entry points are in ``rademacher``:
 ``estimate_rademacher`` for users, and ``lower_estimate`` for a circuit that has been read.
-``multistart`` and ``batched_lbfgs`` are its optimiser.
+``batched_lbfgs`` is its optimiser.
 """

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
-from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.quantum_info import PTM, Choi, Kraus, Pauli, SuperOp, random_quantum_channel
 
 from qiskit_magic_bounds import analyze
@@ -205,12 +204,3 @@ def test_attenuation(channel, terms):
     assert report.bounds["orbit"].value == pytest.approx(on_data)
     any_data = (least(lambda u: u[0] + np.sort(u[1:])[-3:].sum()) + 0.4) / 100
     assert report.bounds_at(10**4)["orbit"].value == pytest.approx(any_data)
-
-
-def test_an_evolution_gives_all_that_it_mixes_the_largest_attenuation():
-    circuit, data = feature_map(1), uniform(5, 2)
-    circuit.append(PauliEvolutionGate(pauli_sum({"X": 1, "Z": 0.5}), Parameter("theta")), [0])
-    circuit.append(pauli_noise({"I": 0.7, "X": 0.1, "Z": 0.2}), [0])
-    report = analyze(circuit.compose(rotations(["Y"])), data=data)
-    # The noise leaves 0.8 of Z and 0.6 of X, and the squares of a pure state add up to 1.
-    assert report.bounds["orbit"].value == pytest.approx(0.8 / sqrt(5))

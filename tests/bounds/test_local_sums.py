@@ -8,8 +8,8 @@ from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_ma
 from qiskit.quantum_info import Pauli, SparsePauliOp, random_statevector
 
 from qiskit_magic_bounds import analyze, estimate_rademacher
+from qiskit_magic_bounds.bounds.shared.cones import is_local_sum, term_shapes
 from qiskit_magic_bounds.bounds.shared.sign_draws import draw_mixture
-from qiskit_magic_bounds.bounds.shared.term_cones import is_local_sum, term_shapes
 from qiskit_magic_bounds.pauli.strings import to_label
 from tests.bounds.soundness import violations
 from tests.bounds.test_noise_reduction import pose

@@ -30,10 +30,11 @@ from qiskit_aer import noise
 
 from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.bounds import catalogue
+from qiskit_magic_bounds.bounds.orbit import ellipsoid
 from qiskit_magic_bounds.bounds.shared import noise_reduction
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
+from qiskit_magic_bounds.bounds.shared.cones import too_wide_for_noise, whole_cone
 from qiskit_magic_bounds.bounds.shared.noise_reduction import harmless_probability, remainder
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import ellipsoid, too_wide_for_noise
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.pauli.strings import from_label
 from qiskit_magic_bounds.report import cache
@@ -149,7 +150,7 @@ def test_the_coefficients_stay_in_the_ellipsoid(seed):
     observable = SparsePauliOp(["IZ", "XY"], [0.8, 0.6 * (seed % 2)]).simplify()
     observable /= np.linalg.norm(observable.coeffs)
     problem = pose(circuit, observable=observable)
-    axes = ellipsoid(problem.cone[0], problem.measured, Budget(1e9))
+    axes = ellipsoid(whole_cone(problem), Budget(1e9))
     for weights in rng.uniform(-4, 4, (10, 3)):
         kraus = Kraus(SuperOp(circuit.assign_parameters(weights))).data
         back = sum(k.conj().T @ observable.to_matrix() @ k for k in kraus)

@@ -16,8 +16,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp, Statevector
 
 from qiskit_magic_bounds import analyze
 from qiskit_magic_bounds.bounds.orbit import orbit
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import capacity, reachable
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone
+from qiskit_magic_bounds.bounds.shared.cones import Cone, capacity, reachable
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.pauli.strings import from_label
 from tests.bounds.suprema import alternating, angles, mean_of, on_qubits, pose, uniform, value_of

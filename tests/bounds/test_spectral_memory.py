@@ -8,8 +8,8 @@ from qiskit.circuit.library import real_amplitudes, z_feature_map
 from qiskit.quantum_info import random_hermitian
 
 from qiskit_magic_bounds import MagicBoundsError, analyze
+from qiskit_magic_bounds.bounds.shared.cones import whole_cone
 from qiskit_magic_bounds.bounds.shared.signed_samples import signed_samples
-from qiskit_magic_bounds.bounds.shared.term_cones import whole_cone
 from qiskit_magic_bounds.bounds.spectral import cuts
 from qiskit_magic_bounds.bounds.spectral.methods import PerDrawBound
 from qiskit_magic_bounds.common import budget

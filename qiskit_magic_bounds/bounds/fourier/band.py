@@ -23,8 +23,8 @@ from scipy.special import spherical_jn
 
 from qiskit_magic_bounds.bounds.fourier.l1_dual import Points
 from qiskit_magic_bounds.bounds.problem import Problem
+from qiskit_magic_bounds.bounds.shared.cones import turning_axes
 from qiskit_magic_bounds.bounds.shared.input_scales import ScaledAngle, scaled_angle
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import turning_axes
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.representation.angles import quarter_turns

@@ -34,7 +34,7 @@ from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel
+from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.simulator import Simulator
@@ -107,7 +107,7 @@ def fourier(problem: Problem) -> Bound:
     curves = parseval(log2_count, *problem.observable.range, constant)
     unitary = not any(isinstance(step.part, Channel) for step in ansatz)
     # The eigenvalues of a few qubits, which spectral uses, say more than the frequencies do.
-    outdone = unitary and not alone and len(span) <= _NARROW_SPAN and work <= REPORT["fourier"]
+    outdone = unitary and not alone and len(span) <= _NARROW_SPAN
     if problem.data is None or outdone:
         return Bound(curves)
     methods = []
@@ -139,7 +139,8 @@ def _basis(
     if len(coordinates) > 10 or math.prod(frequencies.box(coordinates)) > most:
         return None
     with suppress(OverBudgetError):
-        if problem.measured and len(steps) <= _MAX_PRUNED_STEPS:
+        evolves = any(isinstance(step.part, Evolution) for step in steps)
+        if problem.measured and len(steps) <= _MAX_PRUNED_STEPS and not evolves:
             return frequencies.pruned_basis(steps, list(problem.measured), coordinates, budget)
     return frequencies.whole_basis(coordinates)
 

@@ -14,7 +14,6 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,16 +28,14 @@ from qiskit_magic_bounds.model.array_expressions import PROBE, Formula
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Evolution
 from qiskit_magic_bounds.pauli.strings import PauliString
 from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
-from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, SparseExponential
+from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, SparseMap
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 # With more coordinates than this there are too many frequencies for any number of samples, so
 # the remaining rotations are not compared: each gets a coordinate of its own.
 _MAX_COORDINATES = 24
-_MAX_DENOMINATOR = 3
 
 
 @dataclass(frozen=True)
@@ -119,23 +116,14 @@ def _join(joined: list[tuple[float, InputAngle]], uses: InputAngle, size: float)
 
     ``joined`` holds each coordinate with its unit, the size of a rotation by ``1·t``.
     """
-    for index, (unit, coordinate) in enumerate(joined[:_MAX_COORDINATES]):
-        if size in (unit, -unit):
-            coordinate += _times(uses, 1 if size == unit else -1)
-            return
-        if abs(size) > 2**40 * abs(unit):
-            continue
-        ratio = Fraction(size / unit).limit_denominator(_MAX_DENOMINATOR)
-        reach = degree(coordinate) * ratio.denominator + abs(ratio.numerator)
-        if math.isclose(ratio, size / unit, rel_tol=1e-15) and reach <= 3 * degree(coordinate) + 1:
-            both = _times(coordinate, ratio.denominator) + _times(uses, ratio.numerator)
-            joined[index] = unit / ratio.denominator, both
+    for unit, coordinate in joined[:_MAX_COORDINATES]:
+        ratio = size / unit
+        if abs(ratio) > 1 and abs(ratio) > 2 * degree(coordinate) + 1.5:
+            continue  # so large a multiple would leave gaps between the frequencies
+        if math.isclose(ratio, round(ratio), rel_tol=1e-15):
+            coordinate += [replace(use, multiple=round(ratio)) for use in uses]
             return
     joined.append((size, uses))
-
-
-def _times(uses: InputAngle, factor: int) -> InputAngle:
-    return [InputRotation(use.angle, use.multiple * factor, use.shifted) for use in uses]
 
 
 FourierBasis = NDArray[np.bool_]
@@ -162,12 +150,13 @@ def pruned_basis(
 ) -> FourierBasis:
     """Give the functions that occur in the expectations of ``strings`` after ``steps``.
 
-    Each string of the propagated observable carries the set that its coefficient can hold.
+    Each string of the propagated observable carries the set that its coefficient can hold. The
+    steps must be rotations and channels.
     """
     shape = box(coordinates)
     if not budget.affords(CALL_WORK * (2 * len(steps) + 4 * len({step.axes for step in steps}))):
         raise OverBudgetError
-    program, reached = propagate(list(map(_with_all_terms, steps)), strings, budget)
+    program, reached = propagate(steps, strings, budget)
     require_memory(program.size * math.prod(shape))
     budget.spend(program.work * math.prod(shape) / 8 + 2 * CALL_WORK * len(program.operations))
     uses = {use.angle: (j + 1, use) for j, found in enumerate(coordinates) for use in found}
@@ -182,14 +171,8 @@ def pruned_basis(
             else:
                 pair = (first | second,) * 2
             sets[operation.first], sets[operation.second] = pair
-        elif isinstance(operation, SparseExponential):
-            # An evolution applies its terms any number of times, so repeat until nothing is new.
-            links, before = operation.generator != 0, -1
-            while (count := int(np.count_nonzero(rows))) > before:
-                before = count
-                budget.spend(links.nnz * rows.shape[1])
-                rows[: links.shape[0]] |= links @ rows[: links.shape[0]]
         else:
+            assert isinstance(operation, SparseMap)
             links = operation.matrix != 0
             rows[: links.shape[0]] = links @ rows[: links.shape[1]]
     return np.asarray(sets[[not x for x, _ in reached]].any(axis=0))
@@ -237,16 +220,6 @@ def _axis_values(angles: Floats, size: int) -> Floats:
     table = math.sqrt(2) * np.hstack((np.cos(phases), np.sin(phases)))
     table[:, 0] = 1
     return table
-
-
-def _with_all_terms(step: Step) -> Step:
-    """Give every term of an evolution the coefficient 1.
-
-    A product formula applies even the terms that cancel in the sum, so none may be dropped.
-    """
-    if not isinstance(step.part, Evolution):
-        return step
-    return replace(step, part=replace(step.part, terms=dict.fromkeys(step.part.terms, 1.0)))
 
 
 def _upload(

@@ -1,8 +1,6 @@
 """Computations that several families of bounds use. Only ``bounds`` imports them.
 
-- ``reachable_paulis``: ``reachable`` and ``orbit_curve``, on the Pauli strings over which an
-  observable can spread, and ``ellipsoid``, how far noise shrinks their coefficients.
-- ``term_cones``: the light cone of each term of a sum, and the shapes that those share.
+- ``cones``: the light cones of the observable and of its terms, and the Pauli strings in them.
 - ``signed_samples``: the encoded data's expectations of those strings, summed with random signs.
 - ``sign_draws``: ``draw_sums`` and ``Draws.bound``, which turn a bound for each draw of the signs
   into a bound on the Rademacher complexity.

@@ -17,7 +17,7 @@ import numpy as np
 from qiskit.quantum_info import Clifford
 
 from qiskit_magic_bounds.bounds.problem import Problem
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import too_wide_for_noise
+from qiskit_magic_bounds.bounds.shared.cones import too_wide_for_noise
 from qiskit_magic_bounds.common.types import Floats, Qubits
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.representation.angles import CLIFFORD_TOLERANCE

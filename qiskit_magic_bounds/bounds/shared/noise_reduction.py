@@ -11,7 +11,7 @@ string's *code* on a channel is as in ``transfer_matrices``.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -22,12 +22,15 @@ from qiskit.quantum_info import PTM, Choi
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import (
+from qiskit_magic_bounds.bounds.shared.cones import (
+    Cone,
+    middle_cone,
     orbit_curve,
     shape_scales,
+    term_cones,
     too_wide_for_noise,
+    whole_cone,
 )
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone, middle_cone, term_cones, whole_cone
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.model.reader import CircuitModel
@@ -197,7 +200,9 @@ class _Twirl:
         self.twirls = dict(
             zip([*form.encoding[: len(early)], *form.ansatz], early + late, strict=True)
         )
-        originals = {new: old for old, new in self.twirls.items() if new is not old}
+        originals = self._originals = {
+            new: old for old, new in self.twirls.items() if new is not old
+        }
         moved, self.tangled = _untangle(late) if form.reupload else ({}, {})
         self.problem = problem
         if originals or moved:
@@ -206,9 +211,11 @@ class _Twirl:
         cones = problem.fact(term_cones)
         self.cones = [whole_cone(problem)] if cones is None else cones
 
-        crossed: Collection[Step] | None = None
-        if form.reupload:
-            crossed = originals if self.problem.model.form.reupload else self.tangled
+        # The remainders of these twirls depend on the inputs, so they do not average out.
+        self._crossed: Collection[Step] = (
+            originals if self.problem.model.form.reupload else self.tangled
+        )
+        self._reuploads = form.reupload is not None
         count = problem.num_samples or 1000
         self.live: list[list[Step]] = []
         self.error: list[Excess] = []
@@ -217,15 +224,55 @@ class _Twirl:
             live, span = string_cone(own, cone.terms)
             before = string_cone(early, span.basis)[0]
             self.live.append(before + live)
-            if not originals:
-                continue
-            work = problem.work["twirl"] / len(self.cones)
-            ways = twirl_error(cone, own, originals, crossed, work)
+            ways = self._ansatz_error(cone, own, live, span)
             self.error += min(ways, key=lambda parts: sum(part.at(count) for part in parts))
-            if size := cone.size * twirl_distance(span.basis, before, originals):
-                self.error.append(
-                    Excess(size, math.inf if form.reupload else size * self._root(cone))
-                )
+            distance = sum(left.norm for *_, left in _remainders(span.basis, before, originals))
+            if size := cone.size * distance:  # what twirling the encoding leaves out
+                scale = math.inf if form.reupload else size * self._root(cone)
+                self.error.append(Excess(size, scale))
+
+    def _ansatz_error(
+        self, cone: Cone, twirls: list[Step], live: list[Step], whole: Span
+    ) -> list[list[Excess]]:
+        """Bound what twirling a cone leaves out: all at once, and perhaps order by order.
+
+        ``twirls`` are the cone's steps, twirled. Of those, ``live`` change it, within ``whole``.
+        """
+        channels = {step: self._originals[step] for step in live if step in self._originals}
+        if not channels:
+            return [[]]
+        root = math.inf if self._reuploads else _root_dimension(cone.span)
+        norms = {s: remainder(self._originals[s]).norm for s in twirls if s in self._originals}
+        sums = [0.0, *accumulate(norms[step] for step in channels)]
+        work = self.problem.work["twirl"] / len(self.cones)
+        if len(channels) * len(twirls) * 10 * PYTHON_STEP > work:
+            total = cone.size * sums[-1]
+            return [[Excess(total, total * root)] if total else []]
+        before = dict(zip(channels, sums, strict=False))
+        length, dimension = math.hypot(*cone.terms.values()), _root_dimension(whole)
+        first, second = [], 0.0
+        for here, span, left in _remainders(cone.terms, twirls, channels):
+            if not left.norm:
+                continue
+            step = twirls[here]
+            shifts = list(map(products(step.axes).__getitem__, left.shifts))
+            others, reach = before[step], dimension
+            if len(span) == 1 or not all(shift in span for shift in shifts):
+                # The images have a cone of their own. Those of one string are known: that of Z
+                # under a readout error is I.
+                (x, z), *more = span.basis
+                images = [*span.basis, *shifts] if more else [(x ^ a, z ^ b) for a, b in shifts]
+                earlier, reached = string_cone(twirls[:here], images)
+                others, reach = sum(norms.get(s, 0.0) for s in earlier), _root_dimension(reached)
+            scale = math.inf if step in self._crossed else length * left.length * reach
+            first.append(Excess(cone.size * left.norm, scale))
+            second += cone.size * left.norm * others
+        if not (total := sum(part.size for part in first)):
+            return [[]]
+        return [
+            [Excess(total, total * root)],
+            [*first, Excess(second, second * root if second else 0)],
+        ]
 
     def least_probability(self, probability: Callable[[Step], float]) -> float:
         """Give the least probability, over the cones, that none of a cone's channels does harm."""
@@ -439,80 +486,15 @@ def _subgroup(strings: Iterable[PauliString], axes: Sequence[PauliString]) -> li
     return sorted(codes)
 
 
-def twirl_error(
-    cone: Cone,
-    twirls: Sequence[Step],
-    originals: Mapping[Step, Step],
-    tangled: Collection[Step] | None,
-    work: float,
-) -> list[list[Excess]]:
-    """Bound the complexity of what twirling leaves out, in one or two ways, each a sum of parts.
-
-    Args:
-        cone: Some terms, with their light cone under the true noise.
-        twirls: The steps of that cone, twirled.
-        originals: The channel behind each twirl that differs from it.
-        tangled: The twirls that an input's gate has to cross, or that go into the encoding with it.
-            It is ``None`` if the circuit does not re-upload.
-        work: The work that the finer way may take.
-    """
-    live, whole = string_cone(twirls, cone.terms)
-    root = _root_dimension(cone.span) if tangled is None else math.inf
-    channels = [step for step in live if step in originals]
-    if len(channels) * len(twirls) * 10 * PYTHON_STEP > work:
-        total = cone.size * sum(remainder(originals[step]).norm for step in channels)
-        return [[Excess(total, total * root)] if total else []]
-    position = {step: j for j, step in enumerate(twirls)}
-    norms = {step: remainder(originals[step]).norm for step in twirls if step in originals}
-    length = math.hypot(*cone.terms.values())
-    first: list[Excess] = []
-    second, span, end = 0.0, Span(cone.terms), len(twirls)
-    before = dict(
-        zip(channels, accumulate(map(norms.__getitem__, channels), initial=0.0), strict=False)
-    )
-    dimension = _root_dimension(whole)
-    for step in reversed(channels):
-        here = position[step]
-        span, end = string_cone(twirls[here:end], span)[1], here
-        if not (left := remainder(originals[step], span.basis)).norm:
-            continue
-        shifts = list(map(products(step.axes).__getitem__, left.shifts))
-        shifts = [shift for shift in shifts if len(span) == 1 or shift not in span]
-        others, reach = before[step], dimension
-        if shifts:  # or else the images have the same cone as the observable
-            if len(span) == 1:  # so the images are known: that of Z under a readout error is I
-                ((x, z),) = span.basis
-                images = Span((x ^ a, z ^ b) for a, b in shifts)
-            else:
-                images = span.copy()
-                for shift in shifts:
-                    images.add(shift)
-            earlier, images = string_cone(twirls[:here], images)
-            others, reach = sum(norms.get(s, 0.0) for s in earlier), _root_dimension(images)
-        scale = math.inf if step in (tangled or ()) else length * left.length * reach
-        first.append(Excess(cone.size * left.norm, scale))
-        second += cone.size * left.norm * others
-    if not (total := sum(part.size for part in first)):
-        return [[]]
-    return [[Excess(total, total * root)], [*first, Excess(second, second * root if second else 0)]]
-
-
-def twirl_distance(
-    strings: Sequence[PauliString], live: Sequence[Step], originals: Mapping[Step, Step]
-) -> float:
-    """Bound how far twirling moves an observable of norm 1 that is made of products of ``strings``.
-
-    Args:
-        strings: The strings.
-        live: The twirled steps in their light cone.
-        originals: The channel behind each twirl that differs from it.
-    """
-    total, end, span = 0.0, len(live), Span(strings)
-    for here in reversed(range(len(live))):
-        if live[here] in originals:
-            span, end = string_cone(live[here:end], span)[1], here
-            total += remainder(originals[live[here]], span.basis).norm
-    return total
+def _remainders(
+    strings: Iterable[PauliString], steps: Sequence[Step], originals: Mapping[Step, Step]
+) -> Iterator[tuple[int, Span, Remainder]]:
+    """Carry strings back; give each of the ``originals``' place, the span there, and remainder."""
+    span, end = Span(strings), len(steps)
+    for here in reversed(range(len(steps))):
+        if steps[here] in originals:
+            span, end = string_cone(steps[here:end], span)[1], here
+            yield here, span, remainder(originals[steps[here]], span.basis)
 
 
 def _root_dimension(span: Span) -> float:

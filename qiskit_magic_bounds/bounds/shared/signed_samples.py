@@ -14,9 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Problem
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import reachable
+from qiskit_magic_bounds.bounds.shared.cones import Cone, Shape, middle_cone, reachable, whole_cone
 from qiskit_magic_bounds.bounds.shared.sign_draws import Draws, draw_mixture, draw_sums
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone, Shape, middle_cone, whole_cone
 from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.costs import BLAS_SPEEDUP, PYTHON_STEP
 from qiskit_magic_bounds.common.progress import progress

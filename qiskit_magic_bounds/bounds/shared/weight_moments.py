@@ -14,13 +14,13 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
+from qiskit_magic_bounds.bounds.shared.cones import turning_axes
 from qiskit_magic_bounds.bounds.shared.input_scales import (
     ScaledAngle,
     has_scales,
     scale_sweeps,
     scaled_angle,
 )
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import turning_axes
 from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation

@@ -20,8 +20,9 @@ import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
-from qiskit_magic_bounds.bounds.shared import reachable_paulis as paulis
+from qiskit_magic_bounds.bounds.shared import cones
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
+from qiskit_magic_bounds.bounds.shared.cones import Cone
 from qiskit_magic_bounds.bounds.shared.noise_reduction import least_bound, reductions
 from qiskit_magic_bounds.bounds.shared.sign_draws import FAILURE
 from qiskit_magic_bounds.bounds.shared.signed_samples import (
@@ -30,7 +31,6 @@ from qiskit_magic_bounds.bounds.shared.signed_samples import (
     signed_samples,
     term_samples,
 )
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone, is_local_sum, term_cones, whole_cone
 from qiskit_magic_bounds.bounds.spectral import eigenvalues, methods
 from qiskit_magic_bounds.bounds.spectral.cuts import Cut, find_cuts
 from qiskit_magic_bounds.bounds.spectral.methods import Columns, PerDrawBound
@@ -63,25 +63,25 @@ def spectral(problem: Problem) -> Bound:
     problem.require_weights()
     problem = problem.fact(without_fixed_rotations)
     problem.fact(reductions)  # refuses re-uploading, before a lack of data is blamed
-    if problem.model.form.reupload or not paulis.damping_step(problem):
+    if problem.model.form.reupload or not cones.damping_step(problem):
         problem.require_data()
     return least_bound(problem, _single_upload)
 
 
 def _single_upload(problem: Problem) -> Bound:
-    damped = paulis.damping_step(problem) is not None
+    damped = cones.damping_step(problem) is not None
     if damped:
         # The trace bound for the worst samples, for which Tr√(Σᵢ ρᵢ²) = √(d·m).
         low, high = problem.observable.range
         log2 = math.log2((high - low) / 2) if high > low else -math.inf
         curve = PowerLaw(log2 + sum(problem.cone[1].signature()) / 2, shift=abs(high + low) / 2)
     else:
-        curve = problem.fact(paulis.orbit_curve)
+        curve = problem.fact(cones.orbit_curve)
     if not problem.has_data:
         return Bound((curve,))
     work, risk = min(problem.work["spectral"], 1e15), problem.risk
     samples = problem.fact(signed_samples)
-    if damped or not is_local_sum(problem):
+    if damped or not cones.is_local_sum(problem):
         bounds = [_from_draws(problem, None, samples, work, risk)] if samples else []
     elif samples is None:
         bounds = [_by_shapes(problem, work, risk)]
@@ -97,7 +97,7 @@ def _single_upload(problem: Problem) -> Bound:
 
 def _by_shapes(problem: Problem, work: float, risk: float) -> Bound:
     """Add up a bound for each shape. One that could not be simulated gets that of ``orbit``."""
-    count, scales = len(problem.require_data()), problem.fact(paulis.shape_scales)
+    count, scales = len(problem.require_data()), problem.fact(cones.shape_scales)
     total = sum(shape.size for shape in scales)
     value, failure = abs(problem.constant) / math.sqrt(count), 0.0
     for shape, samples in term_samples(problem, list(scales)).items():
@@ -126,7 +126,7 @@ def _from_draws(
     else:
         shift, radius = problem.constant, math.hypot(*problem.measured.values())
         norm, error = problem.observable.norm, SIMULATION_ERROR * problem.observable.norm
-        if paulis.damping_step(problem):  # then the methods count the constant themselves
+        if cones.damping_step(problem):  # then the methods count the constant themselves
             shift, radius = 0.0, norm
     work /= len(samples.draws)
     bounds = []
@@ -171,20 +171,21 @@ def list_methods(
     reached = dict(islice(samples.columns.items(), samples.reach))
     # A projection of A on the whole span can have smaller eigenvalues than one on V.
     spans = [samples.columns] if len(samples.columns) > samples.reach else []
-    if shape is None and paulis.damping_step(problem):
+    if shape is None and cones.damping_step(problem):
         first = eigenvalues.length_method(problem.observable.norm, reached)
         ends = problem.observable.range
         ranged = [partial(eigenvalues.range_method, *ends, some) for some in (reached, *spans)]
         return [first, *_built(ranged, work / 6, problem)], []
 
-    cone = shape or whole_cone(problem)
+    cone = shape or cones.whole_cone(problem)
     columns = dict(islice(reached.items(), 1, None))
     first = eigenvalues.length_method(math.hypot(*cone.terms.values()), columns)
     if not cone.steps:
         return [first], []
     one_sided, cut = find_cuts(cone, columns, work / 6)
     ansatz = problem.model.form.ansatz if shape is None else shape.steps
-    builders = [*_builders(cone, columns, cut), partial(sector_method, cone, columns, ansatz)]
+    builders = _builders(cone, columns, cut)
+    builders.append(partial(sector_method, cone, columns, ansatz))
     builders += [partial(eigenvalues.eigenvalue_method, cone, span) for span in spans]
     cheap = _built(builders, work / 6, problem)
     if len(cone.terms) > 1 and (apart := _single_terms(problem, columns, pilot, work)):
@@ -224,12 +225,12 @@ def _single_terms(
     problem: Problem, columns: Columns, pilot: Floats, work: float
 ) -> PerDrawBound | None:
     """Add up the best methods for each term in its own light cone, if that can be afforded."""
-    work /= len(whole_cone(problem).terms)
+    work /= len(cones.whole_cone(problem).terms)
     if work / 6 < PYTHON_STEP * (10 * len(problem.cone[0]) + 5000):
         return None
     apart = []
-    for cone in problem.fact(term_cones) or []:
-        found = paulis.reachable(cone.steps, cone.terms, work / PYTHON_STEP / (len(cone.steps) + 1))
+    for cone in problem.fact(cones.term_cones) or []:
+        found = cones.reachable(cone.steps, cone.terms, work / PYTHON_STEP / (len(cone.steps) + 1))
         if found is None:
             return None
         own = {string: columns[string] for string in sorted(found)}

@@ -13,15 +13,13 @@ strings.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import turning_axes
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone, standard_order
+from qiskit_magic_bounds.bounds.shared.cones import Cone, standard_order, turning_axes
 from qiskit_magic_bounds.bounds.spectral.methods import Columns, eigenvalue_work
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
@@ -37,75 +35,46 @@ from qiskit_magic_bounds.pauli.strings import (
     support,
 )
 
-_LARGEST_MULTIPLE = 32
 _WIDEST_BEAM = 256
 _MANY_TERMS = 1024
-
-_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True, slots=True)
 class FreeRotation:
-    """The rotation ``exp(−i·multiple·t·axis/2)``, where ``t`` is free angle number ``angle``.
+    """The rotation ``exp(−i·sign·t·axis/2)``, where ``t`` is free angle number ``angle``.
 
     If ``fixed`` is given, that is the angle, and ``angle`` only numbers the rotation.
     """
 
     axis: PauliString
     angle: int
-    multiple: int
+    sign: float
     fixed: float | None
-
-
-def whole_multiples(factors: Mapping[_Key, float]) -> list[dict[_Key, int]]:
-    """Split numbers into groups, each of which is exactly small integer multiples of one number.
-
-    >>> whole_multiples({"a": 0.5, "b": -1.0}), whole_multiples({"a": 0.1, "b": 0.7})
-    ([{'a': 1, 'b': -2}], [{'a': 1}, {'b': 1}])
-    """
-    exact = {key: Fraction(value) for key, value in factors.items()}
-    denominator = math.lcm(*(value.denominator for value in exact.values()))
-    unit = Fraction(math.gcd(*(int(value * denominator) for value in exact.values())), denominator)
-    together = max(map(abs, exact.values())) <= _LARGEST_MULTIPLE * unit
-    groups: dict[Fraction, dict[_Key, int]] = {}
-    for key, value in exact.items():
-        own = unit if together else abs(value)
-        groups.setdefault(own, {})[key] = int(value / own)
-    return list(groups.values())
 
 
 def free_rotations(steps: Sequence[Step]) -> list[FreeRotation] | None:
     """Give rotations, last first, that cover the steps; ``None`` if a step has no such form.
 
-    Rotations share an angle if theirs are integer multiples of one multiple of a weight. Any other
-    rotation gets an angle of its own, which only enlarges the class. Pauli noise is left out, and
-    since it flips signs between the rotations, all their angles are then free and independent.
+    Rotations share an angle if theirs are the same multiple of one weight, up to the sign. Any
+    other gets an angle of its own, which only enlarges the class. Pauli noise is left out, and
+    since it flips signs between the rotations, all their angles are then free and apart.
     """
     rotations = [step for step in reversed(steps) if turning_axes(step)]
     angles = [step.part.angle for step in rotations if isinstance(step.part, Rotation)]
     if len(angles) < len(rotations):
         return None
     noisy = len(rotations) < len(steps)
-    slopes: dict[int, dict[int, float]] = {}
-    for index, (step, angle) in enumerate(zip(rotations, angles, strict=True)):
-        if len(angle.slopes) == 1 and angle.rest is None and not angle.offset and not noisy:
-            weight, slope = angle.slopes[0]
-            slopes.setdefault(weight, {})[index] = step.signs[0] * slope
-    shared: dict[int, tuple[Hashable, int]] = {
-        index: ((weight, number), multiple)
-        for weight, members in slopes.items()
-        for number, group in enumerate(whole_multiples(members))
-        for index, multiple in group.items()
-    }
-
-    axes = [step.axes[0] for step in rotations]
     numbers: dict[Hashable, int] = {}
     turns = []
-    for index in standard_order(list(zip(axes, angles, strict=True))):
-        key, multiple = shared.get(index, (index, 1))
-        number = numbers.setdefault(key, len(numbers))
-        fixed = None if noisy else rotations[index].fixed_angle
-        turns.append(FreeRotation(axes[index], number, multiple, fixed))
+    for index in standard_order([(s.axes[0], a) for s, a in zip(rotations, angles, strict=True)]):
+        step, angle = rotations[index], angles[index]
+        key: Hashable = index
+        sign = 1.0
+        if len(angle.slopes) == 1 and angle.rest is None and not angle.offset and not noisy:
+            ((weight, slope),) = angle.slopes
+            key, sign = (weight, abs(slope)), math.copysign(1, step.signs[0] * slope)
+        fixed = None if noisy else step.fixed_angle
+        turns.append(FreeRotation(step.axes[0], numbers.setdefault(key, len(numbers)), sign, fixed))
     return turns
 
 

@@ -12,8 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Problem
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import fermion_components
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone
+from qiskit_magic_bounds.bounds.shared.cones import Cone, fermion_components
 from qiskit_magic_bounds.bounds.spectral.methods import (
     Columns,
     PerDrawBound,

@@ -20,8 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import reachable
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone
+from qiskit_magic_bounds.bounds.shared.cones import Cone, reachable
 from qiskit_magic_bounds.bounds.spectral.cuts import Cut, FreeRotation, Side
 from qiskit_magic_bounds.bounds.spectral.methods import FEWEST, PerDrawBound, eigenvalue_work
 from qiskit_magic_bounds.common.budget import Budget
@@ -94,7 +93,7 @@ def sample(side: Side, count: int) -> tuple[Floats, Floats]:
     def real(turn: FreeRotation) -> tuple[Floats, Floats]:
         if turn.fixed is not None:
             return np.cos([turn.fixed]), np.sin([turn.fixed])
-        angles = turn.multiple * point(turn.angle)[0]
+        angles = turn.sign * point(turn.angle)[0]
         return np.cos(angles), np.sin(angles)
 
     def modular(turn: FreeRotation) -> tuple[Floats, Floats]:
@@ -104,10 +103,7 @@ def sample(side: Side, count: int) -> tuple[Floats, Floats]:
             c, s = (_HALF_ROOT,) * 2 if abs(abs(turn.fixed) - np.pi / 4) < 1e-15 else (c[:1], s[:1])
             return c, np.sign(turn.fixed) * s
         _, c, s = point(turn.angle)
-        cos, sin = c, s
-        for _ in range(abs(turn.multiple) - 1):
-            cos, sin = (cos * c - sin * s) % PRIME, (sin * c + cos * s) % PRIME
-        return cos, np.sign(turn.multiple) * sin
+        return c, turn.sign * s
 
     ones = np.ones(count)
     start = np.array(side.start) / np.hypot.reduce([0.0, *side.start])

@@ -19,8 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.shared.term_cones import Cone
-from qiskit_magic_bounds.bounds.spectral.cuts import whole_multiples
+from qiskit_magic_bounds.bounds.shared.cones import Cone
 from qiskit_magic_bounds.bounds.spectral.methods import (
     Columns,
     PerDrawBound,
@@ -52,9 +51,9 @@ _MOST_STRETCH = 100
 # Eigenvalues that are relatively closer than this share an eigenspace.
 _DISTINCT = 1e-5
 
-#: How often each generator occurs. One is a sum of commuting strings with integer coefficients, so
+#: How often each generator occurs. One is a sum of commuting strings with the coefficients ±1, so
 #: that a rotation about it has the period 2π.
-_Generators = Counter[tuple[tuple[PauliString, int], ...]]
+_Generators = Counter[tuple[tuple[PauliString, float], ...]]
 
 
 class _Corner(NamedTuple):
@@ -136,7 +135,11 @@ def _live_generators(ansatz: Sequence[Step], terms: PauliSum) -> _Generators:
     rotations = [step for step in ansatz if isinstance(step.part, Rotation)]
     for item in reversed(generator_sequence(rotations, {})):
         factors = {item.axis: 1.0} if isinstance(item, FixedRotation) else item.terms
-        for group in whole_multiples(factors):
+        # Turning the strings of each size by an angle of their own only enlarges the class.
+        groups: dict[float, PauliSum] = {}
+        for axis, factor in factors.items():
+            groups.setdefault(abs(factor), {})[axis] = math.copysign(1, factor)
+        for group in groups.values():
             if not all(map(span.commutes, group)):
                 live[tuple(sorted(group.items()))] += 1
                 for axis in group:
