@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -76,10 +76,22 @@ class Spread:
 class _Tally:
     """Sums of independent samples and of their squares, for the value and for each weight."""
 
-    moments: Floats
-    count: int
+    simulated: bool
+    moments: Floats = field(default_factory=lambda: np.zeros((2, 1)))
+    count: int = 0
     how: str = ""
-    simulated: bool = False
+
+    def fill(
+        self, draw: Callable[[int], Floats], least: int, most: float, batch: int, precision: float
+    ) -> None:
+        """Draw ``least`` samples, and then more until they are precise or number ``most``."""
+        goal = least
+        while self.count < goal:
+            count = min(batch, goal - self.count)
+            self.moments, self.count = self.moments + draw(count), self.count + count
+            if self.count == goal and self.precision > precision:
+                growth = max(min(self.precision / precision, 1.8) ** 2, 1.25)
+                goal = int(min(goal * growth, most))
 
     @property
     def means(self) -> Floats:
@@ -171,26 +183,6 @@ def _spread(tally: _Tally, rates: Floats, size: float) -> Spread:
     return Spread(value, tuple(gradients), limit, tally.how)
 
 
-def _accumulate(
-    draw: Callable[[int], Floats],
-    least: int,
-    most: float,
-    batch: int,
-    precision: float,
-    *,
-    simulated: bool = False,
-) -> _Tally:
-    """Draw ``least`` samples, and then more until they are precise or number ``most``."""
-    tally, goal = _Tally(np.zeros((2, 1)), 0, simulated=simulated), least
-    while tally.count < goal:
-        count = min(batch, goal - tally.count)
-        tally.moments, tally.count = tally.moments + draw(count), tally.count + count
-        if tally.count == goal and tally.precision > precision:
-            growth = max(min(tally.precision / precision, 1.8) ** 2, 1.25)
-            goal = int(min(goal * growth, most))
-    return tally
-
-
 def _simulate(
     ensemble: Ensemble, terms: PauliSum, effort: Effort, rng: np.random.Generator
 ) -> _Tally:
@@ -218,14 +210,14 @@ def _simulate(
         return np.array([samples.sum(axis=0), np.square(samples).sum(axis=0)])
 
     most = least if effort.quick else min(effort.simulated / each, 2**40)
-    batch = 1 if fixed is None else 256
-    tally = _accumulate(draw, least, most, batch, effort.precision, simulated=True)
-    how = f"{tally.count * GROUP:,} simulated draws"
+    tally = _Tally(simulated=True)
+    tally.fill(draw, least, most, 1 if fixed is None else 256, effort.precision)
+    tally.how = f"{tally.count * GROUP:,} simulated draws"
     if ensemble.data is None and model.parameters.inputs:
-        how += ", on random inputs"
+        tally.how += ", on random inputs"
     if len(evolution_semantics([*model.form.encoding, *model.form.ansatz])) > 1:
-        how += ", with each evolution as an exact exponential"
-    return replace(tally, how=how)
+        tally.how += ", with each evolution as an exact exponential"
+    return tally
 
 
 class _Cliffords:
@@ -292,16 +284,11 @@ class _Cliffords:
         if most < _LEAST_CLIFFORDS or batch < 64:
             raise NotApplicableError("has too many gates or terms")
         wanted = slice(None) if effort.gradients else slice(1)  # column 0 is for the value
-        tally = _accumulate(
-            lambda count: self._draw(count, rng)[:, wanted],
-            _LEAST_CLIFFORDS,
-            most,
-            batch,
-            effort.precision,
-        )
+        tally, least = _Tally(simulated=False), _LEAST_CLIFFORDS
+        tally.fill(lambda n: self._draw(n, rng)[:, wanted], least, most, batch, effort.precision)
         notes = ["on random inputs"] if inputs and self._ensemble.data is None else []
-        how = ", ".join([f"{tally.count:,} Clifford circuits", *notes, *self.departures])
-        return replace(tally, how=how)
+        tally.how = ", ".join([f"{tally.count:,} Clifford circuits", *notes, *self.departures])
+        return tally
 
     def _draw(self, count: int, rng: np.random.Generator) -> Floats:
         model = self._ensemble.model
@@ -310,13 +297,14 @@ class _Cliffords:
         for j, angle in self._angles.items():
             if not angle.trainable:
                 chances[j] = np.sin(angle_values(angle, model.parameters, rows)) ** 2
+        # The expectations of I, X, Z, Y on each wire of the product state.
+        wires = list(bits(support(axis for step in self._first for axis in step.axes)))
+        strings = [(x << wire, z << wire) for wire in wires for z in (0, 1) for x in (0, 1)]
+        form = replace(model.form, encoding=self._first)
+        table = expectations(model, rows, strings, Budget(math.inf), form=form)
+        start = {wire: table[:, 4 * j : 4 * j + 4] for j, wire in enumerate(wires)}
         by_step = clifford_moments(
-            self._steps,
-            self._measured,
-            chances,
-            num_samples=count,
-            rng=rng,
-            start=self._start(rows),
+            self._steps, self._measured, chances, num_samples=count, rng=rng, start=start
         )
         # The variances of a weight's angles add, and at worst so do their errors.
         sums = np.zeros((2, 1 + len(model.parameters.weights)))
@@ -327,12 +315,3 @@ class _Cliffords:
                 sums[:, 1 + weight] += rate**2 * by_step[:, 1 + j]
         sums[1] **= 2
         return sums
-
-    def _start(self, rows: Floats) -> dict[int, Floats]:
-        """Give the expectations of ``I, X, Z, Y`` on each wire of the product state."""
-        model = self._ensemble.model
-        wires = list(bits(support(axis for step in self._first for axis in step.axes)))
-        strings = [(x << wire, z << wire) for wire in wires for z in (0, 1) for x in (0, 1)]
-        form = replace(model.form, encoding=self._first)
-        table = expectations(model, rows, strings, Budget(math.inf), form=form)
-        return {wire: table[:, 4 * j : 4 * j + 4] for j, wire in enumerate(wires)}
