@@ -52,6 +52,12 @@ def layered(*angles, trained=("ry", "rz")):
     return circuit
 
 
+def test_an_evolution_leaves_all_frequencies():
+    circuit = layered(X, X)
+    circuit.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), 0.3), [0])
+    assert count_of(circuit) == 5
+
+
 def test_the_reference_model():
     assert analyze(reuploading_circuit(), num_samples=400).bounds["fourier"].value == pytest.approx(
         0.15

@@ -132,3 +132,12 @@ def test_refusals():
     with pytest.raises(NotApplicableError, match=r"'reset' on qubits \[0\].*not unital"):
         orbit(pose(circuit, budget=0))
     assert value_of(orbit, circuit, "ZI", num_samples=100) < 0.2
+
+
+def test_a_reset_is_followed_through_an_evolution_only_once_that_is_decomposed():
+    circuit = angles(2)
+    circuit.append(PauliEvolutionGate(SparsePauliOp(["XI", "ZZ", "IX"]), Parameter("w")), [0, 1])
+    circuit.reset(0)
+    with pytest.raises(NotApplicableError, match=r"decompose\(\)"):
+        orbit(pose(circuit))
+    assert value_of(orbit, circuit.decompose("PauliEvolution"), num_samples=100) < 0.2

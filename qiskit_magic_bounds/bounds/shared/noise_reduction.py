@@ -57,7 +57,7 @@ _NEARLY_PAULI, _FAR_FROM_PAULI = 0.02, 0.5
 _NARROW_SPAN, _NOISY_QUBITS = 16, 6
 # A curve with a constant keeps its factor as a float, which has to survive any rescaling.
 _LARGEST_LOG2 = 12
-_WITH_DATA = ("encoded_samples", "encoded_terms", "spectral", "orbit_on_data")
+_WITH_DATA = ("encoded_samples", "encoded_terms", "spectral")
 
 # The Choi matrix of a wider channel is too costly to diagonalise.
 _CHOI_SIZE = 4**3
