@@ -14,29 +14,28 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qiskit_magic_bounds.bounds.fourier.l1_dual import Points
+from qiskit_magic_bounds.bounds.shared.input_scales import input_angle
 from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import CALL_WORK
 from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.array_expressions import PROBE, Formula
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.pauli.strings import PauliString
 from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
-from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, SparseExponential
+from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, SparseMap
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 # With more coordinates than this there are too many frequencies for any number of samples, so
 # the remaining rotations are not compared: each gets a coordinate of its own.
 _MAX_COORDINATES = 24
-_MAX_DENOMINATOR = 3
 
 
 @dataclass(frozen=True)
@@ -73,36 +72,19 @@ def coordinate_values(coordinate: InputAngle, parameters: Parameters, data: Floa
     return np.broadcast_to(values[0], len(data)) / use.multiple
 
 
-def _uploaded_angles(steps: Sequence[Step]) -> list[Angle]:
-    """Give the angles that depend on inputs, if each has the form ``g(inputs) + h(weights)``."""
-    angles = []
-    for step in steps:
-        if not step.uploads:
-            continue
-        if isinstance(step.part, Rotation) and step.part.angle.separable:
-            angles.append(step.part.angle)
-            continue
-        fault = "is not a product of Pauli rotations"
-        if isinstance(step.part, Rotation):
-            fault = "mixes it with a weight otherwise than in a sum"
-        raise NotApplicableError(
-            f"gate '{step.gate.name}' on qubits {list(step.gate.qubits)} depends on an input and "
-            f"{fault}, so the model has no fixed set of frequencies"
-        )
-    return angles
-
-
 def find_coordinates(steps: Sequence[Step], parameters: Parameters) -> list[InputAngle]:
     """Group the rotations by inputs into coordinates, where their angles are proved proportional.
 
+    No step may have input scales, so that each angle has the form ``g(inputs) + h(weights)``.
+
     Raises:
-        NotApplicableError: If some step depends on an input in another way.
+        NotApplicableError: If some step that depends on an input is not a rotation.
     """
     inputs = {symbol.name for symbol in parameters.inputs}
     groups: dict[Hashable, list[tuple[float, InputAngle]]] = {}
     read: dict[int, tuple[Hashable, float, bool]] = {}
     coordinates: list[InputAngle] = []
-    for angle, count in Counter(_uploaded_angles(steps)).items():
+    for angle, count in Counter(input_angle(step) for step in steps if step.uploads).items():
         if len(groups) > _MAX_COORDINATES:
             coordinates.append([InputRotation(angle, 1, True)] * count)
             continue
@@ -134,23 +116,14 @@ def _join(joined: list[tuple[float, InputAngle]], uses: InputAngle, size: float)
 
     ``joined`` holds each coordinate with its unit, the size of a rotation by ``1·t``.
     """
-    for index, (unit, coordinate) in enumerate(joined[:_MAX_COORDINATES]):
-        if size in (unit, -unit):
-            coordinate += _times(uses, 1 if size == unit else -1)
-            return
-        if abs(size) > 2**40 * abs(unit):
-            continue
-        ratio = Fraction(size / unit).limit_denominator(_MAX_DENOMINATOR)
-        reach = degree(coordinate) * ratio.denominator + abs(ratio.numerator)
-        if math.isclose(ratio, size / unit, rel_tol=1e-15) and reach <= 3 * degree(coordinate) + 1:
-            both = _times(coordinate, ratio.denominator) + _times(uses, ratio.numerator)
-            joined[index] = unit / ratio.denominator, both
+    for unit, coordinate in joined[:_MAX_COORDINATES]:
+        ratio = size / unit
+        if abs(ratio) > 1 and abs(ratio) > 2 * degree(coordinate) + 1.5:
+            continue  # so large a multiple would leave gaps between the frequencies
+        if math.isclose(ratio, round(ratio), rel_tol=1e-15):
+            coordinate += [replace(use, multiple=round(ratio)) for use in uses]
             return
     joined.append((size, uses))
-
-
-def _times(uses: InputAngle, factor: int) -> InputAngle:
-    return [InputRotation(use.angle, use.multiple * factor, use.shifted) for use in uses]
 
 
 FourierBasis = NDArray[np.bool_]
@@ -177,12 +150,13 @@ def pruned_basis(
 ) -> FourierBasis:
     """Give the functions that occur in the expectations of ``strings`` after ``steps``.
 
-    Each string of the propagated observable carries the set that its coefficient can hold.
+    Each string of the propagated observable carries the set that its coefficient can hold. The
+    steps must be rotations and channels.
     """
     shape = box(coordinates)
     if not budget.affords(CALL_WORK * (2 * len(steps) + 4 * len({step.axes for step in steps}))):
         raise OverBudgetError
-    program, reached = propagate(list(map(_with_all_terms, steps)), strings, budget)
+    program, reached = propagate(steps, strings, budget)
     require_memory(program.size * math.prod(shape))
     budget.spend(program.work * math.prod(shape) / 8 + 2 * CALL_WORK * len(program.operations))
     uses = {use.angle: (j + 1, use) for j, found in enumerate(coordinates) for use in found}
@@ -197,14 +171,8 @@ def pruned_basis(
             else:
                 pair = (first | second,) * 2
             sets[operation.first], sets[operation.second] = pair
-        elif isinstance(operation, SparseExponential):
-            # An evolution applies its terms any number of times, so repeat until nothing is new.
-            links, before = operation.generator != 0, -1
-            while (count := int(np.count_nonzero(rows))) > before:
-                before = count
-                budget.spend(links.nnz * rows.shape[1])
-                rows[: links.shape[0]] |= links @ rows[: links.shape[0]]
         else:
+            assert isinstance(operation, SparseMap)
             links = operation.matrix != 0
             rows[: links.shape[0]] = links @ rows[: links.shape[1]]
     return np.asarray(sets[[not x for x, _ in reached]].any(axis=0))
@@ -225,27 +193,33 @@ def basis_values(basis: FourierBasis, points: Floats) -> Floats:
     """Evaluate the functions, scaled to be orthonormal on the torus, with a row for each point."""
     values = np.ones((len(points), np.count_nonzero(basis)))
     for column, indices, size in zip(points.T, np.argwhere(basis).T, basis.shape, strict=True):
-        values *= axis_values(column, size)[:, indices]
+        values *= _axis_values(column, size)[:, indices]
     return values
 
 
-def axis_values(angles: Floats, size: int) -> Floats:
+def grid_shape(basis: FourierBasis, density: float) -> list[int]:
+    """Give ``density`` times the points that each coordinate needs. Odd counts repeat none."""
+    degrees = (np.argwhere(basis) % (np.array(basis.shape) // 2)).max(axis=0)
+    return [int(density * (2 * k + 1)) | 1 if k else 1 for k in degrees.tolist()]
+
+
+def torus_grid(basis: FourierBasis, shape: Sequence[int]) -> Points:
+    """Give evenly spaced points, on which the basis is orthogonal."""
+    used = [np.unique(indices) for indices in np.argwhere(basis).T]
+    tables = [
+        _axis_values((np.arange(count) + 0.25) * (math.tau / count), size)[:, indices]
+        for count, size, indices in zip(shape, basis.shape, used, strict=True)
+    ]
+    return Points(tables, np.flatnonzero(basis[np.ix_(*used)]))
+
+
+def _axis_values(angles: Floats, size: int) -> Floats:
     """Evaluate the ``size`` orthonormal factors of one coordinate."""
     # Reducing through the sine and cosine is exact for large angles too.
     phases = np.outer(np.arctan2(np.sin(angles), np.cos(angles)), np.arange(size // 2))
     table = math.sqrt(2) * np.hstack((np.cos(phases), np.sin(phases)))
     table[:, 0] = 1
     return table
-
-
-def _with_all_terms(step: Step) -> Step:
-    """Give every term of an evolution the coefficient 1.
-
-    A product formula applies even the terms that cancel in the sum, so none may be dropped.
-    """
-    if not isinstance(step.part, Evolution):
-        return step
-    return replace(step, part=replace(step.part, terms=dict.fromkeys(step.part.terms, 1.0)))
 
 
 def _upload(
