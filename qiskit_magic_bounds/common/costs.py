@@ -44,7 +44,6 @@ REPORT = {
     "magic_path": 2e7,
     "magic_states": 5e8,  # the encoded states, for the magic bounds at p > 1
     "orbit": 2e8,
-    "orbit_on_data": 2e8,
     "encoded_samples": 4e9,  # the encoded states, for orbit and spectral
     "term_cones": 5e8,  # the light cone of each term of a sum
     "encoded_terms": 4e9,  # the encoded states in those cones, if they are local
