@@ -22,7 +22,9 @@ def random_labels(rng):
     return ["".join(rng.choices(letters, k=n)) for _ in range(rng.randint(1, 12))]
 
 
-def test_components_agree_with_enumeration():
+@pytest.mark.parametrize("many", [0, 2**15])
+def test_components_agree_with_enumeration(many, monkeypatch):
+    monkeypatch.setattr(module, "_MANY", many)
     rng = random.Random(0)
     families = set()
     for _ in range(700):
@@ -37,10 +39,12 @@ def test_components_agree_with_enumeration():
     assert families == {("u", False), ("so", True), ("so", False), ("su", False), ("sp", False)}
 
 
+@pytest.mark.parametrize("many", [0, 2**15])
 @pytest.mark.parametrize("chunk", [2, 3, 256])
-def test_batches_agree_with_enumeration_whatever_the_chunk(chunk, monkeypatch):
+def test_batches_agree_with_enumeration_whatever_the_chunk(chunk, many, monkeypatch):
     monkeypatch.setattr(module, "_LEAST_CHUNK", chunk)
     monkeypatch.setattr(module, "_LARGEST_CHUNK", chunk)
+    monkeypatch.setattr(module, "_MANY", many)
     rng = random.Random(chunk)
     for _ in range(200):
         labels = random_labels(rng)
@@ -65,8 +69,8 @@ def test_many_real_strings_stay_orthogonal_until_a_complex_one_comes():
     assert StringAlgebra([real, [(1, 0)]]).dimensions == [2**n * (2**n - 1) // 2, 4**n - 1]
 
 
-def test_many_commuting_strings_and_one_that_meets_some():
-    n = 60
+@pytest.mark.parametrize("n", [60, 270])
+def test_many_commuting_strings_and_one_that_meets_some(n):
     pairs = [(0, 1 << i | 1 << j) for i, j in itertools.combinations(range(n), 2)]
     star = 3 * 2 ** (n - 2)
     assert StringAlgebra([pairs, [(1, 0)]]).dimensions == [len(pairs), len(pairs) - n + 1 + star]

@@ -25,6 +25,8 @@ from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, bits, suppo
 
 _SO3 = SimpleAlgebra("so", 3)
 _LEAST_CHUNK, _LARGEST_CHUNK = 256, 4096
+#: Lone strings stay in every chunk, so past this number their memory, a square, has to be avoided.
+_MANY = 2**15
 
 
 #: A string, after the number of the batch that brought it.
@@ -100,7 +102,6 @@ class StringAlgebra:
             for string in batch:
                 first.setdefault(string, number)
         first.pop(IDENTITY, None)
-        self._queue = deque(zip(first.values(), first, strict=True))
         self._width = support(first).bit_length()
         self._changes = [0] * len(batches)
         self._parts: dict[_GrowingComponent, None] = {}
@@ -108,9 +109,9 @@ class StringAlgebra:
         self._owners: list[_GrowingComponent | None] = []
         self._graph: list[int] = []
         self._active = 0
-        # Lone strings can be many. They stay out of the chunks until one meets a new string.
-        self._asleep: list[PauliString] = []
-        self._asleep_span = Span()
+        self._central: list[PauliString] = []
+        arrivals = list(zip(first.values(), first, strict=True))
+        self._queue = deque(self._postpone_lone(arrivals) if len(first) > _MANY else arrivals)
         while self._queue:
             self._take_chunk()
         self.dimensions = list(accumulate(self._changes))
@@ -121,12 +122,28 @@ class StringAlgebra:
             Component(*p.factor, p.copies, p.factor.family == "so" and not p.space, (*p.strings,))
             for p in self._parts
         ]
-        return found + [Component(*U1, 1, False, (string,)) for string in self._asleep]
+        return found + [Component(*U1, 1, False, (string,)) for string in self._central]
+
+    def _postpone_lone(self, arrivals: list[_Arrival]) -> list[_Arrival]:
+        """Move each string behind the first that anticommutes with it. Until then it is a u(1)."""
+        strings = [string for _, string in arrivals]
+        place = {string: j for j, string in enumerate(strings)}
+        basis = Span(strings).basis  # which holds each such first string
+        behind: list[list[PauliString]] = [[] for _ in arrivals]
+        for (number, string), row in zip(arrivals, anticommutation(strings, basis), strict=True):
+            self._changes[number] += 1
+            if row:
+                turn = max(place[string], place[basis[next(bits(row))]])
+                self._changes[arrivals[turn][0]] -= 1
+                behind[turn].append(string)
+            else:
+                self._central.append(string)
+        return [(arrivals[j][0], string) for j, own in enumerate(behind) for string in own[::-1]]
 
     def _take_chunk(self) -> None:
         size = max(_LEAST_CHUNK, min(4 * self._width, _LARGEST_CHUNK), self._active.bit_count())
         chunk = self._next_unknown(size)
-        if not chunk or self._wake(chunk):
+        if not chunk:
             return
         self._renumber([string for _, string in chunk])
         start = len(self._strings) - len(chunk)
@@ -137,8 +154,6 @@ class StringAlgebra:
             self._active |= fresh
             while fresh:
                 fresh = self._grow(fresh, number)
-        if self._queue:
-            self._put_to_sleep()
 
     def _next_unknown(self, size: int) -> list[_Arrival]:
         """Take up to ``size`` strings that the largest component does not already generate."""
@@ -154,33 +169,6 @@ class StringAlgebra:
             else:
                 chunk.append(arrival)
         return chunk
-
-    def _put_to_sleep(self) -> None:
-        for part in [part for part in self._parts if part.dimension == 1]:
-            del self._parts[part]
-            self._asleep.append(part.strings[0])
-            self._asleep_span.add(part.strings[0])
-
-    def _wake(self, chunk: list[_Arrival]) -> bool:
-        """Tell whether the chunk anticommutes with lone strings that were set aside.
-
-        If so, the chunk is queued again, with each such string behind the first that it meets.
-        """
-        strings = [string for _, string in chunk]
-        if not self._asleep or not any(anticommutation(self._asleep_span.basis, strings)):
-            return False
-        behind: list[list[_Arrival]] = [[arrival] for arrival in chunk]
-        asleep = []
-        for string, row in zip(self._asleep, anticommutation(self._asleep, strings), strict=True):
-            if row:
-                group = behind[next(bits(row))]
-                group.append((group[0][0], string))
-                self._changes[group[0][0]] -= 1
-            else:
-                asleep.append(string)
-        self._asleep, self._asleep_span = asleep, Span(asleep)
-        self._queue.extendleft(reversed([arrival for group in behind for arrival in group]))
-        return True
 
     def _renumber(self, new: list[PauliString]) -> None:
         """Start a chunk that holds the essential strings so far, and then the new ones."""

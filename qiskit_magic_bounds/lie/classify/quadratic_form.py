@@ -13,14 +13,12 @@ anticommutation.
 
 from __future__ import annotations
 
-from collections import deque
-
 import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_magic_bounds.lie.simple_algebras import SimpleAlgebra
 from qiskit_magic_bounds.pauli.gf2 import Echelon
-from qiskit_magic_bounds.pauli.strings import LOOK_BACK, PauliString, shortened
+from qiskit_magic_bounds.pauli.strings import PauliString
 
 #: Past this width, a loop over the basis in Python costs more than the calls into NumPy.
 WIDEST_IN_LISTS = 200
@@ -39,32 +37,23 @@ class QuadraticSpace:
         self._width = width
         self._echelon = Echelon()
         self._basis = ListBasis(width) if width <= WIDEST_IN_LISTS else ArrayBasis(width)
-        self._recent: deque[PauliString] = deque(maxlen=LOOK_BACK)
         self._arf = 0
-        self._checks: list[int] | None = None
-        self._tests = 0
 
     def add(self, string: PauliString) -> bool:
         """Add a generator, and tell whether the span grew."""
-        vector = signed_vector(string, self._width)
-        if self._width > WIDEST_IN_LISTS:  # adding a vector of the span changes only the cost
-            if back := shortened(string, self._recent)[1]:
-                vector ^= signed_vector(self._recent[-back], self._width)
-            self._recent.append(string)
-            rest = self._echelon.add_to_many(vector)[0]
-        else:
-            rest = self._echelon.add(vector)[0]
-        if not rest:
+        vector, rows = signed_vector(string, self._width), self._echelon.rows
+        had_form = 1 not in rows
+        if not self._echelon.include(vector):
             return False
-        self._checks, self._tests = None, 0
-        if rest != 1 and (pair := self._basis.extend(vector)):
+        # A string that only rules out the form is a product of the earlier ones.
+        if had_form == (1 not in rows) and (pair := self._basis.extend(vector)):
             self._arf ^= self._form(pair[0]) & self._form(pair[1])
         return True
 
     def generates(self, string: PauliString) -> bool:
         """Tell whether the algebra holds ``string``, which is not the identity."""
         vector = signed_vector(string, self._width)
-        if not self._spans(vector):
+        if self._echelon.reduce(vector)[0]:
             return False
         return not self._basis.counts()[1] or self._basis.meets_pairs(vector)
 
@@ -79,27 +68,6 @@ class QuadraticSpace:
 
     def _form(self, vector: int) -> int:
         return (vector ^ (vector >> 1 & vector >> self._width + 1).bit_count()) & 1
-
-    def _spans(self, vector: int) -> bool:
-        """Test by elimination, or by the span's equations once they are few and will repay."""
-        if self._checks is None:
-            self._tests += 1
-            missing = 2 * self._width + 1 - len(self._echelon.rows)
-            if self._tests <= 2 * missing or 4 * missing > len(self._echelon.rows):
-                return not self._echelon.reduce(vector)[0]
-            self._checks = self._equations()
-        return not any((vector & check).bit_count() & 1 for check in self._checks)
-
-    def _equations(self) -> list[int]:
-        rows = sorted(self._echelon.rows.items())
-        checks = []
-        for free in range(2 * self._width + 1):
-            if free + 1 not in self._echelon.rows:
-                check = 1 << free
-                for length, (row, _) in rows:
-                    check |= ((row & check).bit_count() & 1) << length - 1
-                checks.append(check)
-        return checks
 
 
 def _mirror(vector: int, width: int) -> int:

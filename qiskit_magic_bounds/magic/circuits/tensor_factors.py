@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
-from itertools import islice
 from operator import or_
 from typing import NamedTuple
 
@@ -32,7 +31,7 @@ from qiskit_magic_bounds.pauli.components import DisjointSets, components, mask_
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.gf2 import Coordinates
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import LOOK_BACK, PauliString, restrict, shortened, support
+from qiskit_magic_bounds.pauli.strings import PauliString, restrict, support
 
 
 class LocalStep(NamedTuple):
@@ -159,19 +158,16 @@ def split(steps: list[LocalStep]) -> list[TensorFactor]:
     """Split steps into tensor factors, which one Clifford gate moves to separate qubits."""
     if len(steps) < 2:
         return [TensorFactor(steps, Span(step.axes).basis) for step in steps]
-    axes = [axis for step in steps for axis in step.axes]
-    basis = Span(axes).basis
+    basis = Span(axis for step in steps for axis in step.axes).basis
     links = [mask | 1 << j for j, mask in enumerate(anticommutation(basis, basis))]
     if len(components(links, links)) == 1:
         return [TensorFactor(steps, basis)]
     shift = support(basis).bit_length()
     coordinates = Coordinates(to_key(string, shift) for string in basis)
-    found: list[int] = []
-    for index, axis in enumerate(axes):
-        change, back = shortened(axis, axes[max(0, index - LOOK_BACK) : index])
-        found.append(coordinates.reduce(to_key(change, shift), found[-back] if back else 0)[1])
-    each = iter(found)
-    masks = [reduce(or_, islice(each, len(step.axes))) for step in steps]
+    masks = [
+        reduce(or_, [coordinates.reduce(to_key(axis, shift))[1] for axis in step.axes])
+        for step in steps
+    ]
     return [
         TensorFactor(
             [steps[j] for j in group if j < len(steps)],
