@@ -112,38 +112,28 @@ def move_rows(
     weights: Floats,
     order: float,
 ) -> None:
-    """Apply an ``AbsoluteTransfer`` to the rows from ``start`` on.
+    """Apply an ``AbsoluteTransfer`` to the rows from ``start`` on, at the order 1, 2 or ∞.
 
     The rows come in runs of ``len(fine)``. Row ``j`` of run ``i`` has the syndrome
     ``coarse[i] ^ fine[j]``.
     """
     run = len(fine)
-    largest = np.zeros(run)
     for i in range(len(coarse)):
         base = start + i * run
         target = out[base : base + run]
         target[:] = 0
-        for scaling in range(1 if order in (1.0, 2.0, math.inf) else 2):
-            for d in range(len(shifts)):
-                first = (base ^ shifts[d]) & -run
-                source, column = values[first : first + run], weights[d]
-                low, high = np.uint64(shifts[d] & (run - 1)), np.uint64(coarse[i])
-                for j in range(run):
-                    term = column[high ^ np.uint64(fine[j])] * source[np.uint64(j) ^ low]
-                    if order == 1:
-                        target[j] += term
-                    elif order == 2:
-                        target[j] += term * term
-                    elif not scaling:
-                        target[j] = max(target[j], term)
-                    elif term > 0:
-                        target[j] += (term / largest[j]) ** order
-            if order == 2:
-                for j in range(run):
-                    target[j] = math.sqrt(target[j])
-            elif scaling:
-                for j in range(run):
-                    target[j] = largest[j] * target[j] ** (1 / order)
-            elif order not in (1.0, math.inf):
-                for j in range(run):
-                    largest[j], target[j] = target[j], 0
+        for d in range(len(shifts)):
+            first = (base ^ shifts[d]) & -run
+            source, column = values[first : first + run], weights[d]
+            low, high = np.uint64(shifts[d] & (run - 1)), np.uint64(coarse[i])
+            for j in range(run):
+                term = column[high ^ np.uint64(fine[j])] * source[np.uint64(j) ^ low]
+                if order == 1:
+                    target[j] += term
+                elif order == 2:
+                    target[j] += term * term
+                else:
+                    target[j] = max(target[j], term)
+        if order == 2:
+            for j in range(run):
+                target[j] = math.sqrt(target[j])

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import groupby
 
 import numpy as np
 
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import COMPILER_WORK, PYTHON_STEP
-from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.magic.circuits import ptm
 from qiskit_magic_bounds.magic.circuits.norm_cache import NormCache
 from qiskit_magic_bounds.magic.circuits.path_vector import (
     MAX_WIDTH,
     AbsoluteTransfer,
-    PathVector,
     charge,
+    follow_paths,
     single_paths,
     step_transfer,
 )
-from qiskit_magic_bounds.magic.circuits.row_norms import SUPPORT_WIDTH, Supports
+from qiskit_magic_bounds.magic.circuits.row_norms import (
+    SUPPORT_WIDTH,
+    entries_per_row,
+    transfer_matrices,
+)
 from qiskit_magic_bounds.magic.circuits.tensor_factors import TensorFactor, local_steps, split
 from qiskit_magic_bounds.magic.group_norm import Norm, Orders, cap, from_rows, tensor
 from qiskit_magic_bounds.model.representation.gate_parts import (
@@ -127,52 +128,31 @@ def _block_path(
         return Norm(0.0, block.rank, exact)
     if block.rank > 2 * MAX_WIDTH or block.width > MAX_WIDTH:
         raise OverBudgetError
-    stages: list[tuple[AbsoluteTransfer, list[AbsoluteTransfer]]] = []
-    forecast = Budget(norm_cache.budget.left)  # so as to give up before building all stages
+    moves: list[AbsoluteTransfer] = []
+    forecast = Budget(norm_cache.budget.left)  # so as to give up before building all matrices
     for _, ops in groupby(block.ops, key=lambda op: level[op.part]):
         for factor in split(list(ops)):
             own = [angles[step.slot] for step in factor.steps]
-            stages += _stages(factor, own, orders.p, norm_cache.budget)
+            moves += _moves(factor, own, orders.p, norm_cache.budget)
             if not norm_cache.budget.affords(COMPILER_WORK):
-                charge([stages[-1][0]], block.width, orders.p, forecast)
-    moves = [move for first, others in stages for move in (first, *others)]
-    vector = PathVector(moves, block.width, orders.p, norm_cache.budget, unital=orders.unital)
-    with progress("Path norm", len(stages)) as advance:
-        for move, alternative in stages:
-            vector.apply(move, alternative)
-            advance(1)
-    return from_rows(vector.finish(), orders, exact)[0]
+                charge(moves[-1:], block.width, orders.p, forecast)
+    rows = follow_paths(moves, block.width, orders.p, norm_cache.budget, unital=orders.unital)
+    return from_rows(rows, orders, exact)[0]
 
 
-def _stages(
+def _moves(
     block: TensorFactor, angles: list[float | None], p: float, budget: Budget
-) -> list[tuple[AbsoluteTransfer, list[AbsoluteTransfer]]]:
-    """Give the matrices through which a ``PathVector`` passes for one factor of a layer.
-
-    Each comes with an alternative sequence, possibly empty, that bounds the same numbers.
-    """
-    steps = [step_transfer(op, angle) for op, angle in zip(block.steps, angles, strict=True)]
-    if single_paths(block):
-        return [(move, []) for move in steps]
-    # Keeping apart the paths inside a layer can only raise a sum of powers p ≤ 1.
-    if p > 1 or any(isinstance(step.part, Evolution) for step in block.steps):
-        steps = []
-    free = None in angles
-    with suppress(OverBudgetError):
-        if block.width > SUPPORT_WIDTH or (free and steps and block.width > 3):
+) -> list[AbsoluteTransfer]:
+    """Give the matrices through which the paths pass for one factor of a layer."""
+    if not single_paths(block):
+        if None not in angles and block.width <= SUPPORT_WIDTH:
+            budget.spend(3 * 16**block.width * entries_per_row(block))
+            return [_whole(block, transfer_matrices(block.ops, block.width, np.array([angles]))[0])]
+        # Keeping apart the paths inside a layer can only raise a sum of powers p ≤ 1.
+        has_evolution = any(isinstance(step.part, Evolution) for step in block.steps)
+        if p > 1 or has_evolution or None not in angles:
             raise OverBudgetError
-        if not free:
-            budget.spend(3 * 16**block.width * ptm.entries_per_row(block))
-            matrix = ptm.matrices(block.ops, block.width, np.array([angles]))[0]
-            return [(_whole(block, matrix), [])]
-        budget.spend(20 * 16**block.width)
-        supports = Supports(block.width)
-        for op, angle in zip(block.ops, angles, strict=True):
-            supports.apply(op, step_transfer(op, angle), budget)
-        return [(_whole(block, supports.table().astype(float))._replace(free=True), steps)]
-    if not (steps and free):
-        raise OverBudgetError
-    return [(move, []) for move in steps]
+    return list(map(step_transfer, block.steps, angles))
 
 
 def _whole(block: TensorFactor, matrix: Floats) -> AbsoluteTransfer:

@@ -38,8 +38,8 @@ from qiskit_magic_bounds.magic.channels import (
     matrix_path_norm,
     read_matrices,
 )
-from qiskit_magic_bounds.magic.circuits import ptm
 from qiskit_magic_bounds.magic.circuits.norm_cache import NormCache, parts_of, require_unital
+from qiskit_magic_bounds.magic.circuits.row_norms import transfer_matrix_on_wires
 from qiskit_magic_bounds.magic.group_norm import ZERO, Norm, Orders, cap, log_mean, log_norm, tensor
 from qiskit_magic_bounds.model.lowering.custom_gates import MAX_MATRIX_QUBITS
 from qiskit_magic_bounds.model.lowering.flatten import on_wires
@@ -120,7 +120,7 @@ class CircuitLayers:
         angles = [self._norm_cache.angle(p) for p in parts if type(p) not in CLIFFORD_KINDS]
         if None in angles:
             return None
-        return ptm.transfer_matrix_on_wires(parts, np.array(angles), self.widths[0])
+        return transfer_matrix_on_wires(parts, np.array(angles), self.widths[0])
 
     def _checked(self, orders: Orders) -> Orders:
         if orders.unital:

@@ -17,19 +17,18 @@ import numpy as np
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
-from qiskit_magic_bounds.magic.circuits import ptm
 from qiskit_magic_bounds.magic.circuits.row_norms import (
     SUPPORT_WIDTH,
     Angles,
     bounded_rows,
     exact_rows,
+    transfer_matrices,
 )
 from qiskit_magic_bounds.magic.circuits.tensor_factors import (
     TensorFactor,
     by_wires,
     local_steps,
     split,
-    stacked,
     strip,
     structure,
 )
@@ -52,8 +51,11 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
     Rotation,
 )
 
-#: A tensor factor, the parts from which it was cut, and the part behind each of its steps.
-PlacedFactor = tuple[TensorFactor, list[GatePart], list[GatePart]]
+#: A tensor factor as it was first met, perhaps with other angles and other noise; the parts from
+#: which it was cut here; the part behind each of its steps; and the numbers in their channels.
+PlacedFactor = tuple[TensorFactor, list[GatePart], list[GatePart], tuple[bytes, ...]]
+#: All that decides a factor's norm: its shape, its angles and its noise.
+_Key = tuple[TensorFactor, Angles, tuple[bytes, ...]]
 
 # Factors this narrow take a constant time for each step, so they need no budget.
 _NARROW = 2
@@ -91,7 +93,6 @@ class NormCache:
 
     def __init__(self, gates: Sequence[LoweredGate], work: float) -> None:
         self._gates, self._work = gates, work
-        self._blocks: dict[Hashable, list[TensorFactor]] = {}
         self._shapes: dict[Hashable, list[TensorFactor]] = {}
         self.assign(None, None)
 
@@ -100,7 +101,7 @@ class NormCache:
         self._parameters = parameters
         self._weights = None if weights is None else weights.tolist()
         self.budget, self.tightening = Budget(self._work), Budget(self._work * _TIGHTENING)
-        self._known: dict[Orders, dict[tuple[TensorFactor, Angles], Norm]] = {}
+        self._known: dict[Orders, dict[_Key, Norm]] = {}
 
     def angle(self, part: GatePart) -> float | None:
         """Give a part's angle; 0 for a channel, and ``None`` where it is free."""
@@ -128,43 +129,43 @@ class NormCache:
         """Cut parts into tensor factors. The result serves for all weights and orders."""
         pieces = []
         for group in by_wires(strip(parts)):
-            shape = structure(group)
-            steps = [part for part in group if type(part) not in CLIFFORD_KINDS]
-            key = shape, *[part.fact(np.ndarray.tobytes) for part in steps if type(part) is Channel]
-            if (blocks := self._blocks.get(key)) is None:
-                if (alike := self._shapes.get(shape)) is None:
-                    blocks = self._shapes[shape] = split(local_steps(group))
-                else:
-                    blocks = [block.with_parts(steps) for block in alike]
-                self._blocks[key] = blocks
-            if len(blocks) == 1:
-                pieces.append((blocks[0], group, steps))
-            else:
-                pieces += [(b, group, [steps[op.slot] for op in b.steps]) for b in blocks]
+            key = structure(group)
+            if (shapes := self._shapes.get(key)) is None:
+                shapes = self._shapes[key] = split(local_steps(group))
+            slots = [part for part in group if type(part) not in CLIFFORD_KINDS]
+            for shape in shapes:
+                steps = slots if len(shapes) == 1 else [slots[step.slot] for step in shape.steps]
+                noise = [part.fact(np.ndarray.tobytes) for part in steps if type(part) is Channel]
+                pieces.append((shape, group, steps, tuple(noise)))
         return pieces
 
     def norms(self, cuts: Sequence[list[PlacedFactor]], orders: Orders, rank: int) -> list[Norm]:
         """Give the norm of each of the ``cuts``, as a channel on ``rank / 2`` qubits."""
         known = self._known.setdefault(orders, {})
-        keys = [[(b, tuple(map(self.angle, steps))) for b, _, steps in cut] for cut in cuts]
-        batches: dict[Hashable, dict[tuple[TensorFactor, Angles], None]] = {}
+        keys = [
+            [(shape, tuple(map(self.angle, steps)), noise) for shape, _, steps, noise in cut]
+            for cut in cuts
+        ]
+        batches: dict[Hashable, dict[_Key, list[GatePart]]] = {}
         for cut, line in zip(cuts, keys, strict=True):
             # With one free angle the result is a bound, however much goes into other factors.
             budget = self.tightening if any(None in key[1] for key in line) else self.budget
             for piece, key in zip(cut, line, strict=True):
                 if key in known:
                     continue
-                block, angles = key
-                if len(angles) == 1 and isinstance(part := block.steps[0].part, Channel):
+                (shape, angles, _), steps = key, piece[2]
+                if len(steps) == 1 and isinstance(part := steps[0], Channel):
                     known[key] = from_rows(row_norms(part.matrix, orders.p), orders, True)[0]
-                elif orders.q == math.inf and set(angles) == {None} and block.fills_a_row:
-                    known[key] = Norm(cap(block.entries, orders.p), block.rank, False)
-                elif _narrow(block) and (None not in angles or orders.p < 2):
-                    batches.setdefault((block.original, None in angles and angles), {})[key] = None
+                elif orders.q == math.inf and set(angles) == {None} and shape.fills_a_row:
+                    known[key] = Norm(cap(shape.entries, orders.p), shape.rank, False)
+                elif _narrow(shape) and None not in angles:
+                    batches.setdefault(shape, {})[key] = steps
+                elif _narrow(shape) and orders.p < 2:
+                    batches.setdefault((shape, angles), {})[key] = steps
                 else:
                     known[key] = self._measure(piece, angles, orders, budget)
         for batch in batches.values():
-            known.update(zip(batch, _narrow_norms(list(batch), orders), strict=True))
+            known.update(zip(batch, _narrow_norms(batch, orders), strict=True))
         return [tensor([known[key] for key in line], orders, rank) for line in keys]
 
     def norm(self, parts: Sequence[GatePart], orders: Orders, rank: int) -> Norm:
@@ -172,7 +173,8 @@ class NormCache:
         return self.norms([self.cut(parts)], orders, rank)[0]
 
     def _measure(self, piece: PlacedFactor, angles: Angles, orders: Orders, budget: Budget) -> Norm:
-        block, group, steps = piece
+        shape, group, steps, _ = piece
+        block = shape.with_channels([steps])
         fixed = [angle for angle in angles if angle is not None]
         given = len(fixed) == len(angles)
         p, q, unital = orders
@@ -246,12 +248,14 @@ def _narrow(block: TensorFactor) -> bool:
     return block.rank <= 2 * _NARROW and block.width <= _NARROW
 
 
-def _narrow_norms(batch: list[tuple[TensorFactor, Angles]], orders: Orders) -> list[Norm]:
-    """Measure factors that are alike. Their angles are all given, or else the same."""
-    block, angles = stacked([block for block, _ in batch]), batch[0][1]
+def _narrow_norms(batch: dict[_Key, list[GatePart]], orders: Orders) -> list[Norm]:
+    """Measure factors of one shape together. Their angles are all given, or else the same."""
+    shape, angles, noise = next(iter(batch))
+    copies = list(batch.values())
+    block = shape.with_channels(copies[:1] if all(key[2] == noise for key in batch) else copies)
     if None in angles:
         return from_rows(bounded_rows(block, angles, orders.p, Budget(math.inf)), orders, False)
-    matrices = ptm.matrices(block.ops, block.width, np.array([angles for _, angles in batch]))
+    matrices = transfer_matrices(block.ops, block.width, np.array([key[1] for key in batch]))
     return from_rows(row_norms(matrices, orders.p), orders, True)
 
 

@@ -7,8 +7,9 @@ norm (Bu et al., Eq. 21), and bounds on row norms that hold for all angles.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,9 @@ import numpy as np
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import COMPILER_WORK, PYTHON_STEP
 from qiskit_magic_bounds.common.jit import on_all_cores
+from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.magic.channels import POWER_WORK
-from qiskit_magic_bounds.magic.circuits.ptm import channel_probes
 from qiskit_magic_bounds.magic.circuits.tensor_factors import LocalStep, TensorFactor
 from qiskit_magic_bounds.magic.group_norm import ZERO
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
@@ -32,6 +32,7 @@ from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, products
 MAX_WIDTH = 13
 
 _WORTH_COMPILING = 2**25
+_COMPILED_ORDERS = 1, 2, math.inf
 _CHUNK = 2**19
 _RUN = 2**10
 _CACHED_ENTRIES = 2**13
@@ -45,7 +46,7 @@ class AbsoluteTransfer(NamedTuple):
 
     Attributes:
         probes: The strings whose syndrome ``s`` decides the entries of a row.
-        shifts: The strings that take a row to the columns of its entries.
+        shifts: The strings that take a row to the columns of its entries; none if not known.
         weights: The magnitude ``[s, j]`` of the entry for ``shifts[j]``, or a stack of such tables.
         free: Whether ``weights`` only marks the entries, of a row of length at most 1.
     """
@@ -75,17 +76,28 @@ def _pattern(
 _cached_pattern = lru_cache(maxsize=256)(_pattern)
 
 
+def channel_probes(axes: Sequence[PauliString]) -> tuple[PauliString, ...]:
+    """Give the strings whose syndrome is the code of a string on the channel with these axes."""
+    return tuple([axes[position ^ 1] for position in range(len(axes))])
+
+
 def step_transfer(op: LocalStep, angle: float | None) -> AbsoluteTransfer:
-    """Describe a channel, or a rotation whose angle is free if it is ``None``."""
+    """Describe a channel, an evolution, or a rotation whose angle is free if it is ``None``."""
     if isinstance(op.part, Channel):
         used, sizes = op.part.fact(_sizes)
         shifts = tuple(map(products(op.axes).__getitem__, used))
         return AbsoluteTransfer(channel_probes(op.axes), shifts, sizes, False)
-    shifts = IDENTITY, op.axes[0]
+    if isinstance(op.part, Evolution):
+        return AbsoluteTransfer((), (), _TURNING, True)
     if angle is None:
-        return AbsoluteTransfer(op.axes, shifts, _TURNING, True)
+        return free_rotation(op.axes[0])
     sizes = np.array([1.0, 0.0, abs(math.cos(angle)), abs(math.sin(angle))]).reshape(2, 2)
-    return AbsoluteTransfer(op.axes, shifts, sizes, False)
+    return AbsoluteTransfer(op.axes, (IDENTITY, op.axes[0]), sizes, False)
+
+
+def free_rotation(axis: PauliString) -> AbsoluteTransfer:
+    """Describe a rotation by any angle."""
+    return AbsoluteTransfer((axis,), (IDENTITY, axis), _TURNING, True)
 
 
 def _sizes(matrix: Floats) -> tuple[list[int], Floats]:
@@ -113,8 +125,8 @@ def charge(moves: Sequence[AbsoluteTransfer], width: int, p: float, budget: Budg
         raise OverBudgetError
     entries = 4**width * sum(len(move.shifts) for move in moves)
     compiled = width > 5 and entries > _WORTH_COMPILING and budget.affords(COMPILER_WORK)
-    powers = 4**width * sum(len(m.shifts) for m in moves if _order(m, p) not in (1, 2, math.inf))
-    work = 2 * entries + POWER_WORK * powers if compiled else 15 * entries
+    fast = 4**width * sum(len(m.shifts) for m in moves if _order(m, p) in _COMPILED_ORDERS)
+    work = 2 * fast + 15 * (entries - fast) if compiled else 15 * entries
     budget.spend(work + 100 * PYTHON_STEP * len(moves))
     return compiled
 
@@ -131,84 +143,73 @@ def _order(move: AbsoluteTransfer, p: float) -> float:
     return p / _power(p)
 
 
-class PathVector:
-    """For each string, the ``p``-norm over all paths that end in it of their entries' product."""
+def follow_paths(
+    moves: Sequence[AbsoluteTransfer],
+    width: int,
+    p: float,
+    budget: Budget,
+    *,
+    unital: bool = False,
+    limits: Iterable[Floats | float] = (),
+) -> Floats:
+    """Give, for each string, the logarithm of the ``p``-norm over all paths that end in it.
 
-    def __init__(
-        self,
-        moves: Sequence[AbsoluteTransfer],
-        width: int,
-        p: float,
-        budget: Budget,
-        *,
-        unital: bool = False,
-    ) -> None:
-        """Spend the work of applying ``moves``. If they hold stacks, so does the vector."""
-        self._width, self._p, self._compiled = width, p, charge(moves, width, p, budget)
-        self._power = _power(p)
-        stack = max((move.weights.shape[:-2] for move in moves), default=())
-        self._values = np.ones((*stack, 4**width))
-        self._values[..., 0] = not unital  # no other row of a unital channel reads this one
-        self._spare = np.empty_like(self._values)
-        self._log2_scale = 0.0
-        self._moves = 0
+    ``unital`` leaves out the paths from the identity. After each move, the norms are cut to the
+    next of ``limits``, which are logarithms too. If the moves hold stacks, so does the result.
+    """
+    compiled, power = charge(moves, width, p, budget), _power(p)
+    stack = max((move.weights.shape[:-2] for move in moves), default=())
+    values = np.ones((*stack, 4**width))
+    values[..., 0] = not unital  # no other row of a unital channel reads this one
+    spare, log2_scale = np.empty_like(values), 0.0
+    with progress("Pauli paths", len(moves)) as advance:
+        for count, (move, limit) in enumerate(zip_longest(moves, limits), 1):
+            if move.shifts:
+                _apply(move, values, spare, width, p, compiled)
+                values, spare = spare, values
+            else:
+                values[..., 1:] = np.inf
+            if limit is not None:
+                exponents = np.minimum(np.maximum(limit * power - log2_scale, -400), 400)
+                np.minimum(values, np.exp2(exponents), out=values)
+            # Rescale before a deep circuit overflows. What would underflow is rounded up.
+            if count % 4 == 0 and (top := values.max()) and not 1e-9 < top < 1e9:
+                exponent = math.frexp(top)[1]
+                np.ldexp(values, -exponent, out=values)
+                np.maximum(values, 1e-120, out=values, where=values > 0)
+                log2_scale += exponent
+            advance(1)
+    with np.errstate(divide="ignore"):
+        np.log2(values, out=values)  # in place, since the vector may fill much of the memory
+    values += log2_scale
+    values /= power
+    return values
 
-    def apply(self, move: AbsoluteTransfer, alternative: Sequence[AbsoluteTransfer] = ()) -> None:
-        """Extend the paths by one matrix, or by those of ``alternative`` where that gives less."""
-        if alternative:
-            other = self._values
-            for step in alternative:
-                other = self._moved(other, step, np.empty_like(other))
-        self._values, self._spare = self._moved(self._values, move, self._spare), self._values
-        if alternative:
-            np.minimum(self._values, other, out=self._values)
-        self._moves += 1
-        if self._moves % 4 == 0 and (top := self._values.max()) and not 1e-9 < top < 1e9:
-            exponent = math.frexp(top)[1]
-            np.ldexp(self._values, -exponent, out=self._values)
-            np.maximum(self._values, 1e-120, out=self._values, where=self._values > 0)
-            self._log2_scale += exponent
 
-    def limit(self, logs: Floats | float, *, replace: bool = False) -> None:
-        """Lower each norm to ``2**logs``, or ``replace`` it with that."""
-        exponents = np.minimum(np.maximum(logs * self._power - self._log2_scale, -400), 400)
-        if replace:
-            self._values[..., 1:] = np.inf
-        np.minimum(self._values, np.exp2(exponents), out=self._values)
-
-    def finish(self) -> Floats:
-        """Give the logarithms of the norms, and release the memory."""
-        logs = self._values
-        del self._values, self._spare
-        with np.errstate(divide="ignore"):
-            np.log2(logs, out=logs)
-        logs += self._log2_scale
-        logs /= self._power
-        return logs
-
-    def _moved(self, values: Floats, move: AbsoluteTransfer, out: Floats) -> Floats:
-        p, width = self._p, self._width
-        order = _order(move, p)
-        if not move.free and p != 1:
-            weights = np.where(move.weights < ZERO, 0, move.weights) if p < 1 else move.weights
-            move = move._replace(weights=weights**self._power)
-        if self._compiled:
-            from qiskit_magic_bounds.magic.jit import move_rows
-
-            weights, shifts = np.ascontiguousarray(move.weights.T), to_keys(move.shifts, width)
-            fine = syndromes(np.arange(_RUN), move.probes, width)
-            coarse = syndromes(np.arange(0, len(out), _RUN), move.probes, width)
-            step = max(_RUN, _CHUNK >> len(shifts).bit_length() - 1)
-
-            def run(start: int) -> None:
-                runs = coarse[start // _RUN : (start + step) // _RUN]
-                move_rows(values, out, start, runs, fine, shifts, weights, order)
-
-            list(on_all_cores(run, range(0, len(out), step)))
-            return out
+def _apply(
+    move: AbsoluteTransfer, values: Floats, out: Floats, width: int, p: float, compiled: bool
+) -> None:
+    """Extend the paths by one matrix."""
+    order = _order(move, p)
+    if not move.free and p != 1:
+        weights = np.where(move.weights < ZERO, 0, move.weights) if p < 1 else move.weights
+        move = move._replace(weights=weights ** _power(p))
+    if not (compiled and order in _COMPILED_ORDERS):
         for rows, sizes, columns in move.entries(width):
             out[..., rows] = _norm(sizes * values.take(columns, -1), order)
-        return out
+        return
+    from qiskit_magic_bounds.magic.jit import move_rows
+
+    weights, shifts = np.ascontiguousarray(move.weights.T), to_keys(move.shifts, width)
+    fine = syndromes(np.arange(_RUN), move.probes, width)
+    coarse = syndromes(np.arange(0, len(out), _RUN), move.probes, width)
+    step = max(_RUN, _CHUNK >> len(shifts).bit_length() - 1)
+
+    def run(start: int) -> None:
+        runs = coarse[start // _RUN : (start + step) // _RUN]
+        move_rows(values, out, start, runs, fine, shifts, weights, order)
+
+    list(on_all_cores(run, range(0, len(out), step)))
 
 
 def _norm(terms: Floats, order: float) -> Floats:

@@ -6,7 +6,7 @@ them, and sets of steps whose strings commute and are independent go to separate
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from operator import or_
@@ -39,7 +39,7 @@ class LocalStep(NamedTuple):
 
     Attributes:
         slot: Its position among the parts that are not Clifford.
-        part: The part. Factors are shared by circuits that differ in their angles.
+        part: The part. Factors are shared by circuits that differ in angles and noise.
         axes: Its strings, as in :class:`~.clifford_frame.Step`.
         signs: Their signs.
     """
@@ -99,52 +99,20 @@ class TensorFactor:
         """The factor's effective qubits."""
         return EffectiveQubits(self.basis)
 
-    @property
-    def original(self) -> TensorFactor:
-        """The first factor that differs from this one only in its channels' non-zero entries."""
-        return self
+    def with_channels(self, copies: Sequence[Sequence[GatePart]]) -> TensorFactor:
+        """Give the factor with the channels of a copy, which has a part for each step.
 
-    def with_parts(self, parts: Sequence[GatePart] | Mapping[int, GatePart]) -> TensorFactor:
-        """Give the factor with the channels among ``parts``, which has one for each slot."""
+        On a device each qubit has its own noise, so that no two factors are equal but many are
+        alike. For several copies, each channel's matrix becomes the stack of theirs.
+        """
         if self.unitary:
             return self
-        steps = [LocalStep(slot, parts[slot], axes, signs) for slot, _, axes, signs in self.steps]
-        return _Twin(steps, self.basis, self.original)
-
-
-@dataclass(frozen=True, eq=False)
-class _Twin(TensorFactor):
-    """A factor that takes its effective qubits from an earlier one."""
-
-    earlier: TensorFactor
-
-    @property
-    def original(self) -> TensorFactor:
-        return self.earlier
-
-    @cached_property
-    def ops(self) -> list[LocalStep]:
-        pairs = zip(self.earlier.ops, self.steps, strict=True)
-        return [LocalStep(op.slot, step.part, op.axes, op.signs) for op, step in pairs]
-
-    @cached_property
-    def qubits(self) -> EffectiveQubits:
-        return self.earlier.qubits
-
-
-def stacked(blocks: Sequence[TensorFactor]) -> TensorFactor:
-    """Join factors with one ``original``, so that each channel's matrix is a stack of theirs.
-
-    On a device each qubit has its own noise, so that no two factors are equal but many are alike.
-    """
-    if all(block is blocks[0] for block in blocks):
-        return blocks[0]
-    parts: dict[int, GatePart] = {}
-    for steps in zip(*(block.steps for block in blocks), strict=True):
-        matrices = [step.part.matrix for step in steps if isinstance(step.part, Channel)]
-        slot, part, _, _ = steps[0]
-        parts[slot] = Channel(part.qubits, np.array(matrices)) if matrices else part
-    return blocks[0].with_parts(parts)
+        steps = []
+        for step, parts in zip(self.steps, zip(*copies, strict=True), strict=True):
+            matrices = [part.matrix for part in parts if isinstance(part, Channel)]
+            part = Channel(parts[0].qubits, np.array(matrices)) if len(matrices) > 1 else parts[0]
+            steps.append(LocalStep(step.slot, part, step.axes, step.signs))
+        return TensorFactor(steps, self.basis)
 
 
 def local_steps(parts: Sequence[GatePart], frame: CliffordFrame | None = None) -> list[LocalStep]:
