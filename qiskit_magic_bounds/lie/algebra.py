@@ -23,8 +23,7 @@ from qiskit_magic_bounds.common.validation import as_list
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.dimension import DimensionRange, dimension_range
 from qiskit_magic_bounds.lie.structure.ideals import Ideal
-from qiskit_magic_bounds.lie.structure.output import Output, blocking_channel
-from qiskit_magic_bounds.lie.structure.queries import Structure
+from qiskit_magic_bounds.lie.structure.queries import Output, Structure, blocking_channel
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit, refuse_qnode
 from qiskit_magic_bounds.model.representation.generators import Generator, GeneratorSequence

@@ -1,7 +1,7 @@
 """Conjugate, or *dress*, generators through the fixed non-Clifford rotations before them.
 
 All generators then act at the front of the circuit, where their commutators can be taken. This is
-done both modulo a prime and in floating point.
+done both modulo a prime, where cos² + sin² is exactly 1, and in floating point.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ import numpy as np
 
 from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import CALL_WORK, PYTHON_STEP
-from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.closure.prime_field import ExactSum, Residues
 from qiskit_magic_bounds.model.representation.generators import (
@@ -42,10 +41,9 @@ class _Turn(NamedTuple):
     sin: int
 
 
-class _Waiting(NamedTuple):
-    """A generator, and the number of fixed rotations before it."""
+class Dressed(NamedTuple):
+    """A sum modulo the prime, and in floating point without the terms that are only rounding."""
 
-    turns: int
     exact: ExactSum
     floats: PauliSum
 
@@ -73,68 +71,56 @@ def trim_front(sequence: GeneratorSequence) -> GeneratorSequence:
     return kept
 
 
-def dressed_generators(
-    sequence: GeneratorSequence, residues: Residues, budget: Budget
-) -> Iterator[tuple[ExactSum, PauliSum]]:
-    """Yield each generator, dressed modulo the prime, where cos² + sin² is 1, and in floats.
+def dress(sequence: GeneratorSequence, residues: Residues, budget: Budget) -> Iterator[Dressed]:
+    """Yield the distinct generators, dressed to the front of the circuit."""
+    seen = set()
+    for generator in _in_batches(trim_back(sequence), residues, budget):
+        if generator.exact and (key := frozenset(generator.exact.items())) not in seen:
+            budget.spend(2 * PYTHON_STEP * len(key))
+            seen.add(key)
+            yield generator
 
-    The exact version tells which terms of the other are only rounding noise.
-    """
+
+def float_generators(sequence: GeneratorSequence, budget: Budget) -> list[PauliSum]:
+    """Give the distinct dressed generators in floating point."""
+    return [generator.floats for generator in dress(sequence, Residues(), budget)]
+
+
+def _in_batches(
+    sequence: GeneratorSequence, residues: Residues, budget: Budget
+) -> Iterator[Dressed]:
+    """Dress each generator. Neighbours spread over the same strings, so they share a table."""
     turns: list[_Turn] = []
-    batch: list[_Waiting] = []
+    batch: list[tuple[int, Dressed]] = []  # each after the number of rotations before it
     for item in sequence:
         if isinstance(item, FixedRotation):
             budget.spend(50 * PYTHON_STEP)
             turns.append(_Turn(item.axis, item.angle, *residues.cos_sin(item.angle)))
             continue
         exact = residues.sum(item.terms)
-        floats = {string: item.terms[string] for string in exact}
+        generator = Dressed(exact, {string: item.terms[string] for string in exact})
         if not turns:
-            yield exact, floats
+            yield generator
             continue
-        batch.append(_Waiting(len(turns), exact, floats))
-        if len(batch) == _BATCH:
-            yield from _dress_batch(batch, turns, residues.prime, budget)
+        batch.append((len(turns), generator))
+        if len(batch) == _BATCH or item is sequence[-1]:
+            yield from _carry_to_front(batch, turns, residues.prime, budget)
             batch = []
-    if batch:
-        yield from _dress_batch(batch, turns, residues.prime, budget)
-
-
-def _dress_batch(
-    batch: list[_Waiting], turns: list[_Turn], prime: int, budget: Budget
-) -> Iterator[tuple[ExactSum, PauliSum]]:
-    """Dress generators together, or else as many of the first as the work allows."""
-    try:
-        table, exact, floats = _carry_to_front(batch, turns, prime, budget)
-    except OverBudgetError:
-        if len(batch) == 1:
-            raise
-        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-            yield from _dress_batch(half, turns, prime, budget)
-        return
-    strings = table.strings()
-    for residues, values in zip(exact.T, floats.T, strict=True):
-        rows = residues.nonzero()[0]
-        own = [strings[row] for row in rows.tolist()]
-        yield (
-            dict(zip(own, residues[rows].tolist(), strict=True)),
-            dict(zip(own, values[rows].tolist(), strict=True)),
-        )
 
 
 def _carry_to_front(
-    batch: list[_Waiting], turns: list[_Turn], prime: int, budget: Budget
-) -> tuple[StringTable, Indices, Floats]:
-    """Give the dressed generators as columns, with a row for each string of the table."""
-    turns = turns[: batch[-1].turns]
+    batch: list[tuple[int, Dressed]], turns: list[_Turn], prime: int, budget: Budget
+) -> Iterator[Dressed]:
+    """Dress generators as the columns of two arrays, with a row for each string of a table."""
     budget.spend(5 * CALL_WORK + PYTHON_STEP * len(turns))
-    wires = [(support(s for own in batch for s in own.exact), support(t.axis for t in turns))]
+    wires = [(support(s for _, own in batch for s in own.exact), support(t.axis for t in turns))]
     table, used, tidy = StringTable([], wires), 0, _FEW_STRINGS
     exact, floats = np.zeros((0, len(batch)), np.int64), np.zeros((0, len(batch)))
     column = len(batch)
     for left in range(len(turns), 0, -1):
-        while column and (entering := batch[column - 1]).turns == left:
+        while column and batch[column - 1][0] == left:
             column -= 1
+            entering = batch[column][1]
             rows = table.number(table.pack(entering.exact))
             exact, floats = table.padded(exact), table.padded(floats)
             exact[rows, column] = list(entering.exact.values())
@@ -163,21 +149,11 @@ def _carry_to_front(
                 table = StringTable(list(compress(table.strings(), held)), wires)
                 exact, floats = exact[held], floats[held]
             tidy = max(_FEW_STRINGS, 3 * table.size // 2)
-    return table, exact, floats
-
-
-def dress(
-    sequence: GeneratorSequence, residues: Residues, budget: Budget
-) -> tuple[list[ExactSum], list[PauliSum]]:
-    """Give the distinct dressed generators, modulo the prime and in floating point."""
-    found: dict[frozenset[tuple[PauliString, int]], tuple[ExactSum, PauliSum]] = {}
-    for pair in dressed_generators(trim_back(sequence), residues, budget):
-        if pair[0]:
-            budget.spend(2 * PYTHON_STEP * len(pair[0]))
-            found.setdefault(frozenset(pair[0].items()), pair)
-    return [pair[0] for pair in found.values()], [pair[1] for pair in found.values()]
-
-
-def float_generators(sequence: GeneratorSequence, budget: Budget) -> list[PauliSum]:
-    """Give the distinct generators, dressed to the front of the circuit."""
-    return dress(sequence, Residues(), budget)[1]
+    strings = table.strings()
+    for residues, values in zip(exact.T, floats.T, strict=True):
+        rows = residues.nonzero()[0]
+        own = [strings[row] for row in rows.tolist()]
+        yield Dressed(
+            dict(zip(own, residues[rows].tolist(), strict=True)),
+            dict(zip(own, values[rows].tolist(), strict=True)),
+        )

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -20,18 +20,14 @@ from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.classify.components import Component, classify
 from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, QubitSymmetry
 from qiskit_magic_bounds.lie.closure.despite_rounding import (
+    UnitaryBlocks,
     clear_terms,
     split_by_frequency,
     sure_dimension,
 )
 from qiskit_magic_bounds.lie.closure.exact import ExactClosure
-from qiskit_magic_bounds.lie.closure.prime_field import PRIME, SECOND_PRIME, ExactSum, Residues
-from qiskit_magic_bounds.lie.closure.unitary_blocks import UnitaryBlocks
-from qiskit_magic_bounds.lie.conjugate_generators import (
-    dressed_generators,
-    trim_back,
-    trim_front,
-)
+from qiskit_magic_bounds.lie.closure.prime_field import SECOND_PRIME, ExactSum, Residues
+from qiskit_magic_bounds.lie.conjugate_generators import Dressed, dress, trim_back, trim_front
 from qiskit_magic_bounds.lie.simple_algebras import name_of
 from qiskit_magic_bounds.model.representation.generators import (
     FixedRotation,
@@ -41,7 +37,7 @@ from qiskit_magic_bounds.model.representation.generators import (
 )
 from qiskit_magic_bounds.pauli.arrays import anticommutation
 from qiskit_magic_bounds.pauli.components import DisjointSets, mask_of
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, pack, support, unpack
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, restrict_sum, support
 
 logger = logging.getLogger(__name__)
 
@@ -143,17 +139,13 @@ def _despite_rounding(floats: list[PauliSum], upper: int, budget: Budget) -> int
     sums = peel(map(clear_terms, floats), budget)
     for terms in [terms for terms in sums if len(terms) > 1][:_SPLITS]:
         sums = peel(split_by_frequency(sums, terms, budget), budget)
-
-    def close(exact: list[ExactSum]) -> int:
-        return _range_of_sums(peel(exact, budget), PRIME, budget, None, None).lower
-
     sure = 0
     for block in split_summands(sums):
         strings = [next(iter(terms)) for terms in block.sums if len(terms) == 1]
         lower = max(1, range_of_strings(classify(strings)).lower)
         if len(block.sums) > 1 and lower < (most := min(block.envelope, upper - sure)):
             sums, width = _narrowed(block.sums)
-            lower = max(lower, sure_dimension(sums, width, block.envelope, most, close, budget))
+            lower = max(lower, sure_dimension(sums, width, block.envelope, most, budget))
         sure += lower
     return max(sure, 1)
 
@@ -167,17 +159,16 @@ def _range_modulo(
     enough: int | None,
 ) -> tuple[DimensionRange, list[PauliSum]]:
     """Give the range modulo a prime, and in floating point the generators that were dressed."""
-    pairs: dict[Hashable, tuple[ExactSum, PauliSum]] = {}
+    generators: list[Dressed] = []
     share = min(budget.left / 2, _LONG_DRESSING + budget.left / 10)
     dressed = False
     with suppress(OverBudgetError), budget.share(share) as dressing:
-        for terms, floats in dressed_generators(sequence, residues, dressing):
-            if terms and (key := frozenset(terms.items())) not in pairs:
-                if len(terms) > 1:
-                    dressing.spend(STRING_COST * len(terms))
-                pairs[key] = terms, floats
+        for generator in dress(sequence, residues, dressing):
+            if len(generator.exact) > 1:
+                dressing.spend(STRING_COST * len(generator.exact))
+            generators.append(generator)
         dressed = True
-    sums = peel((terms for terms, _ in pairs.values()), budget)
+    sums = peel((terms for terms, _ in generators), budget)
     found = _range_of_sums(sums, residues.prime, budget, enough if dressed else 0, unitary)
     if not dressed:
         # Without the generators that could not be dressed, what was found is only a lower bound.
@@ -185,7 +176,7 @@ def _range_modulo(
         found = DimensionRange(max(found.lower, min(count, 1)), 1 if count == 1 else envelope.upper)
     if found.lower < found.upper:
         found = DimensionRange(max(found.lower, unitary.find(math.inf)), found.upper)
-    return envelope if found.lower == envelope.upper else found, [f for _, f in pairs.values()]
+    return envelope if found.lower == envelope.upper else found, [g.floats for g in generators]
 
 
 def split_summands(sums: Sequence[Sum]) -> list[CommutingSummand]:
@@ -297,13 +288,8 @@ def _range_of_block(
 
 def _narrowed(sums: list[Sum]) -> tuple[list[Sum], int]:
     """Leave out the qubits on which no term acts."""
-    strings = [string for terms in sums for string in terms]
-    used = support(strings)
-    if used & used + 1:
-        columns = unpack([used], used.bit_length())[0]
-        halves = [
-            pack(unpack(half, len(columns))[:, columns]) for half in zip(*strings, strict=True)
-        ]
-        moved = dict(zip(strings, zip(*halves, strict=True), strict=True))
-        sums = [{moved[s]: value for s, value in terms.items()} for terms in sums]
+    used = support(string for terms in sums for string in terms)
+    if used.bit_count() < used.bit_length():
+        qubits = list(bits(used))
+        sums = [restrict_sum(terms, qubits) for terms in sums]
     return sums, used.bit_count()

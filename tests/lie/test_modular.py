@@ -10,17 +10,13 @@ from qiskit_magic_bounds import lie_algebra
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.lie import dimension
 from qiskit_magic_bounds.lie.closure import (
+    despite_rounding,
     jit,  # noqa: F401  (it registers the loops)
-    unitary_blocks,
 )
 from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable
+from qiskit_magic_bounds.lie.closure.dense_loop import subtract_product
 from qiskit_magic_bounds.lie.closure.exact import SparseClosure
-from qiskit_magic_bounds.lie.closure.prime_field import (
-    PRIME,
-    SECOND_PRIME,
-    Residues,
-    subtract_product,
-)
+from qiskit_magic_bounds.lie.closure.prime_field import PRIME, SECOND_PRIME, Residues
 from qiskit_magic_bounds.pauli.strings import from_label
 from tests.lie.families import bonds, chain, label, qaoa
 from tests.lie.oracle import closure_dimension
@@ -66,7 +62,7 @@ def test_a_second_prime_parts_ideals_that_the_first_confuses(monkeypatch):
     """Each value of |Σ ±weight| gives one su(2), and two of those values are equal modulo p."""
     weights = [3, 50, 700, 11_000, 130_000, 1_700_000]
     weights.append(PRIME - sum(weights))
-    monkeypatch.setattr(unitary_blocks, "_LEAST", math.inf)  # which would find them all
+    monkeypatch.setattr(despite_rounding, "_LEAST", math.inf)  # which would find them all
     star = [{label(8, "X", 0): 1}, {label(8, "ZZ", 0, j): w for j, w in enumerate(weights, 1)}]
     assert lie_algebra(star).dimension == 3 * 2**6
     monkeypatch.setattr(dimension, "_CONFIRMED_FROM", math.inf)

@@ -110,8 +110,11 @@ def test_a_sum_of_generators_adds_nothing():
     algebra = lie_algebra([COST, other])
     assert total in algebra and 1j * total in algebra
     assert total + SparsePauliOp("IIZZ", 1e-8) not in algebra
+    x, zz = map(operator, qaoa(12, ring(12)))
+    assert exact([x + math.e * zz, x]) == 3 * 12 - 1
     x, zz = map(operator, qaoa(40, ring(40)))
-    assert exact([x + math.e * zz, x]) == 3 * 40 - 1
+    wide = lie_algebra([x + math.e * zz, x])
+    assert wide.lower <= wide.dimension == 3 * 40 - 1
 
 
 @pytest.mark.parametrize("levels", [3, 4, 5, 6, 8, 16])

@@ -11,7 +11,6 @@ from qiskit.quantum_info import DensityMatrix, SparsePauliOp, random_statevector
 from qiskit_magic_bounds import LieAlgebra, MagicBoundsError, lie_algebra
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.lie.classify.components import classify
-from qiskit_magic_bounds.lie.simple_algebras import name_of
 from qiskit_magic_bounds.lie.structure.ideals import decompose, span_of
 from tests.lie.families import bonds, chain, equivariant, field, free_qaoa, label, qaoa, ring
 from tests.lie.test_sums import random_sums
@@ -84,10 +83,9 @@ def test_roots_and_the_classification_give_one_name(name):
     assert [factor.name for factor, _ in pieces] == [name] * found[0].copies
 
 
-@pytest.mark.parametrize("edges", [[(0, j) for j in range(1, 7)], [(0, 6)]])
-def test_the_name_from_orbits_is_that_of_the_ideals(edges):
-    algebra = lie_algebra(qaoa(7, [*edges, *((6, j) for j in range(1, 6))]))
-    assert algebra.name == name_of((ideal.factor, ideal.copies) for ideal in algebra.ideals())
+def test_a_name_past_the_budget_is_left_open():
+    algebra = lie_algebra(equivariant(12), budget=2e8)
+    assert (algebra.dimension, algebra.kind, algebra.name) == (449, "exact", None)
 
 
 def test_membership():
@@ -121,11 +119,11 @@ def test_a_basis_that_is_too_large_is_refused():
 
 def test_faint_terms_beside_a_central_one_do_not_pass_for_a_centre():
     def beside(factor):
-        centre = {"Z" + "I" * 8: 1.0}
-        return [{"I" + s: factor * c for s, c in g.items()} | centre for g in equivariant(8)]
+        centre = {"Z" + "I" * 4: 1.0}
+        return [{"I" + s: factor * c for s, c in g.items()} | centre for g in equivariant(4)]
 
     expected = lie_algebra(beside(1.0)).name
-    assert "su(9)" in expected
+    assert "su(5)" in expected
     assert lie_algebra(beside(1e-15)).name in (None, expected)
 
 

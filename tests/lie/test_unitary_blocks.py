@@ -12,7 +12,7 @@ from qiskit.quantum_info import Operator, Pauli
 
 from qiskit_magic_bounds import analyze, lie_algebra
 from qiskit_magic_bounds.common.budget import Budget
-from qiskit_magic_bounds.lie.closure.unitary_blocks import UnitaryBlocks
+from qiskit_magic_bounds.lie.closure.despite_rounding import UnitaryBlocks
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.representation.generators import Generator
 from qiskit_magic_bounds.pauli.strings import from_label

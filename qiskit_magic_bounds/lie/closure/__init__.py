@@ -8,8 +8,8 @@ Entry points for the rest of ``lie``:
 - ``commutator_table``: ``CommutatorTable``, the generators' action on Pauli strings, and
   ``QubitSymmetry``, which shrinks that table.
 - ``exact``: ``ExactClosure``. The inner loop of its dense method is in ``dense_loop`` and ``jit``.
-- ``despite_rounding``: ``sure_dimension``, a lower bound for rounded coefficients.
-- ``unitary_blocks``: ``UnitaryBlocks``, a quick lower bound for large algebras on few qubits.
+- ``despite_rounding``: ``sure_dimension``, a lower bound for rounded coefficients, and
+  ``UnitaryBlocks``, a quick one for large algebras on few qubits.
 
 ``float_basis``, with ``Subspace`` and ``OrthonormalCoordinates``, is also used outside ``lie``.
 """

@@ -13,7 +13,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
@@ -200,26 +199,12 @@ class QubitSymmetry:
             first = prefix[count(x)]
             second = prefix[count(x & z)] | prefix[count(x | z)] ^ first
             keys = keys ^ ((x ^ first) << width | z ^ second)
-        return self._images(keys).min(axis=0) if self._tables else keys
-
-    def sizes(self, keys: Keys) -> NDArray[np.float64]:
-        """Give the number of strings in the orbit of each canonical key."""
-        from scipy.special import comb
-
-        sizes = np.ones(len(keys))
-        for prefix in self._prefixes:
-            x, z = keys >> self._width & prefix[-1], keys & prefix[-1]
-            sizes *= comb(len(prefix) - 1, count(x | z)) * comb(count(x | z), count(x))
-            sizes *= comb(count(x), count(x & z))
-        if self._tables:
-            sizes *= self.order / (self._images(keys) == keys).sum(axis=0)
-        return sizes
-
-    def _images(self, keys: Keys) -> Keys:
+        if not self._tables:
+            return keys
         images = self._tables[0].take(keys & 255, axis=1)
         for byte, table in enumerate(self._tables[1:], 1):
             images |= table.take(keys >> 8 * byte & 255, axis=1)
-        return images
+        return images.min(axis=0)
 
 
 def _free_classes(

@@ -1,34 +1,49 @@
-"""A lower bound on the dimension that still holds if rounding has hidden a relation.
+"""Lower bounds on the dimension, in floating point, that hold even if rounding hides a relation.
 
 The exact closure takes the float nearest to √3 as a number whose square is not 3, and two sets of
-Euler angles of one rotation as unrelated. It is then too large, and only an upper bound.
-
-Here random elements of the algebra are drawn in floating point, by unitary flows, which do not
-amplify errors as repeated commutators do. For an element ``H``, the algebra is the direct sum of
-its parts in the eigenspaces of ``ad H``, so the ranks of the draws in those small spaces add up to
-a dimension. A direction counts only if it is far larger than rounding could make it.
+Euler angles of one rotation as unrelated. It is then too large, and only an upper bound. Here a
+direction counts only if it is far larger than rounding could make it. ``docs/proofs/algebras.md``
+has the proofs.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from functools import cached_property
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from qiskit_magic_bounds.common.budget import Budget
-from qiskit_magic_bounds.common.costs import PYTHON_STEP, STORED_ENTRY
-from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.costs import (
+    CALL_WORK,
+    MAX_NUMBERS,
+    PYTHON_STEP,
+    STORED_ENTRY,
+    STRING_COST,
+)
+from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, QubitSymmetry
 from qiskit_magic_bounds.lie.closure.float_basis import OrthonormalCoordinates
-from qiskit_magic_bounds.lie.closure.prime_field import PRIME, ExactSum, Residues
-from qiskit_magic_bounds.pauli.arrays import anticommutation, from_keys, key_array, pair_cost
-from qiskit_magic_bounds.pauli.components import DisjointSets
-from qiskit_magic_bounds.pauli.rounding import DENOMINATOR
-from qiskit_magic_bounds.pauli.strings import PauliSum, bits, to_sparse
+from qiskit_magic_bounds.model.representation.generators import (
+    FixedRotation,
+    Generator,
+    GeneratorSequence,
+    strings_of,
+)
+from qiskit_magic_bounds.pauli.arrays import (
+    anticommutation,
+    close_strings,
+    pair_cost,
+)
+from qiskit_magic_bounds.pauli.components import DisjointSets, components
+from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
+from qiskit_magic_bounds.pauli.matrices import BlockMatrices, rotation_product
+from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, pack, to_sparse
 
 #: The error allowed for in each coefficient, relative to the largest of its generator.
 NOISE = 1e-11
@@ -36,7 +51,12 @@ NOISE = 1e-11
 _PHASE, _SERIES = 30.0, 68
 #: Frequencies closer than this, relative to the largest, share an eigenspace.
 _APART = 1e-5
-_FEW_STRINGS, _LONGEST_SPLIT = 128, 1e8
+#: The most work for listing the frequencies of one sum.
+_LONGEST_SPLIT = 1e8
+#: The number of random elements, which is also the largest centre that can be found.
+_ELEMENTS = 4
+#: Smaller algebras are closed as quickly, and larger ones have matrices that are too large.
+_LEAST, _MOST = 60, MAX_NUMBERS // (16 * _ELEMENTS)
 
 #: The eigenvalues of ``ad H``, and random elements in its eigenbasis.
 Draws = tuple[Floats, Iterator[Any]]
@@ -85,21 +105,19 @@ def split_by_frequency(sums: list[PauliSum], by: PauliSum, budget: Budget) -> li
 
 
 def sure_dimension(
-    sums: list[PauliSum],
-    width: int,
-    envelope: int,
-    most: int,
-    close: Callable[[list[ExactSum]], int],
-    budget: Budget,
+    sums: list[PauliSum], width: int, envelope: int, most: int, budget: Budget
 ) -> int:
     """Give a dimension that the sums reach even if each coefficient is off by ``NOISE``.
+
+    Random elements are drawn by unitary flows, which do not amplify errors as repeated commutators
+    do. For an element ``H``, the algebra is the direct sum of its parts in the eigenspaces of
+    ``ad H``, so the ranks of the draws in those small spaces add up to a dimension.
 
     Args:
         sums: The generators, with coefficients of at most 1.
         width: The number of qubits.
         envelope: The dimension of the algebra of their strings.
         most: A dimension at which to stop.
-        close: Gives a lower bound for exact sums, in case these span the same space.
         budget: The work allowed. Past it, the result is what has been found so far.
     """
     found, random = 1, np.random.default_rng(0)
@@ -111,22 +129,17 @@ def sure_dimension(
         found = max(1, int(np.linalg.matrix_rank(table, NOISE * entries**0.5)))
         if found >= most:
             return found
-        if (whole := _whole_basis(table, found)) is not None:
-            rows = (zip(strings, row, strict=True) for row in whole.tolist())
-            return max(found, close([{s: c % PRIME for s, c in row if c} for row in rows]))
 
         def mixture() -> PauliSum:
             budget.spend(entries + PYTHON_STEP * (1000 + 5 * len(strings)))
             return dict(zip(strings, (random.normal(size=len(sums)) @ table).tolist(), strict=True))
 
-        symmetry, length = None, envelope
-        if length > _FEW_STRINGS and width > 6:
-            symmetry = QubitSymmetry([*map(Residues().sum, sums)], width, budget)
-            length = min(length, symmetry.orbits) // symmetry.order
-        if length > 6 * 2**width or width <= 3:
+        if envelope > 6 * 2**width or width <= 3:
             frequencies, elements = _on_matrices(mixture, width, budget)
         else:
-            frequencies, elements = _on_strings(mixture, _frame(sums, symmetry, budget), budget)
+            budget.spend(envelope**3 + STORED_ENTRY * envelope**2)
+            frame = OrthonormalCoordinates(close_strings(strings, strings, envelope), width)
+            frequencies, elements = _on_strings(mixture, frame, budget)
         draws: list[Any] = []
         before = 0
         while found < most:
@@ -136,17 +149,6 @@ def sure_dimension(
                 break
             found, before = max(found, rank), rank
     return found
-
-
-def _whole_basis(table: Floats, rank: int) -> Any:
-    """Give rows of integers with the same span, as for ``A + √2·B`` and ``A``, or ``None``."""
-    rows = np.linalg.svd(table, full_matrices=False)[2][:rank]
-    for j, row in enumerate(rows):
-        pivot = np.abs(row).argmax()
-        row /= row[pivot]
-        rows -= np.outer(rows[:, pivot] * (np.arange(rank) != j), row)
-    whole = np.round(rows * DENOMINATOR)
-    return whole.astype(np.int64) if np.abs(whole / DENOMINATOR - rows).max() < 1e-13 else None
 
 
 def _on_matrices(mixture: Callable[[], PauliSum], width: int, budget: Budget) -> Draws:
@@ -177,8 +179,7 @@ def _on_strings(
     """Draw elements as vectors of Pauli coefficients, where those are fewer than matrix entries."""
     from scipy.special import jv
 
-    length = len(frame.norms)
-    budget.spend(length**3 + STORED_ENTRY * length**2)
+    length = len(frame.strings)
     frequencies, basis = np.linalg.eigh(1j * frame.action(mixture()).toarray())
     series = 2 * jv(np.arange(_SERIES), _PHASE)
 
@@ -198,21 +199,6 @@ def _on_strings(
             yield element @ basis
 
     return frequencies, elements()
-
-
-def _frame(
-    sums: list[PauliSum], symmetry: QubitSymmetry | None, budget: Budget
-) -> OrthonormalCoordinates:
-    """Give coordinates on all the strings that commutators of the sums reach."""
-    random, union = np.random.default_rng(0), ExactSum()
-    for terms in map(Residues().sum, sums):
-        factor = int(random.integers(1, PRIME))
-        union.update({s: (union.get(s, 0) + factor * value) % PRIME for s, value in terms.items()})
-    space = CommutatorTable([union], [union], symmetry, budget)
-    space.complete()
-    return OrthonormalCoordinates(
-        from_keys(key_array(sorted(space.keys), space.width), space.width), space.width, symmetry
-    )
 
 
 def _rank(frequencies: Floats, draws: Any, noise: float, budget: Budget) -> int:
@@ -235,3 +221,114 @@ def _rank(frequencies: Floats, draws: Any, noise: float, budget: Budget) -> int:
         parts = draws.T[order[edges[chosen, None] + np.arange(size)]]
         rank += int((np.linalg.svd(parts, compute_uv=False) > floors[chosen, None]).sum())
     return rank
+
+
+class UnitaryBlocks:
+    """The blocks ``su(N)`` in an algebra, which are looked for once, and only if that may pay.
+
+    Take two random elements ``H`` and ``B``. If no other two eigenvalues of ``H`` are as far apart
+    as the ``i``-th and the ``j``-th, and ``B`` couples those, then the algebra holds that
+    transition alone. Transitions that connect ``N`` levels generate ``su(N)``.
+
+    Args:
+        sequence: The generators and fixed rotations.
+        envelope: The dimension of the algebra of their strings.
+        budget: The work allowed, of which this takes at most a third.
+
+    Attributes:
+        dimension: A dimension that is reached even if each number is off by ``NOISE``.
+    """
+
+    def __init__(self, sequence: GeneratorSequence, envelope: int, budget: Budget) -> None:
+        self._sequence, self._envelope, self._budget = sequence, envelope, budget
+        self._allowed = budget.left / 3 if _LEAST <= envelope < _MOST else 0.0
+        self.dimension = 0
+
+    def find(self, worth: float) -> int:
+        """Give ``dimension``, after looking for the blocks if that takes less than ``worth``."""
+        allowed = min(worth, self._allowed)
+        if allowed > 50 * CALL_WORK and self._work <= allowed:
+            self._allowed = 0.0
+            self._budget.spend(min(self._work, self._budget.left))
+            self.dimension = _count_blocks(*self._random_elements())
+        return self.dimension
+
+    @cached_property
+    def _strings(self) -> list[PauliString]:
+        return list(dict.fromkeys(s for item in self._sequence for s in strings_of(item)))
+
+    @cached_property
+    def _qubits(self) -> EffectiveQubits:
+        return EffectiveQubits(self._strings)
+
+    @cached_property
+    def _work(self) -> float:
+        # Only unitary envelopes hold this many of the strings. In the others, gaps come in pairs.
+        if 4 * self._envelope < 3 * 2 ** len(Span(self._strings)):
+            return math.inf
+        side, size = 2**self._qubits.pairs, 2**self._qubits.num_qubits
+        rotations = sum(isinstance(item, FixedRotation) for item in self._sequence)
+        runs = sum(kind is Generator for kind, _ in groupby(self._sequence, type))
+        entry = 200 + 2 * side + 4 * rotations + runs * (40 + side + size / 2)
+        calls = 50 + rotations + 5 * runs
+        return calls * CALL_WORK + len(self._strings) * STRING_COST + size * side * entry
+
+    def _random_elements(self) -> tuple[Complexes, float, float]:
+        """Give elements as matrices, a bound on their norms, and one on their errors."""
+        qubits, random = self._qubits, np.random.default_rng(0)
+        place = {string: j for j, string in enumerate(self._strings)}
+        local = [qubits.map(string) for string in self._strings]
+        matrices = BlockMatrices(qubits, self._strings)
+        side = matrices.side
+        unitary = np.tile(np.eye(side, dtype=complex), (matrices.size // side, 1))
+        elements = np.zeros((_ELEMENTS, matrices.size // side, side, side), complex)
+        norm = rotations = 0
+        for _, group in groupby(self._sequence, type):
+            coefficients, turns = np.zeros((_ELEMENTS, len(place))), []
+            for item in group:
+                if isinstance(item, FixedRotation):
+                    axis, sign = local[place[item.axis]]
+                    turns.append((axis, sign * item.angle))
+                    continue
+                terms = clear_terms(item.terms)
+                weights = random.uniform(-1, 1, _ELEMENTS)
+                coefficients[:, [place[s] for s in terms]] += np.outer(weights, [*terms.values()])
+                norm += len(item.terms)
+            if turns:
+                unitary, rotations = rotation_product(turns, unitary), rotations + len(turns)
+            elif rotations:
+                blocks = unitary.reshape(-1, side, side)
+                elements += blocks.conj().swapaxes(1, 2) @ matrices(coefficients) @ blocks
+            else:
+                elements += matrices(coefficients)
+        # A symmetry that negates all generators pairs their gaps, but not those of a commutator.
+        product = 0.5j / (norm or 1) * elements[-1] @ elements[-2]
+        elements[0] += product + product.conj().swapaxes(1, 2)
+        return elements, 2 * norm, 8 * NOISE * (1 + rotations) * norm
+
+
+def _count_blocks(elements: Complexes, norm: float, error: float) -> int:
+    """Count what the algebra surely holds. The axes are element, block, row and column."""
+    levels, vectors = np.linalg.eigh(elements[0])
+    images = elements @ vectors
+    spacings = np.diff(levels, prepend=-np.inf, append=np.inf).clip(error)
+    # How far an entry in the eigenbasis can move on account of one of its two eigenvectors.
+    slack = error / 2 + 2 * norm * error / np.minimum(spacings[:, :-1], spacings[:, 1:])
+    low, high = np.triu_indices(levels.shape[1], 1)
+    gaps = (levels[:, high] - levels[:, low]).ravel()
+    order = gaps.argsort()
+    apart = np.diff(gaps[order], prepend=0.0, append=np.inf) > 4 * error
+    alone = np.empty(len(gaps), bool)
+    alone[order] = apart[:-1] & apart[1:]
+    links = np.abs(vectors.conj().swapaxes(1, 2) @ images[1]) > slack[..., None] + slack[:, None]
+    links[:, high, low] = links[:, low, high] = links[:, low, high] & alone.reshape(len(links), -1)
+    links |= np.eye(levels.shape[1], dtype=bool)
+    diagonals = np.einsum("bij,ebij->ebj", vectors.conj(), images).real
+    dimension, traces, floor = 0, [], 0.0
+    for block, table in enumerate(links):
+        for group in components(range(len(table)), pack(table)):
+            if len(group) > 1:
+                dimension += len(group) ** 2 - 1
+                traces.append(diagonals[:, block, group].sum(axis=1))
+                floor += 2 * slack[block, group].sum() * len(elements) ** 0.5
+    return dimension + int(np.linalg.matrix_rank(traces, floor)) if traces else 0

@@ -1,6 +1,6 @@
 """The dense closure's inner loop, compiled. Importing this module loads numba.
 
-Numba has no product of integer matrices, so the operations of ``prime_field`` get loops here.
+Numba has no product of integer matrices, so its row operations get loops here.
 Its cache watches ``dense_loop.py`` alone: delete ``__pycache__`` after changing this file.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import overload, register_jitable
 
 from qiskit_magic_bounds.common.jit import jit
-from qiskit_magic_bounds.lie.closure import dense_loop, prime_field
+from qiskit_magic_bounds.lie.closure import dense_loop
 
 _WORD = np.uint64(32)
 
@@ -22,7 +22,7 @@ def _stands_for(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda loops: overload(function, strict=False)(lambda *_: loops)
 
 
-@_stands_for(prime_field.subtract_product)
+@_stands_for(dense_loop.subtract_product)
 def _subtract_product(total: Any, left: Any, right: Any, width: int, prime: int) -> None:
     # Each cast keeps a value in 32 bits, where it may wrap, so that vectors hold eight at once.
     word = np.uint32
@@ -41,7 +41,7 @@ def _subtract_product(total: Any, left: Any, right: Any, width: int, prime: int)
                     target[j] = min(rest, word(rest - modulus))
 
 
-@_stands_for(prime_field.sparse_product)
+@_stands_for(dense_loop.sparse_product)
 def _sparse_product(entries: Any, column: Any, vector: Any, length: int, prime: int) -> Any:
     sums, reciprocal = np.zeros(length, np.int64), 1 / prime
     for j in range(len(entries)):
@@ -55,7 +55,7 @@ def _sparse_product(entries: Any, column: Any, vector: Any, length: int, prime: 
     return total
 
 
-@_stands_for(prime_field.negated_inverse)
+@_stands_for(dense_loop.negated_inverse)
 def _negated_inverse(value: Any, prime: int) -> Any:
     modulus = np.uint64(prime)
     power, square = np.uint64(prime - 1), np.uint64(value)
@@ -68,7 +68,7 @@ def _negated_inverse(value: Any, prime: int) -> Any:
     return result[:, ::-1]  # a view like the other factors, so that the product is compiled once
 
 
-@_stands_for(prime_field.swap)
+@_stands_for(dense_loop.swap)
 def _swap(rows: Any, a: int, b: int) -> None:
     for i in range(len(rows)):
         rows[i, a], rows[i, b] = rows[i, b], rows[i, a]

@@ -5,6 +5,5 @@ Entry points:
 - ``ideals``: ``ideals`` and ``Ideal``, the centre and the simple ideals.
 - ``invariant_subspace``: ``invariant_subspace``, the space in which an observable evolves.
 
-``queries``, which answers the methods of ``LieAlgebra``, and ``output``, which says where a
-circuit's algebra acts, are internal to ``lie``.
+``queries``, which answers the methods of ``LieAlgebra``, is internal to ``lie``.
 """

@@ -9,7 +9,6 @@ anything.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,23 +17,19 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STORED_ENTRY, STRING_COST
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.lie.classify.components import Component
-from qiskit_magic_bounds.lie.closure.commutator_table import QubitSymmetry
-from qiskit_magic_bounds.lie.closure.float_basis import OrthonormalCoordinates, Subspace
+from qiskit_magic_bounds.lie.closure.float_basis import Subspace
 from qiskit_magic_bounds.lie.closure.prime_field import Residues
 from qiskit_magic_bounds.lie.conjugate_generators import dress, trim_front
-from qiskit_magic_bounds.lie.dimension import CommutingSummand, peel, split_summands
+from qiskit_magic_bounds.lie.dimension import peel, split_summands
 from qiskit_magic_bounds.lie.simple_algebras import EXCEPTIONAL, U1, SimpleAlgebra, name_of
 from qiskit_magic_bounds.lie.structure.invariant_subspace import UnstableError, closed_span
 from qiskit_magic_bounds.model.representation.generators import GeneratorSequence
 from qiskit_magic_bounds.pauli.arrays import brackets, close_strings, find, pair_cost, to_keys
 from qiskit_magic_bounds.pauli.components import components
-from qiskit_magic_bounds.pauli.strings import PauliSum, pack, support
+from qiskit_magic_bounds.pauli.strings import pack, support
 
-_FEW_STRINGS = 2000
-
+#: How many random elements are tried, since one may lie too close to a special one.
 _ATTEMPTS = 3
-#: Each commutator of the last two elements lengthens their words as Fibonacci's numbers grow.
-_COMMUTATORS = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,61 +85,25 @@ def ideals(sequence: GeneratorSequence, budget: Budget) -> list[Ideal]:
 
 
 def algebra_name(sequence: GeneratorSequence, budget: Budget) -> str:
-    """Name the algebra. Under a qubit symmetry this is far cheaper than finding its ideals."""
-    factors: list[tuple[SimpleAlgebra, int]] = []
-    for block, floats in _blocks(trim_front(sequence), budget):
-        with suppress(UnstableError):
-            if floats and (found := _factors_on_orbits(block, floats, budget)):
-                factors += found
-                continue
-        for part in _parts(block, floats, budget):
-            pieces = [part] if isinstance(part, Component) else ideals_of(part, budget)
-            factors += [(piece.factor, piece.copies) for piece in pieces]
+    """Name the algebra. The parts that strings span need no basis for that."""
+    factors = []
+    for part in summands(trim_front(sequence), budget):
+        pieces = [part] if isinstance(part, Component) else ideals_of(part, budget)
+        factors += [(piece.factor, piece.copies) for piece in pieces]
     return name_of(factors)
 
 
 def summands(sequence: GeneratorSequence, budget: Budget) -> Iterator[Component | Subspace]:
     """Yield the commuting parts: classified if strings span them, or with a basis."""
-    for block, floats in _blocks(sequence, budget):
-        yield from _parts(block, floats, budget)
-
-
-def _blocks(
-    sequence: GeneratorSequence, budget: Budget
-) -> Iterator[tuple[CommutingSummand, list[PauliSum]]]:
-    """Yield each summand with its sums in floating point, or with none if strings generate it."""
-    exact, rounded = dress(sequence, Residues(), budget)
-    budget.spend(STRING_COST * sum(map(len, exact)))
-    floats = {frozenset(terms.items()): twin for terms, twin in zip(exact, rounded, strict=True)}
-    for block in split_summands(exact):
-        plain = all(len(terms) == 1 for terms in peel(block.sums, budget))
-        yield block, [] if plain else [floats[frozenset(terms.items())] for terms in block.sums]
-
-
-def _parts(
-    block: CommutingSummand, floats: list[PauliSum], budget: Budget
-) -> list[Component | Subspace]:
-    span = closed_span(block.sums, floats, block.sums, floats, budget) if floats else None
-    return [*block.components] if span is None or span.dimension == block.envelope else [span]
-
-
-def _factors_on_orbits(
-    block: CommutingSummand, floats: list[PauliSum], budget: Budget
-) -> list[tuple[SimpleAlgebra, int]]:
-    """Give the factors from the orbits of strings, or none if those are not far fewer."""
-    if block.envelope <= _FEW_STRINGS:
-        return []
-    width = support(string for terms in floats for string in terms).bit_length()
-    symmetry = QubitSymmetry(block.sums, width, budget)
-    if 4 * symmetry.orbits > block.envelope * symmetry.order:
-        return []
-    span = closed_span(block.sums, floats, block.sums, floats, budget, symmetry)
-    budget.spend(len(floats) * span.dimension * len(span.strings) * (20 + span.dimension / 10))
-    frame, rows = OrthonormalCoordinates(span.strings, width, symmetry), span.vectors
-    generators = np.array([rows @ frame.vector(terms) for terms in floats])
-    actions = np.array([rows @ (frame.action(terms) @ rows.T) for terms in floats])
-    pieces = decompose_generated(generators, actions, budget)
-    return [(factor, len(basis) // factor.dimension) for factor, basis in pieces]
+    generators = {frozenset(g.exact.items()): g for g in dress(sequence, Residues(), budget)}
+    budget.spend(STRING_COST * sum(map(len, generators)))
+    for block in split_summands([generator.exact for generator in generators.values()]):
+        if any(len(terms) > 1 for terms in peel(block.sums, budget)):
+            own = [generators[frozenset(terms.items())] for terms in block.sums]
+            if (span := closed_span(own, own, budget)).dimension < block.envelope:
+                yield span
+                continue
+        yield from block.components
 
 
 def span_of(part: Component | Subspace, budget: Budget) -> Subspace:
@@ -190,38 +149,6 @@ def decompose(algebra: Subspace, budget: Budget) -> list[tuple[SimpleAlgebra, Fl
         if found := _from_roots(first, adjoint(first), adjoint(second)):
             return found
     raise UnstableError
-
-
-def decompose_generated(
-    generators: Floats, actions: Floats, budget: Budget
-) -> list[tuple[SimpleAlgebra, Floats]]:
-    """Decompose an algebra of which only the generators' coordinates and matrices are known."""
-    random = np.random.default_rng(0)
-
-    def mixed(element: Floats, matrix: Floats) -> tuple[Floats, Floats]:
-        weights = random.normal(size=len(generators))
-        scale = random.uniform(2, 4) / (np.linalg.norm(element) + 1e-6)
-        matrix = scale * matrix + np.tensordot(weights, actions, 1)
-        return scale * element + weights @ generators, matrix
-
-    size = generators.shape[1]
-    for _ in range(_ATTEMPTS):
-        budget.spend(size**3 * (1 / 2 + _COMMUTATORS / 20))
-        (x, a), (y, b) = (mixed(np.zeros(size), np.zeros((size, size))) for _ in range(2))
-        for _ in range(_COMMUTATORS):
-            product, commutator = a @ b, a @ y
-            scale = np.linalg.norm(x) / (np.linalg.norm(commutator) + 1e-6)
-            newest = mixed(x + scale * commutator, a + scale * (product - product.T))
-            (x, a), (y, b) = (y, b), newest
-        found = _from_roots(y, b, a)
-        if found and all(_reaches(generators, basis) for factor, basis in found if factor == U1):
-            return found
-    raise UnstableError
-
-
-def _reaches(generators: Floats, centre: Floats) -> bool:
-    """Tell a centre, which the generators' projections span, from ideals that they barely touch."""
-    return np.linalg.matrix_rank(generators @ centre.T, tol=1e-6) == len(centre)
 
 
 def _from_roots(

@@ -17,22 +17,18 @@ from qiskit_magic_bounds.common.costs import STORED_ENTRY, STRING_COST
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.classify.components import classify
-from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, QubitSymmetry
+from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable
 from qiskit_magic_bounds.lie.closure.exact import ExactClosure
-from qiskit_magic_bounds.lie.closure.float_basis import (
-    OrthonormalCoordinates,
-    Subspace,
-    by_largest_residual,
-    unit,
-)
-from qiskit_magic_bounds.lie.closure.prime_field import PRIME, ExactSum, Modular, Residues
-from qiskit_magic_bounds.lie.conjugate_generators import dress
+from qiskit_magic_bounds.lie.closure.float_basis import OrthonormalCoordinates, Subspace, unit
+from qiskit_magic_bounds.lie.closure.prime_field import PRIME, Modular, Residues
+from qiskit_magic_bounds.lie.conjugate_generators import Dressed, dress
 from qiskit_magic_bounds.model.representation.generators import GeneratorSequence
 from qiskit_magic_bounds.pauli.arrays import from_keys, key_array
 from qiskit_magic_bounds.pauli.strings import PauliSum
 
 #: How far a seed, or a commutator, of norm 1 may lie from a basis that is accepted.
 _TOLERANCE = 1e-10
+#: Beside a term this faint, only fractions with numbers up to the second are trusted.
 _FAINT, _SURE_FRACTION = 1e-6, 64
 
 
@@ -56,30 +52,20 @@ def invariant_subspace(
     3
     """
     residues = Residues()
-    exact, rounded = dress(sequence, residues, budget)
-    seeds = [seed for seed in seeds if any(seed.values())]
-    return closed_span(exact, rounded, [residues.sum(seed) for seed in seeds], seeds, budget)
+    generators = list(dress(sequence, residues, budget))
+    both = [Dressed(residues.sum(seed), seed) for seed in seeds if any(seed.values())]
+    return closed_span(generators, both, budget) if both else Subspace([], None)
 
 
-def closed_span(
-    generators: Sequence[ExactSum],
-    float_generators: Sequence[PauliSum],
-    seeds: Sequence[ExactSum],
-    float_seeds: Sequence[PauliSum],
-    budget: Budget,
-    symmetry: QubitSymmetry | None = None,
-) -> Subspace:
-    """Close the seeds modulo the prime, and then find the same subspace in floating point.
-
-    Under a symmetry, each string of the result stands for the sum of its orbit, scaled to norm 1.
-    """
-    if not seeds:
-        return Subspace([], None)
-    budget.spend(STRING_COST * sum(map(len, (*generators, *seeds))))
-    space = CommutatorTable(generators, seeds, symmetry, budget)
-    components = classify(string for terms in (*generators, *seeds) for string in terms)
-    envelope = sum(component.dimension for component in components)
-    closure = ExactClosure(space, symmetry.orbits if symmetry else envelope)
+def closed_span(generators: list[Dressed], seeds: list[Dressed], budget: Budget) -> Subspace:
+    """Close the seeds modulo the prime, and then find the same subspace in floating point."""
+    sums = generators + seeds
+    budget.spend(STRING_COST * sum(len(terms) for terms, _ in sums))
+    exact = [terms for terms, _ in generators]
+    exact_seeds = exact if seeds is generators else [terms for terms, _ in seeds]
+    space = CommutatorTable(exact, exact_seeds, None, budget)
+    components = classify(string for terms, _ in sums for string in terms)
+    closure = ExactClosure(space, sum(component.dimension for component in components))
     dimension = max(closure.run())
     if dimension == len(space.keys):
         return Subspace(from_keys(key_array(sorted(space.keys), space.width), space.width), None)
@@ -90,28 +76,21 @@ def closed_span(
     if dimension == len(used):
         return Subspace(strings, None)
 
-    frame = OrthonormalCoordinates(strings, space.width, symmetry)
-    actions = [frame.action(terms) for terms in float_generators]
-    starts = np.array([frame.vector(seed) for seed in float_seeds])
+    frame = OrthonormalCoordinates(strings, space.width)
+    actions = [frame.action(terms) for _, terms in generators]
+    starts = np.array([frame.vector(terms) for _, terms in seeds])
     # Most residues pass for some fraction, and the test cannot see a wrong one behind a faint term.
-    sums = (*float_generators, *float_seeds)
-    faint = any(np.abs(unit(list(terms.values()))).min() < _FAINT for terms in sums)
+    faint = any(np.abs(unit(list(terms.values()))).min() < _FAINT for _, terms in sums)
     limit = _SURE_FRACTION if faint else math.isqrt(PRIME // 2)
-    for method in (
-        lambda: _from_fractions(echelon[:, used], frame.norms, limit, budget),
-        lambda: by_largest_residual(starts, actions, dimension, _TOLERANCE, budget),
-    ):
-        rows = method()
-        if (
-            rows is not None
-            and len(rows) == dimension
-            and _is_closed(rows, starts, actions, budget)
-        ):
-            return Subspace(strings, rows)
-    raise UnstableError
+    rows = _from_fractions(echelon[:, used], limit, budget)
+    if rows is None or not _is_closed(rows, starts, actions, budget):
+        rows = _by_largest_residual(starts, actions, dimension, budget)
+        if not _is_closed(rows, starts, actions, budget):
+            raise UnstableError
+    return Subspace(strings, rows)
 
 
-def _from_fractions(echelon: Modular, norms: Floats, limit: int, budget: Budget) -> Floats | None:
+def _from_fractions(echelon: Modular, limit: int, budget: Budget) -> Floats | None:
     """Read the residues as small fractions, which they are if the coefficients were."""
     values, where = np.unique(echelon, return_inverse=True)
     # Euclid's algorithm keeps numerator ≡ denominator · value, and stops when both are small.
@@ -124,9 +103,40 @@ def _from_fractions(echelon: Modular, norms: Floats, limit: int, budget: Budget)
     if np.abs(bottom[1]).max() > limit:
         return None
     budget.spend(echelon.size * len(echelon) / 4)
-    rows = (top[1] / bottom[1])[where.reshape(echelon.shape)] / norms
+    rows = (top[1] / bottom[1])[where.reshape(echelon.shape)]
     basis, triangle = np.linalg.qr(rows.T)
     return (basis * np.sign(triangle.diagonal())).T
+
+
+def _by_largest_residual(
+    starts: Floats, actions: list[Any], dimension: int, budget: Budget
+) -> Floats:
+    """Build an orthonormal basis from the starts and their commutators, by Gram-Schmidt.
+
+    The candidate with the largest residual is always taken next, which keeps rounding small.
+    """
+    length = starts.shape[1]
+    size = len(starts) + dimension * len(actions)
+    budget.spend(size * length * (STORED_ENTRY + dimension / 3))
+    rows, pool, squares = np.zeros((dimension, length)), np.zeros((size, length)), np.zeros(size)
+    filled, new = 0, starts
+    for rank in range(dimension):
+        basis = rows[:rank]
+        pool[filled : filled + len(new)] = new = new - new @ basis.T @ basis
+        squares[filled : filled + len(new)] = np.square(new).sum(axis=1)
+        filled += len(new)
+        best = int(squares.argmax())
+        vector = pool[best]
+        for _ in range(2):
+            vector = vector - basis @ vector @ basis
+        norm = np.linalg.norm(vector)
+        if norm < _TOLERANCE:
+            raise UnstableError
+        rows[rank] = vector / norm
+        squares[:filled] -= np.square(pool[:filled] @ rows[rank])
+        squares[best] = -np.inf
+        new = np.array([action @ rows[rank] for action in actions]).reshape(-1, length)
+    return rows
 
 
 def _is_closed(rows: Floats, starts: Floats, actions: list[Any], budget: Budget) -> bool:
