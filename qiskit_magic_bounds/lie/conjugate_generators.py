@@ -151,9 +151,9 @@ def _carry_to_front(
             tidy = max(_FEW_STRINGS, 3 * table.size // 2)
     strings = table.strings()
     for residues, values in zip(exact.T, floats.T, strict=True):
-        rows = residues.nonzero()[0]
-        own = [strings[row] for row in rows.tolist()]
+        kept = residues.nonzero()[0]
+        own = [strings[row] for row in kept.tolist()]
         yield Dressed(
-            dict(zip(own, residues[rows].tolist(), strict=True)),
-            dict(zip(own, values[rows].tolist(), strict=True)),
+            dict(zip(own, residues[kept].tolist(), strict=True)),
+            dict(zip(own, values[kept].tolist(), strict=True)),
         )

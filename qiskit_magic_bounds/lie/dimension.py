@@ -26,7 +26,7 @@ from qiskit_magic_bounds.lie.closure.despite_rounding import (
     sure_dimension,
 )
 from qiskit_magic_bounds.lie.closure.exact import ExactClosure
-from qiskit_magic_bounds.lie.closure.prime_field import SECOND_PRIME, ExactSum, Residues
+from qiskit_magic_bounds.lie.closure.prime_field import SECOND_PRIME, Residues
 from qiskit_magic_bounds.lie.conjugate_generators import Dressed, dress, trim_back, trim_front
 from qiskit_magic_bounds.lie.simple_algebras import name_of
 from qiskit_magic_bounds.model.representation.generators import (
@@ -77,10 +77,10 @@ class CommutingSummand(NamedTuple):
         """The dimension of the algebra of the strings."""
         return sum(component.dimension for component in self.components)
 
-
-def is_string(item: object) -> bool:
-    """Tell whether an item of a sequence is a generator of one string."""
-    return isinstance(item, Generator) and len(item.terms) == 1
+    def least_dimension(self) -> int:
+        """Give the lower bound from those sums that are single strings."""
+        strings = [next(iter(terms)) for terms in self.sums if len(terms) == 1]
+        return max(1, range_of_strings(classify(strings)).lower)
 
 
 def range_of_strings(components: Iterable[Component]) -> DimensionRange:
@@ -103,7 +103,7 @@ def dimension_range(
     """
     sequence = trim_front(trim_back(sequence))
     envelope = range_of_strings(classify(s for item in sequence for s in strings_of(item)))
-    if all(map(is_string, sequence)):
+    if all(isinstance(item, Generator) and len(item.terms) == 1 for item in sequence):
         logger.debug("Classifying the strings gives the algebra %s.", envelope.name)
         return envelope
     work, residues = budget.left, Residues()
@@ -119,6 +119,7 @@ def dimension_range(
         again = _range_modulo(second, sequence, envelope, unitary, Budget(work), enough)[0]
         found = again if again.lower > found.upper else found
     sure = unitary.dimension
+    # Rounding can only have enlarged the closure, so its lower end has to be confirmed.
     if residues.rounded and found.lower > max(sure, 1):
         if enough is None:
             allowed = min(work if found.lower == found.upper else work / 4, 1e300)
@@ -141,11 +142,11 @@ def _despite_rounding(floats: list[PauliSum], upper: int, budget: Budget) -> int
         sums = peel(split_by_frequency(sums, terms, budget), budget)
     sure = 0
     for block in split_summands(sums):
-        strings = [next(iter(terms)) for terms in block.sums if len(terms) == 1]
-        lower = max(1, range_of_strings(classify(strings)).lower)
+        lower = block.least_dimension()
         if len(block.sums) > 1 and lower < (most := min(block.envelope, upper - sure)):
-            sums, width = _narrowed(block.sums)
-            lower = max(lower, sure_dimension(sums, width, block.envelope, most, budget))
+            lower = max(
+                lower, sure_dimension(_narrowed(block.sums)[0], block.envelope, most, budget)
+            )
         sure += lower
     return max(sure, 1)
 
@@ -168,12 +169,22 @@ def _range_modulo(
                 dressing.spend(STRING_COST * len(generator.exact))
             generators.append(generator)
         dressed = True
-    sums = peel((terms for terms, _ in generators), budget)
-    found = _range_of_sums(sums, residues.prime, budget, enough if dressed else 0, unitary)
+    blocks = split_summands(peel((terms for terms, _ in generators), budget))
+    if not dressed:
+        enough = 0  # the upper end is out of reach, so no closure is run
+    lower = upper = 0
+    for block in blocks:
+        wanted = None if enough is None else enough - lower
+        whole = unitary if len(blocks) == 1 else None
+        found = _range_of_block(block, residues.prime, budget, wanted, whole)
+        lower, upper = lower + found.lower, upper + found.upper
+    found = DimensionRange(lower, upper)
     if not dressed:
         # Without the generators that could not be dressed, what was found is only a lower bound.
         count = sum(isinstance(item, Generator) for item in sequence)
-        found = DimensionRange(max(found.lower, min(count, 1)), 1 if count == 1 else envelope.upper)
+        found = DimensionRange(max(lower, min(count, 1)), 1 if count == 1 else envelope.upper)
+    elif lower == sum(block.envelope for block in blocks):
+        found = range_of_strings(c for block in blocks for c in block.components)
     if found.lower < found.upper:
         found = DimensionRange(max(found.lower, unitary.find(math.inf)), found.upper)
     return envelope if found.lower == envelope.upper else found, [g.floats for g in generators]
@@ -223,24 +234,6 @@ def peel(sums: Iterable[Sum], budget: Budget) -> list[Sum]:
         sums = list(parts.values())
 
 
-def _range_of_sums(
-    sums: list[ExactSum],
-    prime: int,
-    budget: Budget,
-    enough: int | None,
-    unitary: UnitaryBlocks | None,
-) -> DimensionRange:
-    blocks = split_summands(sums)
-    lower = upper = 0
-    for block in blocks:
-        wanted = None if enough is None else enough - lower
-        found = _range_of_block(block, prime, budget, wanted, unitary if len(blocks) == 1 else None)
-        lower, upper = lower + found.lower, upper + found.upper
-    if lower == sum(block.envelope for block in blocks):
-        return range_of_strings(c for block in blocks for c in block.components)
-    return DimensionRange(lower, upper)
-
-
 def _range_of_block(
     block: CommutingSummand,
     prime: int,
@@ -248,13 +241,13 @@ def _range_of_block(
     enough: int | None,
     unitary: UnitaryBlocks | None,
 ) -> DimensionRange:
+    """Close one summand, until its two bounds meet, it has ``enough``, or the work runs out."""
     upper = block.envelope
-    strings = [next(iter(terms)) for terms in block.sums if len(terms) == 1]
-    if len(strings) == len(block.sums):
+    if all(len(terms) == 1 for terms in block.sums):
         return DimensionRange(upper, upper)
     if len(block.sums) == 1:
         return DimensionRange(1, 1)
-    lower = max(1, range_of_strings(classify(strings)).lower)
+    lower = block.least_dimension()
     if lower == upper or (enough is not None and lower >= enough):
         return DimensionRange(lower, upper)
     total = budget.left if budget.left < math.inf else None

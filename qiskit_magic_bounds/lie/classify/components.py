@@ -10,7 +10,6 @@ the time is linear in their number.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
@@ -111,9 +110,12 @@ class StringAlgebra:
         self._active = 0
         self._central: list[PauliString] = []
         arrivals = list(zip(first.values(), first, strict=True))
-        self._queue = deque(self._postpone_lone(arrivals) if len(first) > _MANY else arrivals)
-        while self._queue:
-            self._take_chunk()
+        if len(arrivals) > _MANY:
+            arrivals = self._postpone_lone(arrivals)
+        least, start = max(_LEAST_CHUNK, min(4 * self._width, _LARGEST_CHUNK)), 0
+        while chunk := arrivals[start : start + max(least, self._active.bit_count())]:
+            self._take(chunk)
+            start += len(chunk)
         self.dimensions = list(accumulate(self._changes))
 
     def components(self) -> list[Component]:
@@ -140,11 +142,8 @@ class StringAlgebra:
                 self._central.append(string)
         return [(arrivals[j][0], string) for j, own in enumerate(behind) for string in own[::-1]]
 
-    def _take_chunk(self) -> None:
-        size = max(_LEAST_CHUNK, min(4 * self._width, _LARGEST_CHUNK), self._active.bit_count())
-        chunk = self._next_unknown(size)
-        if not chunk:
-            return
+    def _take(self, chunk: list[_Arrival]) -> None:
+        """Add a chunk's strings to the components, one batch at a time."""
         self._renumber([string for _, string in chunk])
         start = len(self._strings) - len(chunk)
         for number, group in groupby(chunk, itemgetter(0)):
@@ -154,21 +153,6 @@ class StringAlgebra:
             self._active |= fresh
             while fresh:
                 fresh = self._grow(fresh, number)
-
-    def _next_unknown(self, size: int) -> list[_Arrival]:
-        """Take up to ``size`` strings that the largest component does not already generate."""
-        queue = self._queue
-        largest = max(self._parts, key=lambda part: part.dimension, default=None)
-        if largest is None or largest.space is None:
-            return [queue.popleft() for _ in range(min(size, len(queue)))]
-        chunk: list[_Arrival] = []
-        while queue and len(chunk) < size:
-            arrival = queue.popleft()
-            if largest.space.generates(arrival[1]):
-                largest.strings.append(arrival[1])
-            else:
-                chunk.append(arrival)
-        return chunk
 
     def _renumber(self, new: list[PauliString]) -> None:
         """Start a chunk that holds the essential strings so far, and then the new ones."""

@@ -37,7 +37,7 @@ class QuadraticSpace:
         self._width = width
         self._echelon = Echelon()
         self._basis = ListBasis(width) if width <= WIDEST_IN_LISTS else ArrayBasis(width)
-        self._arf = 0
+        self._pairs = self._arf = 0
 
     def add(self, string: PauliString) -> bool:
         """Add a generator, and tell whether the span grew."""
@@ -47,22 +47,17 @@ class QuadraticSpace:
             return False
         # A string that only rules out the form is a product of the earlier ones.
         if had_form == (1 not in rows) and (pair := self._basis.extend(vector)):
+            self._pairs += 1
             self._arf ^= self._form(pair[0]) & self._form(pair[1])
         return True
 
-    def generates(self, string: PauliString) -> bool:
-        """Tell whether the algebra holds ``string``, which is not the identity."""
-        vector = signed_vector(string, self._width)
-        if self._echelon.reduce(vector)[0]:
-            return False
-        return not self._basis.counts()[1] or self._basis.meets_pairs(vector)
-
     def shape(self) -> tuple[SimpleAlgebra, int]:
         """Give the simple algebra, and the number of its copies."""
-        size, copies = (1 << count for count in self._basis.counts())
+        radical = self._basis.radical()
+        size, copies = 2**self._pairs, 2 ** len(radical)
         if 1 in self._echelon.rows:
             return SimpleAlgebra("su", size), copies
-        if any(map(self._form, self._basis.radical())):
+        if any(map(self._form, radical)):
             return SimpleAlgebra("su", size), copies // 2
         return SimpleAlgebra("sp", size // 2) if self._arf else SimpleAlgebra("so", size), copies
 
@@ -83,20 +78,9 @@ class ListBasis:
         self._pairs: list[tuple[int, int, int, int]] = []
         self._radical: list[int] = []
 
-    def counts(self) -> tuple[int, int]:
-        """Give the number of pairs and the dimension of the radical."""
-        return len(self._pairs), len(self._radical)
-
     def radical(self) -> list[int]:
         """Give the vectors that commute with all."""
         return self._radical
-
-    def meets_pairs(self, vector: int) -> bool:
-        """Tell whether ``vector`` anticommutes with one in a pair."""
-        return any(
-            (vector & a).bit_count() & 1 or (vector & b).bit_count() & 1
-            for _, a, _, b in self._pairs
-        )
 
     def extend(self, vector: int) -> tuple[int, int] | None:
         """Add a vector from outside the span, and give the pair that this makes, if any."""
@@ -130,17 +114,9 @@ class ArrayBasis:
         self._rows = np.zeros((16, self._words), "<u8")
         self._paired = self._size = 0
 
-    def counts(self) -> tuple[int, int]:
-        """Give the number of pairs and the dimension of the radical."""
-        return self._paired // 2, self._size - self._paired
-
     def radical(self) -> list[int]:
         """Give the vectors that commute with all."""
         return list(map(_integer, self._rows[self._paired : self._size]))
-
-    def meets_pairs(self, vector: int) -> bool:
-        """Tell whether ``vector`` anticommutes with one in a pair."""
-        return bool(len(self._turning(vector)))
 
     def extend(self, vector: int) -> tuple[int, int] | None:
         """Add a vector from outside the span, and give the pair that this makes, if any."""

@@ -9,10 +9,9 @@ has the proofs.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby, islice, pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ from qiskit_magic_bounds.pauli.components import DisjointSets, components
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.matrices import BlockMatrices, rotation_product
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, pack, to_sparse
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, pack, support
 
 #: The error allowed for in each coefficient, relative to the largest of its generator.
 NOISE = 1e-11
@@ -57,9 +56,6 @@ _LONGEST_SPLIT = 1e8
 _ELEMENTS = 4
 #: Smaller algebras are closed as quickly, and larger ones have matrices that are too large.
 _LEAST, _MOST = 60, MAX_NUMBERS // (16 * _ELEMENTS)
-
-#: The eigenvalues of ``ad H``, and random elements in its eigenbasis.
-Draws = tuple[Floats, Iterator[Any]]
 
 
 def clear_terms(terms: PauliSum) -> PauliSum:
@@ -104,9 +100,7 @@ def split_by_frequency(sums: list[PauliSum], by: PauliSum, budget: Budget) -> li
     return split
 
 
-def sure_dimension(
-    sums: list[PauliSum], width: int, envelope: int, most: int, budget: Budget
-) -> int:
+def sure_dimension(sums: list[PauliSum], envelope: int, most: int, budget: Budget) -> int:
     """Give a dimension that the sums reach even if each coefficient is off by ``NOISE``.
 
     Random elements are drawn by unitary flows, which do not amplify errors as repeated commutators
@@ -115,7 +109,6 @@ def sure_dimension(
 
     Args:
         sums: The generators, with coefficients of at most 1.
-        width: The number of qubits.
         envelope: The dimension of the algebra of their strings.
         most: A dimension at which to stop.
         budget: The work allowed. Past it, the result is what has been found so far.
@@ -134,16 +127,19 @@ def sure_dimension(
             budget.spend(entries + PYTHON_STEP * (1000 + 5 * len(strings)))
             return dict(zip(strings, (random.normal(size=len(sums)) @ table).tolist(), strict=True))
 
-        if envelope > 6 * 2**width or width <= 3:
-            frequencies, elements = _on_matrices(mixture, width, budget)
-        else:
-            budget.spend(envelope**3 + STORED_ENTRY * envelope**2)
-            frame = OrthonormalCoordinates(close_strings(strings, strings, envelope), width)
-            frequencies, elements = _on_strings(mixture, frame, budget)
-        draws: list[Any] = []
+        budget.spend(envelope**3 + STORED_ENTRY * envelope**2)
+        width = support(strings).bit_length()
+        frame = OrthonormalCoordinates(close_strings(strings, strings, envelope), width)
+        frequencies, basis = np.linalg.eigh(1j * frame.action(mixture()).toarray())
+        element = frame.vector(mixture())
+        draws: list[Complexes] = []
         before = 0
         while found < most:
-            draws += islice(elements, max(8, len(draws) // 2))
+            for _ in range(max(8, len(draws) // 2)):
+                budget.spend(envelope * (envelope + 3 * pair_cost(width) * len(strings)))
+                terms = mixture()
+                element = _flow(frame.action(terms), element, budget) + frame.vector(terms)
+                draws.append(element @ basis)
             rank = _rank(frequencies, np.array(draws), NOISE / np.abs(table).max(), budget)
             if rank <= before:
                 break
@@ -151,54 +147,18 @@ def sure_dimension(
     return found
 
 
-def _on_matrices(mixture: Callable[[], PauliSum], width: int, budget: Budget) -> Draws:
-    """Draw elements as matrices on the qubits, where the frequencies are energy differences."""
-
-    def matrix() -> Any:
-        terms = mixture()
-        budget.spend(3 * 8**width + 300 * 4**width + 10 * len(terms) * 2**width)
-        return to_sparse(terms, width).to_matrix()
-
-    energies, basis = np.linalg.eigh(matrix())
-
-    def elements() -> Iterator[Any]:
-        element = matrix()
-        while True:
-            values, vectors = np.linalg.eigh(generator := matrix())
-            phases = np.exp(0.5j * _PHASE * values / np.abs(values).max())
-            flow = vectors * phases @ vectors.conj().T
-            element = flow @ element @ flow.conj().T + generator
-            yield (basis.conj().T @ element @ basis).ravel()
-
-    return np.subtract.outer(energies, energies).ravel(), elements()
-
-
-def _on_strings(
-    mixture: Callable[[], PauliSum], frame: OrthonormalCoordinates, budget: Budget
-) -> Draws:
-    """Draw elements as vectors of Pauli coefficients, where those are fewer than matrix entries."""
+def _flow(action: Any, element: Floats, budget: Budget) -> Floats:
+    """Apply the exponential of a sparse antisymmetric matrix, scaled to a norm of ``_PHASE``."""
     from scipy.special import jv
 
-    length = len(frame.strings)
-    frequencies, basis = np.linalg.eigh(1j * frame.action(mixture()).toarray())
+    budget.spend(_SERIES * (30 * PYTHON_STEP + action.nnz))
+    action = action / (abs(action).sum(axis=0).max() or 1.0)
     series = 2 * jv(np.arange(_SERIES), _PHASE)
-
-    def elements() -> Iterator[Any]:
-        element = frame.vector(mixture())
-        while True:
-            terms = mixture()
-            budget.spend(length * (length + 3 * pair_cost(frame.width) * len(terms)))
-            action = frame.action(terms)
-            budget.spend(_SERIES * (30 * PYTHON_STEP + action.nnz))
-            action = action / (abs(action).sum(axis=0).max() or 1.0)
-            last, term = element, action @ element
-            element = series[0] / 2 * element + frame.vector(terms)
-            for factor in series[1:]:
-                element += factor * term
-                last, term = term, 2 * (action @ term) + last
-            yield element @ basis
-
-    return frequencies, elements()
+    total, last, term = series[0] / 2 * element, element, action @ element
+    for factor in series[1:]:
+        total += factor * term
+        last, term = term, 2 * (action @ term) + last
+    return total
 
 
 def _rank(frequencies: Floats, draws: Any, noise: float, budget: Budget) -> int:

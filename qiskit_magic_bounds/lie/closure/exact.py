@@ -30,7 +30,9 @@ from qiskit_magic_bounds.pauli.gf2 import Echelon
 _DENSE_COORDINATE = 10_000
 #: About the least work for one element of a sparse closure.
 _SPARSE_ELEMENT = 20_000
+#: The most coordinates for which short elements are closed dense, and for which any are.
 _SHORT, _LONGEST = 2000, 2**21
+#: Keeping one entry in a dictionary, so that a budget also limits memory.
 _SPARSE_ENTRY = 1500
 #: How many generators a closure in stages starts with.
 _FIRST = 8
@@ -39,6 +41,7 @@ _GRADES = 4
 #: The most elements that one trial combines.
 _WINDOW = 16
 _TRIALS_AT_ONCE, _WORK_AT_ONCE = 256, 5e7
+#: With fewer coordinates, loading numba takes longer than it can save.
 _WORTH_COMPILING = 128
 
 
@@ -61,12 +64,16 @@ class ExactClosure:
         affordable = length <= _LONGEST and self._space.budget.affords(_DENSE_COORDINATE * length)
         terms = sum(map(len, self._space.generators))
         compiled = compiles(length, self._space.budget)
+        if compiled:
+            start, element = 2e4, 1000 + 2 * length + length**2 / 1000
+        else:
+            start, element = 1e5, 8000 + 5 * length + length**2 / 200
         for rank in self._sparse.run(in_stages=terms > length):
             yield rank
+            # Restart once the sparse work so far exceeds the forecast for a dense run to this rank.
             work = self._sparse.steps * PYTHON_STEP
             if self._sparse.longest > terms:
-                start, element = (2e4, 1000 + 2 * length) if compiled else (1e5, 8000 + 5 * length)
-                faster = work > start + rank * (element + length**2 / (1000 if compiled else 200))
+                faster = work > start + rank * element
             else:  # short elements gain only from compiled loops on short rows
                 faster = compiled and length <= _SHORT and work > 1e6 + rank * 2000
             if affordable and faster:
