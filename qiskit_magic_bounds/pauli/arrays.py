@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common.types import Indices
-from qiskit_magic_bounds.pauli.strings import PauliString, bits, support
+from qiskit_magic_bounds.pauli.strings import LOOK_BACK, PauliString, bits, shortened, support
 
 #: Up to this width a key is a machine word; past it, a Python integer.
 NARROW = 31
@@ -113,7 +113,7 @@ def ragged(lengths: Indices, rows: Indices) -> tuple[Indices, Indices]:
 
 _FEW_PAIRS = 400
 _TABLES_AT_ONCE, _ROWS_AT_ONCE = 32, 2048
-# The most words in the columns for which the tables of ``_product`` stay in the cache.
+# With more words in the columns, it pays to follow rows that differ little from the one before.
 _LARGE_TABLE = 2**11
 
 
@@ -132,13 +132,31 @@ def anticommutation(rows: Sequence[PauliString], columns: Sequence[PauliString])
     size, words = width // 4, (len(columns) + 63) // 64
     by_bit = _by_bit([z << width | x for x, z in columns] + [0] * (-len(columns) % 64), size)
 
-    # A row with few letters is quickest as the sum of one mask for each.
-    keys = [to_key(string, width) for string in rows]
-    if words * size > _LARGE_TABLE and 16 * sum(map(int.bit_count, keys)) < size * len(keys):
+    changes = _few_changes(rows, width, size // 16) if words * size > _LARGE_TABLE else None
+    if changes is not None:
         masks = [int.from_bytes(row.tobytes(), "little") for row in by_bit.reshape(-1, words)]
-        return [reduce(xor, (masks[bit] for bit in bits(key)), 0) for key in keys]
-    pieces = (keys[start : start + _ROWS_AT_ONCE] for start in range(0, len(keys), _ROWS_AT_ONCE))
-    return [row for some in pieces for row in _product(some, by_bit)]
+        del by_bit
+        found: list[int] = []
+        for change, back in changes:
+            rest = found[-back] if back else 0
+            found.append(reduce(xor, (masks[bit] for bit in bits(change)), rest))
+        return found
+    pieces = (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+    return [row for some in pieces for row in _product([to_key(s, width) for s in some], by_bit)]
+
+
+def _few_changes(
+    rows: Sequence[PauliString], width: int, each: int
+) -> list[tuple[int, int]] | None:
+    """List the ``shortened`` keys, unless they have more than ``each`` bits on average."""
+    changes, left = [], each * len(rows)
+    for index, row in enumerate(rows):
+        change, back = shortened(row, rows[max(0, index - LOOK_BACK) : index])
+        key = to_key(change, width)
+        if (left := left - key.bit_count()) < 0:
+            return None
+        changes.append((key, back))
+    return changes
 
 
 def _product(keys: list[int], by_bit: NDArray[np.uint64]) -> list[int]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+_LONG_CHAIN = 32
+
 
 class Echelon:
     """A basis in echelon form. Each row carries a tag, and tags add as the rows do.
@@ -36,20 +38,21 @@ class Echelon:
             self.rows[row[0].bit_length()] = row
         return row
 
-    def include(self, vector: int) -> bool:
-        """Add a vector to a basis without tags, and tell whether the span grew.
-
-        Of two vectors with one leading bit, the smaller stays as the row. So a long chain of rows,
-        such as that of the bonds of a line, is followed only once.
-        """
-        rows = self.rows
-        while row := rows.get(length := vector.bit_length()):
-            if vector < row[0]:
-                rows[length] = vector, 0
+    def add_to_many(self, vector: int, tag: int = 0) -> tuple[int, int]:
+        """Do as ``add``, and let the rows of a long chain skip the rest of it from now on."""
+        rows, chain = self.rows, []
+        while row := rows.get(vector.bit_length()):
+            chain.append(row)
             vector ^= row[0]
+            tag ^= row[1]
+        if len(chain) > _LONG_CHAIN:
+            last = chain.pop()
+            for row in reversed(chain):
+                last = min(row, (row[0] ^ last[0], row[1] ^ last[1]))
+                rows[row[0].bit_length()] = last
         if vector:
-            rows[length] = vector, 0
-        return bool(vector)
+            rows[vector.bit_length()] = vector, tag
+        return vector, tag
 
     def remainder(self, vector: int) -> int:
         """Give the canonical representative of a vector modulo the span."""

@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable
 
 from qiskit_magic_bounds.pauli.gf2 import Echelon
-from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, bits, products
+from qiskit_magic_bounds.pauli.strings import (
+    LOOK_BACK,
+    PauliString,
+    anticommute,
+    bits,
+    products,
+    shortened,
+)
+
+# In a basis of more than _LONG strings, ``commutes`` tries only the last _GLANCE one by one, and
+# then asks ``_Columns``.
+_LONG, _GLANCE = 256, 16
 
 
 class Span:
@@ -23,15 +35,26 @@ class Span:
         # part cancels leaves a string of Z, which _diagonal eliminates.
         self._with_x, self._diagonal = Echelon(), Echelon()
         self._x = self._z = 0
+        # The last Z strings that went into _diagonal.
+        self._residues: list[PauliString] = []
+        self._columns: _Columns | None = None
         for string in strings:
             self.add(string)
 
     def add(self, string: PauliString) -> bool:
         """Add ``string``, and tell whether the span grew."""
-        if not (string[0] & ~self._x or string[1] & ~self._z) and self._is_full():
+        if self._plainly_holds(string):
             return False
-        x, z = self._with_x.add(*string)
-        if not (x or self._diagonal.add(z)[0]):
+        if len(self.basis) > _LONG:
+            x, z = self._with_x.add_to_many(*shortened(string, self.basis)[0])
+            if not x:
+                residue = 0, z
+                z = self._diagonal.add_to_many(shortened(residue, self._residues)[0][1])[0]
+                self._residues = [*self._residues[1 - LOOK_BACK :], residue]
+        else:
+            x, z = self._with_x.add(*string)
+            z = x or self._diagonal.add(z)[0]
+        if not (x or z):
             return False
         self.basis.append(string)
         self._x |= string[0]
@@ -64,8 +87,14 @@ class Span:
             return True
         if self._is_full():
             return False
-        # In a circuit, the recent strings are the likeliest to anticommute.
-        return not any((x & b ^ z & a).bit_count() & 1 for a, b in reversed(self.basis))
+        long = len(self.basis) > _LONG
+        for a, b in reversed(self.basis[-_GLANCE:] if long else self.basis):
+            if (x & b ^ z & a).bit_count() & 1:
+                return False
+        if long:
+            self._columns = self._columns or _Columns()
+            return not self._columns.syndrome(self.basis, string)
+        return True
 
     def symplectic_basis(self) -> tuple[list[tuple[PauliString, PauliString]], list[PauliString]]:
         """Give anticommuting pairs that commute with each other, and a basis of the radical."""
@@ -99,3 +128,40 @@ class Span:
     def _is_full(self) -> bool:
         """Tell whether the span holds each X and each Z that occurs in one of its strings."""
         return len(self.basis) == self._x.bit_count() + self._z.bit_count()
+
+    def _plainly_holds(self, string: PauliString) -> bool:
+        return not (string[0] & ~self._x or string[1] & ~self._z) and self._is_full()
+
+
+class _Columns:
+    """A growing basis by qubit, so that a question costs a step for each letter of its string.
+
+    The strings are ``shortened`` first, both in the basis and in the questions.
+    """
+
+    def __init__(self) -> None:
+        # For each qubit, the mask of the rows with an X part there; then with a Z part.
+        self._masks: tuple[dict[int, int], dict[int, int]] = ({}, {})
+        self._rows: list[PauliString] = []
+        # The last questions, and for each its answer and the number of rows that it covers.
+        self._asked: deque[PauliString] = deque(maxlen=LOOK_BACK)
+        self._answers: deque[tuple[int, int]] = deque(maxlen=LOOK_BACK)
+
+    def syndrome(self, basis: list[PauliString], string: PauliString) -> int:
+        """Give a mask that is 0 exactly if ``string`` commutes with all of ``basis``."""
+        rows = self._rows
+        for index in range(len(rows), len(basis)):
+            rows.append(shortened(basis[index], basis[max(0, index - LOOK_BACK) : index])[0])
+            for masks, half in zip(self._masks, rows[-1], strict=True):
+                for qubit in bits(half):
+                    masks[qubit] = masks.get(qubit, 0) | 1 << index
+        change, back = shortened(string, self._asked)
+        answer, covered = self._answers[-back] if back else (0, len(rows))
+        for index in range(covered, len(rows)):
+            answer |= anticommute(rows[index], self._asked[-back]) << index
+        for masks, half in zip(self._masks, change[::-1], strict=True):
+            for qubit in bits(half):
+                answer ^= masks.get(qubit, 0)
+        self._asked.append(string)
+        self._answers.append((answer, len(rows)))
+        return answer

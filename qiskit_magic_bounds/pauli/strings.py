@@ -18,6 +18,8 @@ PauliString = tuple[int, int]
 PauliSum = dict[PauliString, float]
 
 IDENTITY: PauliString = (0, 0)
+#: How many recent strings ``shortened`` needs.
+LOOK_BACK = 8
 
 _X_BITS = str.maketrans("IXYZ", "0110")
 _Z_BITS = str.maketrans("IXYZ", "0011")
@@ -46,6 +48,25 @@ def products(factors: Iterable[PauliString]) -> list[PauliString]:
     for a, b in factors:
         strings += [(x ^ a, z ^ b) for x, z in strings]
     return strings
+
+
+def shortened(string: PauliString, recent: Sequence[PauliString]) -> tuple[PauliString, int]:
+    """Multiply by the recent string that cancels most letters, and say how far back it is.
+
+    Ladders of Clifford gates make long strings, but those of qubits 1, 2, 4 or 8 apart differ in
+    few letters. The distance is 0 if the string is best left alone.
+
+    >>> shortened((0b0111, 0), [(0b1111, 0), (0b1000, 0)])
+    ((8, 0), 2)
+    """
+    best, back, least = string, 0, string[0].bit_count() + string[1].bit_count()
+    for distance in (1, 2, 4, LOOK_BACK):
+        if least <= 2 or distance > len(recent):
+            break
+        x, z = string[0] ^ recent[-distance][0], string[1] ^ recent[-distance][1]
+        if (weight := x.bit_count() + z.bit_count()) < least:
+            best, back, least = (x, z), distance, weight
+    return best, back
 
 
 def bits(mask: int) -> Iterator[int]:

@@ -43,9 +43,8 @@ def test_both_bases_give_one_algebra(seed, monkeypatch):
     assert found[0] == found[1]
 
 
-def test_anticommutation_of_wide_strings_with_few_letters():
-    rng = random.Random(0)
-    strings = [(3 << rng.randrange(1200), 5 << rng.randrange(1200)) for _ in range(500)]
+def test_anticommutation_of_strings_that_change_slowly():
+    strings = list(walk(random.Random(0), 1200, 500))
     expected = [sum(anticommute(a, b) << j for j, b in enumerate(strings)) for a in strings]
     assert anticommutation(strings, strings) == expected
 

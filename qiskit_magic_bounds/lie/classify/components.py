@@ -116,6 +116,10 @@ class StringAlgebra:
         while chunk := arrivals[start : start + max(least, self._active.bit_count())]:
             self._take(chunk)
             start += len(chunk)
+            part = next(iter(self._parts))
+            if part.dimension == 4**self._width - 1:  # it holds every string already
+                part.strings += [string for _, string in arrivals[start:]]
+                break
         self.dimensions = list(accumulate(self._changes))
 
     def components(self) -> list[Component]:

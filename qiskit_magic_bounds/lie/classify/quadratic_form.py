@@ -13,12 +13,14 @@ anticommutation.
 
 from __future__ import annotations
 
+from collections import deque
+
 import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_magic_bounds.lie.simple_algebras import SimpleAlgebra
 from qiskit_magic_bounds.pauli.gf2 import Echelon
-from qiskit_magic_bounds.pauli.strings import PauliString
+from qiskit_magic_bounds.pauli.strings import LOOK_BACK, PauliString, shortened
 
 #: Past this width, a loop over the basis in Python costs more than the calls into NumPy.
 WIDEST_IN_LISTS = 200
@@ -37,19 +39,24 @@ class QuadraticSpace:
         self._width = width
         self._echelon = Echelon()
         self._basis = ListBasis(width) if width <= WIDEST_IN_LISTS else ArrayBasis(width)
+        self._recent: deque[PauliString] = deque(maxlen=LOOK_BACK)
         self._pairs = self._arf = 0
 
     def add(self, string: PauliString) -> bool:
         """Add a generator, and tell whether the span grew."""
-        vector, rows = signed_vector(string, self._width), self._echelon.rows
-        had_form = 1 not in rows
-        if not self._echelon.include(vector):
-            return False
-        # A string that only rules out the form is a product of the earlier ones.
-        if had_form == (1 not in rows) and (pair := self._basis.extend(vector)):
+        vector = signed_vector(string, self._width)
+        if self._width > WIDEST_IN_LISTS:  # adding a vector of the span changes only the cost
+            if back := shortened(string, self._recent)[1]:
+                vector ^= signed_vector(self._recent[-back], self._width)
+            self._recent.append(string)
+            rest = self._echelon.add_to_many(vector)[0]
+        else:
+            rest = self._echelon.add(vector)[0]
+        # A rest of 1 only rules out the form: the string is a product of the earlier ones.
+        if rest > 1 and (pair := self._basis.extend(vector)):
             self._pairs += 1
             self._arf ^= self._form(pair[0]) & self._form(pair[1])
-        return True
+        return bool(rest)
 
     def shape(self) -> tuple[SimpleAlgebra, int]:
         """Give the simple algebra, and the number of its copies."""
