@@ -40,9 +40,7 @@ class QuadraticSpace:
         self._echelon = Echelon()
         self._basis = ListBasis(width) if width <= WIDEST_IN_LISTS else ArrayBasis(width)
         self._recent: deque[PauliString] = deque(maxlen=LOOK_BACK)
-        self._arf = 0
-        self._checks: list[int] | None = None
-        self._tests = 0
+        self._pairs = self._arf = 0
 
     def add(self, string: PauliString) -> bool:
         """Add a generator, and tell whether the span grew."""
@@ -54,52 +52,24 @@ class QuadraticSpace:
             rest = self._echelon.add_to_many(vector)[0]
         else:
             rest = self._echelon.add(vector)[0]
-        if not rest:
-            return False
-        self._checks, self._tests = None, 0
-        if rest != 1 and (pair := self._basis.extend(vector)):
+        # A rest of 1 only rules out the form: the string is a product of the earlier ones.
+        if rest > 1 and (pair := self._basis.extend(vector)):
+            self._pairs += 1
             self._arf ^= self._form(pair[0]) & self._form(pair[1])
-        return True
-
-    def generates(self, string: PauliString) -> bool:
-        """Tell whether the algebra holds ``string``, which is not the identity."""
-        vector = signed_vector(string, self._width)
-        if not self._spans(vector):
-            return False
-        return not self._basis.counts()[1] or self._basis.meets_pairs(vector)
+        return bool(rest)
 
     def shape(self) -> tuple[SimpleAlgebra, int]:
         """Give the simple algebra, and the number of its copies."""
-        size, copies = (1 << count for count in self._basis.counts())
+        radical = self._basis.radical()
+        size, copies = 2**self._pairs, 2 ** len(radical)
         if 1 in self._echelon.rows:
             return SimpleAlgebra("su", size), copies
-        if any(map(self._form, self._basis.radical())):
+        if any(map(self._form, radical)):
             return SimpleAlgebra("su", size), copies // 2
         return SimpleAlgebra("sp", size // 2) if self._arf else SimpleAlgebra("so", size), copies
 
     def _form(self, vector: int) -> int:
         return (vector ^ (vector >> 1 & vector >> self._width + 1).bit_count()) & 1
-
-    def _spans(self, vector: int) -> bool:
-        """Test by elimination, or by the span's equations once they are few and will repay."""
-        if self._checks is None:
-            self._tests += 1
-            missing = 2 * self._width + 1 - len(self._echelon.rows)
-            if self._tests <= 2 * missing or 4 * missing > len(self._echelon.rows):
-                return not self._echelon.reduce(vector)[0]
-            self._checks = self._equations()
-        return not any((vector & check).bit_count() & 1 for check in self._checks)
-
-    def _equations(self) -> list[int]:
-        rows = sorted(self._echelon.rows.items())
-        checks = []
-        for free in range(2 * self._width + 1):
-            if free + 1 not in self._echelon.rows:
-                check = 1 << free
-                for length, (row, _) in rows:
-                    check |= ((row & check).bit_count() & 1) << length - 1
-                checks.append(check)
-        return checks
 
 
 def _mirror(vector: int, width: int) -> int:
@@ -115,20 +85,9 @@ class ListBasis:
         self._pairs: list[tuple[int, int, int, int]] = []
         self._radical: list[int] = []
 
-    def counts(self) -> tuple[int, int]:
-        """Give the number of pairs and the dimension of the radical."""
-        return len(self._pairs), len(self._radical)
-
     def radical(self) -> list[int]:
         """Give the vectors that commute with all."""
         return self._radical
-
-    def meets_pairs(self, vector: int) -> bool:
-        """Tell whether ``vector`` anticommutes with one in a pair."""
-        return any(
-            (vector & a).bit_count() & 1 or (vector & b).bit_count() & 1
-            for _, a, _, b in self._pairs
-        )
 
     def extend(self, vector: int) -> tuple[int, int] | None:
         """Add a vector from outside the span, and give the pair that this makes, if any."""
@@ -162,17 +121,9 @@ class ArrayBasis:
         self._rows = np.zeros((16, self._words), "<u8")
         self._paired = self._size = 0
 
-    def counts(self) -> tuple[int, int]:
-        """Give the number of pairs and the dimension of the radical."""
-        return self._paired // 2, self._size - self._paired
-
     def radical(self) -> list[int]:
         """Give the vectors that commute with all."""
         return list(map(_integer, self._rows[self._paired : self._size]))
-
-    def meets_pairs(self, vector: int) -> bool:
-        """Tell whether ``vector`` anticommutes with one in a pair."""
-        return bool(len(self._turning(vector)))
 
     def extend(self, vector: int) -> tuple[int, int] | None:
         """Add a vector from outside the span, and give the pair that this makes, if any."""
