@@ -1,15 +1,17 @@
 """Read the gate, circuit, channel or list of layers that a user passes to a magic measure.
 
 ``read_layers`` gives a ``CircuitLayers`` or a ``ChannelLayers``, which have the same methods for
-the measures. ``whole_norm`` measures one channel by the quickest route.
+the measures. ``whole_norm`` measures one channel by the quickest route: ``controlled_norm`` and
+``unitary_factors`` skip lowering a circuit into Pauli rotations.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from qiskit.circuit import (
     ParameterVector,
     QuantumCircuit,
 )
-from qiskit.circuit.library import HamiltonianGate, UnitaryGate
+from qiskit.circuit.library import HamiltonianGate, MCPhaseGate, MCXGate, UnitaryGate
 from qiskit.quantum_info import Pauli
 
 from qiskit_magic_bounds.common.budget import Budget
@@ -38,13 +40,14 @@ from qiskit_magic_bounds.magic.channels import (
 )
 from qiskit_magic_bounds.magic.circuits.norm_cache import NormCache, parts_of, require_unital
 from qiskit_magic_bounds.magic.circuits.row_norms import transfer_matrix_on_wires
-from qiskit_magic_bounds.magic.group_norm import Norm, Orders, tensor
+from qiskit_magic_bounds.magic.group_norm import ZERO, Norm, Orders, cap, log_mean, log_norm, tensor
 from qiskit_magic_bounds.model.lowering.custom_gates import MAX_MATRIX_QUBITS
 from qiskit_magic_bounds.model.lowering.flatten import on_wires
 from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.representation.gate_parts import CLIFFORD_KINDS, CLIFFORD_NAMES
 from qiskit_magic_bounds.model.user_arrays import known_weights
+from qiskit_magic_bounds.pauli.components import components, mask_of
 from qiskit_magic_bounds.pauli.matrices import apply_matrix
 
 _MAX_DEPTH = 4
@@ -137,11 +140,16 @@ def _covers(weights: Any, circuit: QuantumCircuit) -> bool:
 def whole_norm(thing: Any, orders: Orders, work: float, **reading: Any) -> Norm:
     """Give the norm of a gate, circuit or channel as one channel."""
     circuit = as_circuit(thing)
+    plain = all(value is None for value in reading.values())
     if circuit is None:
         _require_plain(thing, reading)
         return read_matrices(thing).norm(orders, Budget(work))
-    if all(value is None for value in reading.values()) and (unitary := _multiplied_out(circuit)):
-        return tensor([unitary.norm(orders, Budget(work))], orders, 2 * circuit.num_qubits)
+    if plain and (norm := controlled_norm(circuit, orders)):
+        return norm
+    if plain and (factors := unitary_factors(circuit)):
+        budget = Budget(work)
+        norms = [factor.norm(orders, budget) for factor in factors]
+        return tensor(norms, orders, 2 * circuit.num_qubits)
     has_free_weights = split_parameters(circuit.parameters, None).weights
     if has_free_weights and reading.get("inputs") is None and reading.get("weights") is None:
         reading["inputs"] = ()
@@ -237,30 +245,37 @@ class _NoMatrixError(Exception):
     """An instruction has no usable matrix, so the circuit has to be lowered."""
 
 
-def _multiplied_out(circuit: QuantumCircuit) -> MatrixChannel | None:
-    """Give the unitary on the wires that gates act on, or ``None`` where lowering does better.
+def unitary_factors(circuit: QuantumCircuit) -> list[MatrixChannel] | None:
+    """Give the unitary on each set of connected wires, or ``None`` where lowering does better.
 
     Multiplying out fixed gates is quicker for a dense circuit, and spares a matrix gate its
     synthesis.
     """
     if circuit.num_parameters:
         return None
+    gates = []
     try:
-        gates = list(islice(_matrices(circuit, range(circuit.num_qubits), 0), _MAX_GATES))
+        for gate in _matrices(circuit, range(circuit.num_qubits), 0):
+            gates.append(gate)
+            if len(gates) > _MAX_GATES:
+                return None
     except _NoMatrixError:
         return None
-    used = sorted({wire for _, wires, _ in gates for wire in wires})
+    groups = components(gates, (mask_of(wires) for _, wires, _ in gates))
+    registers = [sorted({wire for _, wires, _ in group for wire in wires}) for group in groups]
+    widest = max(map(len, registers), default=0)
     if any(name is None and len(wires) > 1 for name, wires, _ in gates):
-        quicker = len(used) <= max(MAX_MATRIX_QUBITS, *(len(wires) for _, wires, _ in gates))
-    else:
-        rotations = sum(name not in CLIFFORD_NAMES for name, _, _ in gates)
-        quicker = len(used) <= _SMALL and rotations > len(used)
-    if not quicker or len(gates) == _MAX_GATES:
+        if widest > max(MAX_MATRIX_QUBITS, *(len(wires) for _, wires, _ in gates)):
+            return None
+    elif widest > _SMALL or sum(name not in CLIFFORD_NAMES for name, _, _ in gates) <= widest:
         return None
-    product = np.eye(2 ** len(used), dtype=complex)
-    for _, wires, matrix in gates:
-        product = apply_matrix(matrix, list(map(used.index, wires)), product)
-    return read_matrices(product)
+    factors = []
+    for group, register in zip(groups, registers, strict=True):
+        product = np.eye(2 ** len(register), dtype=complex)
+        for _, wires, matrix in group:
+            product = apply_matrix(matrix, list(map(register.index, wires)), product)
+        factors.append(read_matrices(product))
+    return factors
 
 
 def _matrices(
@@ -283,3 +298,40 @@ def _matrices(
             yield from _matrices(operation.definition, qubits, depth + 1)
         elif not isinstance(operation, Barrier | Delay):
             raise _NoMatrixError
+
+
+def controlled_norm(circuit: QuantumCircuit, orders: Orders) -> Norm | None:
+    """Give the norm of one multi-controlled X or phase gate among Clifford gates, or ``None``.
+
+    It is a closed form, which serves at any width.
+    """
+    others = (
+        instruction.operation
+        for instruction in circuit.data
+        if not (instruction.is_standard_gate() and instruction.name in CLIFFORD_NAMES)
+    )
+    gate = next(others, None)
+    if getattr(gate, "base_class", None) not in (MCXGate, MCPhaseGate):
+        return None
+    assert gate is not None
+    if gate.num_qubits < 2 or next(others, None) is not None:
+        return None
+    (angle,) = gate.params or [math.pi]
+    if free := bool(getattr(angle, "parameters", ())):
+        even, odd = 4.0, 2.0
+    elif math.isfinite(angle := float(angle)):
+        even, odd = 4 * math.sin(angle / 2) ** 2, 2 * abs(math.sin(angle))
+    else:
+        return None
+    width, (p, q, unital) = gate.num_qubits, orders
+    share = 2.0**-width
+    sizes = np.array([1.0 if free else abs(1 - even * share), even, odd])
+    counts = np.array([0, math.log2(2 ** (width - 1) - 1), width - 1])
+    if p < 1:  # a small power would magnify rounding errors
+        sizes[sizes < ZERO] = 0
+    with np.errstate(divide="ignore"):
+        logs = np.log2(sizes) - [0, width, width] + counts / p
+    row = min(float(log_norm(logs, p)), cap(2**width, p))
+    if not unital:
+        row = float(log_mean(np.array([0.0, row]), q, np.array([share, 1 - share])))
+    return tensor([Norm(row, width, not free)], orders, 2 * circuit.num_qubits)

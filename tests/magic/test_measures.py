@@ -367,7 +367,7 @@ def test_bad_input_is_refused(call, message):
 
 @pytest.mark.parametrize("controls", [1, 2, 3])
 @pytest.mark.parametrize("angle", [None, 0.3, np.pi, 2 * np.pi, -2.2])
-def test_a_gate_with_many_controls(controls, angle):
+def test_a_gate_with_many_controls_has_a_formula(controls, angle):
     def around(gate):
         circuit = QuantumCircuit(4)
         circuit.h(0)
@@ -388,10 +388,10 @@ def test_a_gate_with_many_controls(controls, angle):
             assert above(bound, expected)
 
 
-def test_a_wide_controlled_gate_is_exact_or_bounded():
-    assert close(magic_norm(library.MCXGate(5)), 3 - 8 / 2**6)
-    wide = magic_norm(library.MCXGate(9))
-    assert wide.kind == "upper" and above(wide, 3 - 8 / 2**10)
+def test_a_wide_controlled_gate_keeps_a_small_norm():
+    assert close(magic_norm(library.MCXGate(9)), 3 - 8 / 2**10)
+    assert close(magic_norm(library.MCXGate(1500), 1, 1, budget=0), 3)
+    assert magic_norm(library.MCPhaseGate(Parameter("w"), 9)).value <= 4
     twice = QuantumCircuit(4)
     twice.mcp(0.4, [0, 1, 2], 3)
     twice.mcp(0.4, [0, 1, 2], 3)

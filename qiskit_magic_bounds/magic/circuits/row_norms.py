@@ -9,15 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache
 from itertools import product
-from operator import matmul
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.common.budget import Budget, chunks
+from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.jit import on_all_cores
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats, Indices
@@ -51,7 +50,10 @@ SUPPORT_WIDTH = 6
 #: The widest factors that are measured from a dense transfer matrix, and from their unitary.
 _DENSE_WIDTH, _UNITARY_WIDTH = 3, 11
 #: The most entries in all sparse matrices of a factor, and in the rows that are carried at once.
-_SPARSE_ENTRIES, _CHUNK_ENTRIES = 2**24, 2**17
+_SPARSE_ENTRIES, _CHUNK_ENTRIES = 2**24, 2**19
+#: How many times slower an entry of a sparse array is than one of a dense array.
+_SPARSE_PRODUCT = 12
+_SAMPLE = 32
 
 
 def exact_rows(block: TensorFactor, angles: Sequence[float], p: float, budget: Budget) -> Floats:
@@ -155,8 +157,9 @@ def _sparse_rows(block: TensorFactor, angles: Sequence[float], p: float, budget:
     from scipy.sparse import csr_array
 
     size = 4**block.width
-    if size * entries_per_row(block) > _SPARSE_ENTRIES or not budget.affords(size**2 * len(angles)):
+    if size * entries_per_row(block) > _SPARSE_ENTRIES:
         raise OverBudgetError
+    budget.spend(50 * size * entries_per_row(block))
     steps = []
     for op, angle in zip(block.ops[::-1], angles[::-1], strict=True):
         columns, values = _entries(op, block.width, np.array([angle]))
@@ -164,17 +167,37 @@ def _sparse_rows(block: TensorFactor, angles: Sequence[float], p: float, budget:
         step = csr_array((values[0].T.ravel(), columns.T.ravel(), starts), (size, size))
         step.eliminate_zeros()
         steps.append(step)
-    budget.spend(size * sum(step.nnz for step in steps))
 
-    def carry(rows: slice) -> Floats:
-        return row_norms(reduce(matmul, steps[1:], steps[0][rows].toarray(order="F")), p)
+    def carry(rows: Indices) -> tuple[Floats, float, int]:
+        """Give the norms, the work for each row, and the most entries held for each."""
+        held: Any = steps[0][rows]
+        work, peak = 0.0, 1
+        for step in steps[1:]:
+            if not isinstance(held, np.ndarray) and _SPARSE_PRODUCT * held.nnz > len(rows) * size:
+                held = held.toarray(order="F")
+            cost = 1 if isinstance(held, np.ndarray) else _SPARSE_PRODUCT
+            work += cost * held.size * step.nnz / size
+            held = held @ step
+            peak = max(peak, held.size // len(rows))
+        if not isinstance(held, np.ndarray):
+            counts = np.diff(held.indptr)
+            filled = np.arange(counts.max(initial=1)) < counts[:, None]
+            data, held = held.data, np.zeros(filled.shape)
+            held[filled] = data
+        return row_norms(held, p), work / len(rows), peak
 
-    norms = []
-    with progress("Transfer matrix", size) as advance:
-        for some in on_all_cores(carry, chunks(size, _CHUNK_ENTRIES // size)):
-            norms.append(some)
-            advance(len(some))
-    return np.concatenate(norms)
+    # A fair sample of the rows tells what the others will cost.
+    sample, rest = np.split(np.random.default_rng(0).permutation(size), [_SAMPLE])
+    result = np.empty(size)
+    result[sample], work, peak = carry(sample)
+    budget.spend(min(work * _SAMPLE, budget.left))
+    budget.spend(work * len(rest))
+    chunks = np.array_split(rest, 1 + len(rest) // max(_SAMPLE, _CHUNK_ENTRIES // peak))
+    with progress("Transfer matrix", len(chunks)) as advance:
+        for rows, (norms, _, _) in zip(chunks, on_all_cores(carry, chunks), strict=True):
+            result[rows] = norms
+            advance(1)
+    return result
 
 
 def bounded_rows(block: TensorFactor, angles: Angles, p: float, budget: Budget) -> Floats:

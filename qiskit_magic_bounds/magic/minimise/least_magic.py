@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -155,17 +156,12 @@ def least_magic(
     limit = depth or (own_depth if measure == "mean" else math.inf)
     best = (original, given.copy(), "as given") if own_depth <= limit else None
     merging = work["merging"] / len(starts)
-    fuse = PassManager([passes.Collect2qBlocks(), passes.ConsolidateBlocks(force_consolidate=True)])
-    for prefix, start in starts:
-        merged = merge_rotations(start, orders, layers=layers, inputs=inputs, work=merging)
-        candidates = {"merging rotations": merged}
-        if fuses and not merged.num_parameters:
-            candidates["fusing two-qubit blocks"] = fuse.run(merged)
-        for method, candidate in candidates.items():
-            norm, size = measured(candidate)
-            better = size <= limit and (best is None or norm.log2 < best[0].log2 - 1e-9)
-            if better and _equal(candidate, given, seed):
-                best = norm, candidate, prefix + method
+    merge = partial(merge_rotations, orders=orders, layers=layers, inputs=inputs, work=merging)
+    for method, candidate in _candidates(starts, merge, fuses=fuses):
+        norm, size = measured(candidate)
+        better = size <= limit and (best is None or norm.log2 < best[0].log2 - 1e-9)
+        if better and _equal(candidate, given, seed):
+            best = norm, candidate, method
     if best is None:
         raise MagicBoundsError(
             f"No circuit of at most {depth} layers was found; the one given has {own_depth}. "
@@ -188,10 +184,7 @@ def _starts(
     """Yield the circuit and its syntheses, which would replace an evolution with a product."""
     bare = passes.RemoveBarriers()(circuit) if layers != "barriers" else circuit
     yield "", bare
-    if has_evolution:
-        return
-    # The higher levels round angles, so they are tried only where the result can be checked.
-    levels = range(4 if circuit.num_qubits <= _CHECKED_QUBITS else 1)
+    levels = range(0 if has_evolution else 4 if circuit.num_qubits <= _CHECKED_QUBITS else 1)
     for name, basis in _BASES.items():
         for level in levels:
             try:
@@ -206,6 +199,21 @@ def _starts(
             except QiskitError:  # not every gate can be written in every basis
                 continue
             yield f"synthesis into {name} at level {level}, then ", lowered
+
+
+def _candidates(
+    starts: list[tuple[str, QuantumCircuit]],
+    merge: Callable[[QuantumCircuit], QuantumCircuit],
+    *,
+    fuses: bool,
+) -> Iterator[tuple[str, QuantumCircuit]]:
+    """Yield each start with its rotations merged, and then with its blocks fused."""
+    fuse = PassManager([passes.Collect2qBlocks(), passes.ConsolidateBlocks(force_consolidate=True)])
+    for prefix, start in starts:
+        merged = merge(start)
+        yield f"{prefix}merging rotations", merged
+        if fuses and not merged.num_parameters:
+            yield f"{prefix}fusing two-qubit blocks", fuse.run(merged)
 
 
 def _equal(candidate: QuantumCircuit, circuit: QuantumCircuit, seed: int) -> bool:
