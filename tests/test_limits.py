@@ -63,9 +63,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are th
     ("call", "message"),
     [
         ("analyze(QuantumCircuit(5000))", "1 to 4096"),
-        ("analyze(nested(60, 2))", "100,000 gates"),
+        ("analyze(nested(60, 2))", "2,000,000 gates"),
         ("package.lie_algebra(looped(10**12))", "100,000 gates"),
-        ("package.magic_norm(nested(60, 2))", "100,000 gates"),
+        ("package.magic_norm(looped(10**12))", "100,000 gates"),
         ("analyze(nested(3000, 1))", "100 deep"),
         ("analyze(model(2), data=np.broadcast_to(0.5, (10**10, 2)))", "10,000,000 rows"),
         ("analyze(model(60), observable=SparseObservable('0' * 60))", "fewer qubits"),

@@ -11,7 +11,8 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qiskit_magic_bounds.common.validation import check_choice
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.lowering.flatten import NoiseSource, flatten
+from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise, read_noise
+from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
 from qiskit_magic_bounds.model.representation.gate_parts import LoweredGate
 from qiskit_magic_bounds.model.representation.generators import (
@@ -29,7 +30,7 @@ from qiskit_magic_bounds.model.representation.layers import (
     with_neighbours,
 )
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
-from qiskit_magic_bounds.model.simplify.fixed_rotations import Merged, merge_fixed, return_strays
+from qiskit_magic_bounds.model.simplify import Merged, merge_fixed, return_strays
 from qiskit_magic_bounds.model.trained import free_angles
 from qiskit_magic_bounds.model.user_arrays import count_columns
 
@@ -53,7 +54,7 @@ class CircuitModel:
     parameters: Parameters
     gates: list[LoweredGate]
     layer_mode: str
-    noise: NoiseSource | None
+    noise: AerNoise | None
 
     @cached_property
     def form(self) -> NormalForm:
@@ -64,8 +65,8 @@ class CircuitModel:
     def layered_form(self) -> NormalForm:
         """The normal form from which the layers are cut.
 
-        It keeps the gates as written, except that ``"auto"`` layers see through each run of fixed
-        gates whose product is Clifford.
+        It keeps the gates as written, except that ``"auto"`` layers see through fixed rotations
+        that merge into Clifford gates.
         """
         merged = Merged(self.gates, frozenset())
         if self.layer_mode == "auto":
@@ -175,11 +176,7 @@ def read_circuit(
         )
     check_choice("layers", layers, LAYER_MODES)
     parameters = split_parameters(circuit.parameters, inputs, count_columns(data))
-    noise = None
-    if noise_model is not None:
-        from qiskit_magic_bounds.model.lowering.aer_noise import read_noise
-
-        noise = read_noise(noise_model)
+    noise = None if noise_model is None else read_noise(noise_model)
     gates = flatten(circuit, parameters, noise)
     model = CircuitModel(circuit.num_qubits, parameters, gates, layers, noise)
     return _trained(model) if parameters.inputs and not parameters.weights else model

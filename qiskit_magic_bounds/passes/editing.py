@@ -7,28 +7,32 @@ subcircuit in which nothing changes stays as it was.
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from qiskit.circuit import CircuitInstruction, Parameter, ParameterVector, QuantumCircuit
 from qiskit.circuit import ParameterExpression as Expression
-from qiskit.circuit.library import PauliEvolutionGate, PhaseGate
+from qiskit.circuit.library import PauliEvolutionGate, PhaseGate, UnitaryGate
 from qiskit.quantum_info import Pauli
 
+from qiskit_magic_bounds.common.types import Complexes, Qubits
 from qiskit_magic_bounds.dependencies import qiskit_core
 from qiskit_magic_bounds.model.lowering.custom_gates import definition, evolution_parts
-from qiskit_magic_bounds.model.lowering.flatten import flatten
+from qiskit_magic_bounds.model.lowering.flatten import flatten, on_wires
 from qiskit_magic_bounds.model.lowering.standard_gates import ROTATIONS
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
-from qiskit_magic_bounds.model.representation.dead_gates import is_identity
+from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
 from qiskit_magic_bounds.model.representation.gate_parts import GatePart, Rotation, rotation_parts
-from qiskit_magic_bounds.pauli.strings import restrict, to_label
+from qiskit_magic_bounds.pauli.matrices import apply_matrix
+from qiskit_magic_bounds.pauli.strings import PauliString, restrict, to_label
 
 _T_ANGLES = {"t": math.pi / 4, "tdg": -math.pi / 4}
+_ROUNDING = 1e-13
 
 
 def lowered(circuit: QuantumCircuit, parameters: Parameters) -> CircuitModel:
@@ -59,9 +63,7 @@ def keep_parameters(
         result.barrier(qubit)  # or the transpiler deletes it before a measurement or its inverse
     if not from_zero:
         result.rz(-_sum(lost), qubit)
-    for instruction in circuit.data:
-        qiskit_core.append(result)(instruction)
-    return result
+    return _appended(result, circuit.data)
 
 
 def _sum(terms: Sequence[Expression]) -> Expression:
@@ -70,74 +72,128 @@ def _sum(terms: Sequence[Expression]) -> Expression:
     return _sum(terms[:half]) + _sum(terms[half:]) if half else terms[0]
 
 
-@dataclass(frozen=True)
-class _Node:
-    instruction: CircuitInstruction
-    children: list[_Node]
-
-
 class Leaves:
-    """The leaves of a circuit, where ``opens`` picks the operations that are subcircuits.
-
-    A labelled operation stays whole, since a noise model may know it by its label. An evolution of
-    commuting terms is opened into one for each term.
-    """
+    """The leaves of a circuit, where ``opens`` picks the operations that are subcircuits."""
 
     def __init__(self, circuit: QuantumCircuit, opens: Callable[[Any], bool]) -> None:
         self._circuit, self._opens = circuit, opens
         self.instructions: list[CircuitInstruction] = []
-        self._roots = [self._node(instruction) for instruction in circuit.data]
+        # Each leaf and subcircuit with the positions of its leaves, the inner ones first.
+        self._nodes: list[tuple[CircuitInstruction, range]] = []
+        for instruction in circuit.data:
+            self._add(instruction, self._inside(instruction))
 
     def flat(self, changes: Mapping[int, CircuitInstruction]) -> QuantumCircuit:
         """Give the circuit of the leaves, with those at some positions replaced."""
-        return self._like(changes.get(j, leaf) for j, leaf in enumerate(self.instructions))
+        leaves = (changes.get(j, leaf) for j, leaf in enumerate(self.instructions))
+        return _appended(self._circuit.copy_empty_like(), leaves)
 
     def edited(self, changes: Mapping[int, CircuitInstruction | None]) -> QuantumCircuit:
         """Give the circuit with the leaves at some positions replaced, or dropped for ``None``."""
-        leaves = (changes.get(j, leaf) for j, leaf in enumerate(self.instructions))
-        return self._like(item for root in self._roots for item in _closed(root, leaves))
+        kept, end = [], len(self.instructions)
+        for instruction, positions in reversed(self._nodes):
+            first = positions.start
+            if first >= end:  # it is inside a subcircuit that stays whole
+                continue
+            if changes.keys().isdisjoint(positions):
+                kept.append(instruction)
+                end = first
+            elif instruction is self.instructions[first] and changes[first] is not None:
+                kept.append(changes[first])
+        return _appended(self._circuit.copy_empty_like(), reversed(kept))
 
-    def _like(self, instructions: Iterable[CircuitInstruction]) -> QuantumCircuit:
-        circuit = self._circuit.copy_empty_like()
-        for instruction in instructions:
-            qiskit_core.append(circuit)(instruction)
-        return circuit
-
-    def _node(self, instruction: CircuitInstruction) -> _Node:
-        if instruction.is_standard_gate():
-            children = []
-        elif isinstance(instruction.operation, PauliEvolutionGate):
-            children = [_Node(term, []) for term in _terms(instruction)]
-            self.instructions += [child.instruction for child in children]
-        else:
-            children = [self._node(inner) for inner in self._inside(instruction)]
-        if not children:
+    def _add(self, instruction: CircuitInstruction, inside: list[CircuitInstruction]) -> None:
+        first = len(self.instructions)
+        for inner in inside:
+            # The term of an evolution is an evolution again, so it must not be opened.
+            is_term = isinstance(instruction.operation, PauliEvolutionGate)
+            self._add(inner, [] if is_term else self._inside(inner))
+        if not inside:
             self.instructions.append(instruction)
-        return _Node(instruction, children)
+        self._nodes.append((instruction, range(first, len(self.instructions))))
 
-    def _inside(self, instruction: CircuitInstruction) -> Iterator[CircuitInstruction]:
+    def _inside(self, instruction: CircuitInstruction) -> list[CircuitInstruction]:
+        """Open a subcircuit, or an evolution of commuting terms into one for each term."""
+        if instruction.is_standard_gate():
+            return []
         operation = instruction.operation
+        if isinstance(operation, PauliEvolutionGate):
+            return list(_terms(instruction))
+        # A labelled operation stays whole, since a noise model may know it by its label.
         if instruction.label is not None or not self._opens(operation):
-            return
+            return []
         if (body := definition(operation)) is None:
-            return
+            return []
         wires = (*instruction.qubits, *instruction.clbits)
-        outer = dict(zip((*body.qubits, *body.clbits), wires, strict=True))
-        for inner in body.data:
-            yield inner.replace(
-                qubits=[outer[q] for q in inner.qubits], clbits=[outer[c] for c in inner.clbits]
-            )
+        outer = dict(zip((*body.qubits, *body.clbits), wires, strict=True)).__getitem__
+        return [
+            inner.replace(qubits=[*map(outer, inner.qubits)], clbits=[*map(outer, inner.clbits)])
+            for inner in body.data
+        ]
 
 
-def _closed(node: _Node, leaves: Iterator[CircuitInstruction | None]) -> list[CircuitInstruction]:
-    """Take a node's new leaves, and give its own instruction if they are the old ones."""
-    if not node.children:
-        leaf = next(leaves)
-        return [] if leaf is None else [leaf]
-    inner = [item for child in node.children for item in _closed(child, leaves)]
-    if list(map(id, inner)) == [id(child.instruction) for child in node.children]:
-        return [node.instruction]
-    return inner
+def _appended(circuit: QuantumCircuit, data: Iterable[CircuitInstruction]) -> QuantumCircuit:
+    for instruction in data:
+        qiskit_core.append(circuit)(instruction)
+    return circuit
+
+
+def without_dead_gates(
+    leaves: Leaves, parameters: Parameters, strings: Sequence[PauliString]
+) -> QuantumCircuit:
+    """Drop the leaves that cannot affect ``strings``, and neighbours that then cancel."""
+    circuit = leaves.flat({})
+    gates = lowered(circuit, parameters).gates
+    live = instructions_in_cone(gates, circuit.num_qubits, strings)
+    acting = {gate.instruction for gate in gates if gate.parts}
+    wires = [qubits for _, qubits in on_wires(circuit, range(circuit.num_qubits))]
+    matrices = list(map(_matrix, leaves.instructions))
+    later: dict[int, list[int]] = defaultdict(list)  # what is kept on each wire, the last first
+
+    def commutes_to_the_end(j: int) -> bool:
+        met = (k for wire in wires[j] for k in reversed(later[wire]) if k in acting)
+        if not all(_commute(matrices[j], wires[j], matrices[k], wires[k]) for k in met):
+            return False
+        labels = {to_label(restrict(string, wires[j]), len(wires[j])) for string in strings}
+        return all(_commute(matrices[j], wires[j], Pauli(p).to_matrix(), wires[j]) for p in labels)
+
+    def undoes(j: int, k: int) -> bool:
+        adjacent = wires[j] == wires[k] and all(later[wire][-1] == k for wire in wires[j])
+        known = matrices[j] is not None and matrices[k] is not None
+        return adjacent and known and _is_phase(matrices[k] @ matrices[j])
+
+    dead = []
+    for j, leaf in reversed(list(enumerate(leaves.instructions))):
+        stays = leaf.clbits or leaf.is_directive() or leaf.name == "delay"
+        if not stays and (j not in live or commutes_to_the_end(j)):
+            dead.append(j)
+        elif not stays and later[wires[j][0]] and undoes(j, later[wires[j][0]][-1]):
+            dead += [j, *(later[wire].pop() for wire in wires[j])]
+        else:
+            for wire in wires[j]:
+                later[wire].append(j)
+    return leaves.edited(dict.fromkeys(dead))
+
+
+def _matrix(leaf: CircuitInstruction) -> Any:
+    """Give the matrix of a bound standard gate or a small unitary, and ``None`` for all else."""
+    if leaf.is_standard_gate():
+        return None if leaf.is_parameterized() else leaf.matrix
+    return leaf.matrix if isinstance(leaf.operation, UnitaryGate) and len(leaf.qubits) < 5 else None
+
+
+def _commute(first: Any, first_wires: Qubits, second: Any, second_wires: Qubits) -> bool:
+    if first is None or second is None:
+        return False
+    wires = sorted({*first_wires, *second_wires})
+    identity = np.eye(2 ** len(wires), dtype=complex)
+    a = apply_matrix(first, [*map(wires.index, first_wires)], identity)
+    b = apply_matrix(second, [*map(wires.index, second_wires)], identity)
+    return bool(np.abs(a @ b - b @ a).max() < _ROUNDING)
+
+
+def _is_phase(matrix: Complexes) -> bool:
+    return bool(np.abs(matrix - matrix[0, 0] * np.eye(len(matrix))).max() < _ROUNDING)
 
 
 def _rotations(evolution: PauliEvolutionGate) -> list[Rotation]:
@@ -156,7 +212,7 @@ def _terms(instruction: CircuitInstruction) -> Iterator[CircuitInstruction]:
 class FreeAngles:
     """A circuit in which each angle that is not Clifford is a Clifford angle plus a new weight.
 
-    The gates of a run whose product is Clifford keep their angles.
+    Rotations that merge into Clifford gates keep their angles.
 
     Attributes:
         model: That circuit. The new weights follow its own.
@@ -249,4 +305,4 @@ def _split(angle: float, factor: float) -> tuple[float, float]:
 def _is_idle(leaf: CircuitInstruction) -> bool:
     if not leaf.is_standard_gate():
         return quarter_turns(2 * leaf.params[0]) == (0, 0.0)
-    return not leaf.is_parameterized() and is_identity(leaf.matrix)
+    return not leaf.is_parameterized() and _is_phase(leaf.matrix)

@@ -8,18 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from qiskit.circuit import (
-    AnnotatedOperation,
-    ControlledGate,
-    Gate,
-    Instruction,
-    QuantumCircuit,
-)
-from qiskit.circuit.library import (
-    HamiltonianGate,
-    StatePreparation,
-    UnitaryGate,
-)
+from qiskit.circuit import AnnotatedOperation, ControlledGate, Gate, Instruction, QuantumCircuit
+from qiskit.circuit.library import HamiltonianGate, StatePreparation, UnitaryGate
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
 from qiskit.exceptions import QiskitError
@@ -35,7 +25,6 @@ from qiskit_magic_bounds.model.array_expressions import EXPRESSION_ERRORS
 from qiskit_magic_bounds.model.observable import Observable, read_observable
 from qiskit_magic_bounds.model.parameters import Parameters, describe, split_parameters
 from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
-from qiskit_magic_bounds.model.representation.dead_gates import dead_instructions
 from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.layers import LAYER_MODES
 from qiskit_magic_bounds.model.representation.rounding_angles import round_angles
@@ -46,8 +35,8 @@ from qiskit_magic_bounds.passes.editing import (
     Leaves,
     keep_parameters,
     lowered,
+    without_dead_gates,
 )
-from qiskit_magic_bounds.pauli.strings import PauliString
 from qiskit_magic_bounds.quantity import Quantity
 
 #: How often the choice is made, each time without an angle whose rounding raised the magic.
@@ -137,27 +126,17 @@ class RemoveDeadWeights(SimplifyingPass):
         strings = [string for output in outputs for string in output.terms]
         dead = [weights[j] for j in dead_weights(model.form, strings, len(weights))]
 
-        # A subcircuit can commute with the observable although none of its gates does.
-        gone = _dead_positions(circuit, model, strings)
-        whole = circuit.copy_empty_like()
-        for position, instruction in enumerate(circuit.data):
-            if position not in gone:
-                whole.append(instruction, copy=False)
-
-        free = FreeAngles(Leaves(whole, _is_subcircuit), parameters, symbolic=True)
+        free = FreeAngles(Leaves(circuit, _is_subcircuit), parameters, symbolic=True)
         unused = dead_weights(free.model.form, strings, len(free.model.parameters.weights))
         smaller = free.assigned({j: 0.0 for j in unused if j in free.nearest})
         try:
             smaller = smaller.assign_parameters(dict.fromkeys(dead, 0.0), strict=False)
-            leaves = Leaves(smaller, _is_subcircuit)
-            flat = leaves.flat({})
-            gone = _dead_positions(flat, lowered(flat, parameters), strings)
+            smaller = without_dead_gates(Leaves(smaller, _is_subcircuit), parameters, strings)
         except (QiskitError, *EXPRESSION_ERRORS) as error:
             raise MagicBoundsError(
                 f"The dead weights {describe(weight.name for weight in dead)} cannot all be 0 "
                 f"({error}). Give any that is in a divisor or a logarithm a value first."
             ) from None
-        smaller = leaves.edited(dict.fromkeys(gone))
 
         if parameters.ambiguous and not parameters.inputs:
             return keep_parameters(smaller, weights, from_zero=False)
@@ -168,17 +147,6 @@ class RemoveDeadWeights(SimplifyingPass):
 def _is_subcircuit(operation: Any) -> bool:
     """Leave out the library's gates, whose definitions may cost more than a device needs."""
     return type(operation) in (Gate, Instruction)
-
-
-def _dead_positions(
-    circuit: QuantumCircuit, model: CircuitModel, strings: list[PauliString]
-) -> set[int]:
-    staying = {
-        position
-        for position, instruction in enumerate(circuit.data)
-        if instruction.clbits or instruction.is_directive() or instruction.name == "delay"
-    }
-    return dead_instructions(model.gates, model.num_qubits, strings, staying)
 
 
 class RoundToClifford(SimplifyingPass):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from qiskit import QuantumCircuit, transpile
+from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector, library
 from qiskit.converters import circuit_to_dag
-from qiskit.quantum_info import Operator, Pauli, random_clifford, random_unitary
+from qiskit.quantum_info import Operator, random_clifford
 
 from qiskit_magic_bounds.model.reader import read_circuit
 from tests.model.dense import (
@@ -68,39 +68,9 @@ def test_routing_is_not_reuploading(gate, level):
     assert (form.reupload, len(form.encoding), len(form.ansatz)) == (None, 30, 30)
 
 
-def all_parities():
-    """Fifteen commuting T gates, one on each parity of four qubits, multiply to the identity."""
-    circuit = QuantumCircuit(4)
-    for label in list(itertools.product("IZ", repeat=4))[1:]:
-        operator = library.PauliEvolutionGate(Pauli("".join(label)), np.pi / 8)
-        circuit.append(operator, range(4))
-    return circuit
-
-
-def unitary_and_inverse():
-    circuit, unitary = QuantumCircuit(2), random_unitary(4, seed=5)
-    circuit.unitary(unitary, [0, 1])
-    circuit.unitary(Operator(random_clifford(2, seed=1)) @ unitary.adjoint(), [0, 1])
-    return circuit
-
-
-def toffolis():
-    circuit = QuantumCircuit(3)
-    circuit.ccx(0, 1, 2)
-    circuit.x(0)
-    circuit.ccx(0, 1, 2)
-    return circuit
-
-
-def synthesised_clifford():
-    circuit = QuantumCircuit(3)
-    circuit.unitary(Operator(random_clifford(3, seed=4)), range(3))
-    return transpile(circuit, basis_gates=["rz", "sx", "cx"], optimization_level=1)
-
-
-@pytest.mark.parametrize("run", [all_parities, unitary_and_inverse, toffolis, synthesised_clifford])
-def test_run_whose_product_is_clifford_rides_free(run):
-    middle = run()
+def test_toffoli_gates_whose_product_is_clifford_ride_free():
+    middle = QuantumCircuit(3)
+    middle.ccx(0, 1, 2), middle.x(0), middle.ccx(0, 1, 2)
     n = middle.num_qubits
     circuit = library.real_amplitudes(n, reps=1).compose(middle)
     circuit.cx(0, 1)

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit, qasm2
 from qiskit.circuit import ForLoopOp, Gate, Parameter, library
-from qiskit.quantum_info import Operator, SparsePauliOp, random_clifford, random_hermitian
+from qiskit.quantum_info import Operator, SparsePauliOp, random_hermitian
 
 from qiskit_magic_bounds import MagicBoundsError
+from qiskit_magic_bounds.model import limits
 from qiskit_magic_bounds.model.array_expressions import derivative
-from qiskit_magic_bounds.model.limits import check_circuit, synthesised_gates
+from qiskit_magic_bounds.model.limits import synthesised_gates
 from qiskit_magic_bounds.model.lowering.custom_gates import alone, definition
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
@@ -50,7 +51,7 @@ HUGE = {
 @pytest.mark.parametrize("name", HUGE)
 def test_one_instruction_may_not_stand_for_a_huge_circuit(name):
     with pytest.raises(MagicBoundsError, match="more than 100,000 gates"):
-        check_circuit(alone(HUGE[name]()))
+        read_circuit(alone(HUGE[name]()))
 
 
 def test_a_definition_that_is_built_on_demand_is_checked_too():
@@ -62,27 +63,13 @@ def test_a_definition_that_is_built_on_demand_is_checked_too():
         read_circuit(alone(Lazy("lazy", 460, [])))
 
 
-def test_openqasm_gates_that_double_at_each_level():
+def test_gates_inside_definitions_count_towards_the_total(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_GATES", 1000)
     levels = "".join(f"gate g{j + 1} a {{ g{j} a; g{j} a; }}" for j in range(40))
-    circuit = qasm2.loads(f"gate g0 a {{ U(1,2,3) a; }} {levels} qreg q[1]; g40 q[0];")
-    with pytest.raises(MagicBoundsError, match="100,000 gates"):
-        check_circuit(circuit)
-
-
-def test_gates_that_are_written_out_count_only_towards_the_total():
-    body = QuantumCircuit(1)
-    body.t(0)
-    for _ in range(17):
-        body.compose(body.copy(), inplace=True)
-    gate = Gate("long", 1, [])
-    gate.definition = body
-    circuit = QuantumCircuit(1)
-    for _ in range(15):
-        circuit.append(gate, [0], copy=False)
-    check_circuit(circuit)
-    circuit.append(gate, [0], copy=False)
-    with pytest.raises(MagicBoundsError, match="more than 2,000,000 gates"):
-        check_circuit(circuit)
+    program = f"gate g0 a {{ U(1,2,3) a; }} {levels} qreg q[1];"
+    assert len(read_circuit(qasm2.loads(program + "g8 q[0];")).gates) == 256
+    with pytest.raises(MagicBoundsError, match="more than 1,000 gates"):
+        read_circuit(qasm2.loads(program + "g40 q[0];"))
 
 
 def opened(operation):
@@ -97,10 +84,8 @@ def opened(operation):
         library.QFTGate(20),
         library.MultiplierGate(3),
         library.MCXGate(12),
-        library.IntegerComparatorGate(6, 21),
         library.ExactReciprocalGate(6, 0.1),
         library.PolynomialPauliRotationsGate(6, [0.1, 0.2, 0.3]),
-        random_clifford(20, seed=0),
     ],
     ids=lambda gate: gate.name,
 )

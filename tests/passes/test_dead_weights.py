@@ -88,9 +88,7 @@ def test_all_dead_weights_of_standard_models_are_found(encoding, ansatz, observa
     assert dead(circuit, observable) == still(circuit, observable)
 
 
-@pytest.mark.parametrize("moves", [0, module._MOVES])
-def test_the_initial_state_counts_only_in_a_circuit_with_inputs(moves, monkeypatch):
-    monkeypatch.setattr(module, "_MOVES", moves)
+def test_the_initial_state_counts_only_in_a_circuit_with_inputs():
     circuit = QuantumCircuit(2)
     circuit.rz(W[0], 0), circuit.cry(W[1], 1, 0), circuit.ry(W[2], 0)
     assert dead(circuit, "IZ") == set()
@@ -214,7 +212,7 @@ def test_outputs_stay_beside_measurements_and_resets(seed):
 @pytest.mark.parametrize(
     ("gate", "left"),
     [
-        (library.CPhaseGate(W[0]), 1),
+        (library.CPhaseGate(0.4), 1),
         (library.CRZGate(W[0]), 2),
         (library.CRZGate(1e-14 * W[0]), 2),
         (library.CRZGate(1e-7), 2),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from qiskit.circuit import (
     AnnotatedOperation,
@@ -24,7 +24,8 @@ from qiskit.circuit import (
 
 from qiskit_magic_bounds.common.types import Qubits
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.limits import DEFINED, check_circuit, check_length, check_progress
+from qiskit_magic_bounds.model import limits
+from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise
 from qiskit_magic_bounds.model.lowering.channels import DEPHASING, RESET, instruction_channels
 from qiskit_magic_bounds.model.lowering.custom_gates import (
     aer_rewriting,
@@ -67,31 +68,12 @@ _UNLABELLED = (Measure, Reset, library.DiagonalGate, library.Initialize, library
 _AMPLITUDES = 2**10
 
 
-class NoiseSource(Protocol):
-    """The errors of a noise model."""
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What a report has to say about them, once the circuit has been read."""
-
-    def idle(self, delay: Delay, qubits: Qubits) -> tuple[Channel, ...]:
-        """Give the relaxation during a delay."""
-
-    def errors(self, key: str, qubits: Qubits) -> tuple[Channel, ...]:
-        """Give the error of the instruction whose label, or else name, is ``key``."""
-
-    def spare(self, name: str) -> None:
-        """Take note of a gate that gets no error."""
-
-    def readout(self, qubit: int) -> tuple[Channel, ...]:
-        """Give the readout error of a qubit, as a channel that comes before an ideal readout."""
-
-
 def flatten(
-    circuit: QuantumCircuit, parameters: Parameters, noise: NoiseSource | None = None
+    circuit: QuantumCircuit, parameters: Parameters, noise: AerNoise | None = None
 ) -> list[LoweredGate]:
     """Lower a circuit. Final measurements stay as gates without parts."""
-    check_circuit(circuit)
+    limits.check_width(circuit.num_qubits)
+    limits.check_progress(len(circuit.data), 0)
     flattener = _Flattener(AngleReader(parameters), noise)
     gates = flattener.gates
     for position, (instruction, qubits) in enumerate(on_wires(circuit, range(circuit.num_qubits))):
@@ -109,7 +91,7 @@ def on_wires(
 
 
 class _Flattener:
-    def __init__(self, read_angle: AngleReader, noise: NoiseSource | None) -> None:
+    def __init__(self, read_angle: AngleReader, noise: AerNoise | None) -> None:
         self.read_angle = read_angle
         self.noise = noise
         self.gates: list[LoweredGate] = []
@@ -120,7 +102,7 @@ class _Flattener:
     def add(self, instruction: CircuitInstruction, qubits: Qubits, depth: int) -> None:
         """Append the gates of one instruction, and their noise."""
         self.visited += 1
-        check_progress(self.visited, depth)
+        limits.check_progress(self.visited, depth)
         rewrites = self.noise and not instruction.is_standard_gate()
         if rewrites and (body := aer_rewriting(instruction.operation)) is not None:
             self._open(body, qubits, depth)
@@ -192,11 +174,10 @@ class _Flattener:
             self._check_annotated(operation, depth)
         if isinstance(operation, library.StatePreparation) and len(operation.params) > _AMPLITUDES:
             return name, (Preparation(qubits, alone(operation).to_instruction()),)
+        limits.check_expansion(operation, limits.synthesised_gates(operation))
         body = definition(operation)
         if body is None:
             return name, (self._opaque(operation, qubits),)
-        if type(operation) not in DEFINED:  # this definition has only now been built
-            check_length(body)
         if isinstance(operation, _WHOLE):
             return name, self._whole(body, qubits, depth)
         self._open(body, qubits, depth)
@@ -216,9 +197,10 @@ class _Flattener:
         return parts
 
     def _check_annotated(self, operation: AnnotatedOperation, depth: int) -> None:
-        """Refuse an annotated evolution, which Qiskit simulates and synthesises differently."""
+        """Refuse one that is huge, or that Qiskit simulates and synthesises differently."""
         base = alone(operation.base_op)
         parts = self._whole(base, tuple(range(base.num_qubits)), depth)
+        limits.check_expansion(operation, limits.annotated_gates(operation, len(parts)))
         if any(isinstance(part, Evolution) for part in parts):
             raise MagicBoundsError(
                 f"An annotated '{operation.base_op.name}' holds an evolution whose terms do not "
@@ -249,6 +231,7 @@ def _unrolled(operation: ControlFlowOp) -> Iterator[QuantumCircuit]:
         yield operation.body
     elif isinstance(operation, ForLoopOp) and hasattr(operation.params[0], "__len__"):
         indices, variable, body = operation.params
+        limits.check_expansion(operation, len(indices) * max(1, len(body.data)))
         uses_index = variable is not None and variable in body.parameters
         for index in indices:
             yield body.assign_parameters({variable: index}) if uses_index else body
@@ -260,7 +243,7 @@ def _unrolled(operation: ControlFlowOp) -> Iterator[QuantumCircuit]:
 
 
 def _errors(
-    noise: NoiseSource, instruction: CircuitInstruction, qubits: Qubits
+    noise: AerNoise, instruction: CircuitInstruction, qubits: Qubits
 ) -> tuple[Channel, ...]:
     """Look an instruction up as Aer does."""
     key = instruction.label or instruction.name
@@ -282,7 +265,7 @@ def _noise_gate(gate: LoweredGate, errors: tuple[Channel, ...]) -> LoweredGate:
     return empty.with_parts(errors)
 
 
-def _end_at_measurements(gates: list[LoweredGate], noise: NoiseSource | None) -> list[LoweredGate]:
+def _end_at_measurements(gates: list[LoweredGate], noise: AerNoise | None) -> list[LoweredGate]:
     """Turn each measurement that no gate follows into a readout, and drop the noise after it."""
     used: set[int] = set()
     final: dict[int, LoweredGate] = {}

@@ -9,7 +9,7 @@ from typing import Any
 from qiskit.circuit import Parameter, ParameterExpression
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.array_expressions import EXPRESSION_ERRORS, Formula, derivative
+from qiskit_magic_bounds.model.array_expressions import EXPRESSION_ERRORS, Formula, bare_term
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
 
@@ -20,6 +20,7 @@ class AngleReader:
     def __init__(self, parameters: Parameters) -> None:
         self._weights = {weight.name: j for j, weight in enumerate(parameters.weights)}
         self._inputs = {input_.name: j for j, input_ in enumerate(parameters.inputs)}
+        self._known = self._weights.keys() | self._inputs.keys()
 
     def __call__(self, value: Any, gate: str) -> Angle:
         """Read ``value``, which is a parameter of the gate called ``gate``."""
@@ -35,49 +36,38 @@ class AngleReader:
         if len(inputs) == len(symbols):
             offset = _clifford_offset(value)
             return Angle(offset, rest=value - offset if offset else value, inputs=inputs)
-        if unknown := [s.name for s in symbols if not self._knows(s.name)]:
+        if unknown := [s.name for s in symbols if s.name not in self._known]:
             raise MagicBoundsError(
                 f"Gate '{gate}' uses the parameter '{unknown[0]}', which the circuit does not "
                 "list. Pass it to the gate's constructor, or call circuit.decompose() first."
             )
         weights = sorted((s for s in symbols if s.name in self._weights), key=lambda s: s.name)
-        slopes = _slopes(value, weights)
+        # The angle is affine in a weight that occurs in no term but its own. Derivatives could not
+        # tell: that of arctan(tan(w)) is constant between its jumps.
+        terms = Formula(value).terms()
+        mixed = {name for term in terms for name in term[1] if term != bare_term(name)}
+        slopes = {w: terms.get(bare_term(w.name), 0.0) for w in weights if w.name not in mixed}
         pairs = tuple((self._weights[w.name], _real(s, gate)) for w, s in slopes.items() if s)
         if len(slopes) == len(symbols):
             return Angle(_real(value.bind_all(dict.fromkeys(slopes, 0.0)), gate), pairs)
         nonlinear = [weight for weight in weights if weight not in slopes]
-        rest = value.bind(dict.fromkeys(slopes, 0.0)) if slopes else value
+        input_names = self._inputs.keys()
         return Angle(
             0.0,
             pairs,
-            rest=rest,
+            rest=value.bind(dict.fromkeys(slopes, 0.0)) if slopes else value,
             inputs=inputs,
             nonlinear=tuple(self._weights[weight.name] for weight in nonlinear),
-            separable=not (inputs and nonlinear) or self._is_sum(rest),
+            separable=all(names <= input_names or not names & input_names for _, names in terms),
         )
-
-    def _is_sum(self, rest: ParameterExpression) -> bool:
-        """Tell whether an expression has the form ``g(inputs) + h(weights)``.
-
-        This looks at its terms, since derivatives would miss the jumps of ``arctan(tan(x + w))``.
-        """
-        inputs, terms = self._inputs.keys(), Formula(rest).terms()
-        return all(names <= inputs or inputs.isdisjoint(names) for _, names in terms)
-
-    def _knows(self, name: str) -> bool:
-        return name in self._weights or name in self._inputs
-
-
-def _constant(value: Any) -> complex | None:
-    try:
-        return complex(value)
-    except EXPRESSION_ERRORS:
-        return None
 
 
 def _real(value: Any, gate: str) -> float:
-    number = _constant(value)
-    if number is None or number.imag or not cmath.isfinite(number):
+    try:
+        number = complex(value)
+    except EXPRESSION_ERRORS:
+        number = math.nan
+    if number.imag or not cmath.isfinite(number):
         raise MagicBoundsError(
             f"Gate '{gate}' has {value} in its angle. Give it a real, finite angle."
         )
@@ -92,21 +82,3 @@ def _clifford_offset(expression: ParameterExpression) -> float:
         return 0.0
     whole = abs(origin) < 100 and not origin.imag and not quarter_turns(origin.real)[1]
     return origin.real if whole else 0.0
-
-
-def _slopes(expression: ParameterExpression, weights: list[Parameter]) -> dict[Parameter, complex]:
-    """Find the weights in which the expression is affine."""
-    found = {weight: _constant(derivative(expression, weight)) for weight in weights}
-    slopes = {weight: slope for weight, slope in found.items() if slope is not None}
-    # A constant derivative is not enough: arctan(tan(w)) has one, between its jumps.
-    base = dict.fromkeys(expression.parameters, 0.37) | dict.fromkeys(slopes, 0.0)
-    try:
-        origin = complex(expression.bind_all(base))
-        for weight, slope in slopes.items():
-            for step in (-1000.3, 1000.7):
-                moved = complex(expression.bind_all(base | {weight: step}))
-                if not cmath.isclose(moved, origin + slope * step, abs_tol=1e-9):
-                    return {}
-    except EXPRESSION_ERRORS:
-        return {}
-    return slopes

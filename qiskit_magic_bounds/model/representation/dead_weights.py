@@ -1,4 +1,4 @@
-"""The weights that provably cannot affect an observable, for any input and any other weights.
+"""The weights and gates that provably cannot affect an observable, at any inputs and weights.
 
 Only the circuit's structure is used, and nothing is simulated. The proofs are in
 ``docs/proofs/dead-weights.md``.
@@ -10,24 +10,35 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
+from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_magic_bounds.common.types import Indices
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, Rotation
+from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame, Step
+from qiskit_magic_bounds.model.representation.gate_parts import (
+    Channel,
+    CliffordAction,
+    CliffordPart,
+    Evolution,
+    LoweredGate,
+    QuarterTurn,
+    Rotation,
+)
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.string_table import Numbers, StringTable
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, anticommute
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, anticommute, from_label, place
 
-#: How often the passes from the two ends of the circuit may take turns.
-_ROUNDS = 4
 #: The most moves of one string through one step. It does not depend on ``budget=``, so that every
 #: call finds the same weights.
 _MOVES = 100_000
+# A Clifford gate is in the frame already, so in a cone it acts as a Pauli channel does: it may
+# change a string, and adds none.
+_IN_FRAME = Channel((), np.eye(1))
 
 
 def dead_weights(
@@ -79,33 +90,10 @@ def acting_steps(form: NormalForm, strings: Iterable[PauliString]) -> list[Step]
     steps = string_cone(form.encoding, span)[0] + ansatz
     if not form.has_inputs:
         return steps
-    for _ in range(_ROUNDS):
-        moving, flips = _without_phases(steps)
-        seen = [string for string in measured if (string[0], 0) in flips]
-        if len(moving) == len(steps) and len(seen) == len(measured):
-            break
-        steps, measured = string_cone(moving, seen)[0], seen
     try:
         return _on_paths(steps, measured)
     except OverBudgetError:
         return steps
-
-
-def _without_phases(steps: Sequence[Step]) -> tuple[list[Step], Span]:
-    """Drop the steps that only give a phase to the state that the earlier ones make of ``|0…0⟩``.
-
-    The span holds the products of X that lead to the basis states which the final state may hold.
-    """
-    flips = Span()
-    kept = []
-    for step in steps:
-        unitary = isinstance(step.part, Rotation | Evolution)
-        if unitary and all(not axis[0] and flips.commutes(axis) for axis in step.axes):
-            continue
-        kept.append(step)
-        for x, _ in step.axes:
-            flips.add((x, 0))
-    return kept, flips
 
 
 def _on_paths(steps: Sequence[Step], measured: Iterable[PauliString]) -> list[Step]:
@@ -141,3 +129,29 @@ def _on_paths(steps: Sequence[Step], measured: Iterable[PauliString]) -> list[St
             acting.append(step)
             ending[useful] = True
     return acting + [step for step, _, _ in reversed(turns)]
+
+
+def instructions_in_cone(
+    gates: Sequence[LoweredGate], num_qubits: int, strings: Sequence[PauliString]
+) -> set[int]:
+    """Give the positions of the instructions with a part, Clifford or not, in the strings' cone."""
+    frame, steps = CliffordFrame(num_qubits), []
+    for gate in gates:
+        for part in gate.parts:
+            if not isinstance(part, CliffordPart):
+                steps.append(frame.step(part, gate))
+                continue
+            if isinstance(part, QuarterTurn):
+                terms = [part.axis]
+            else:
+                terms = [place(term, part.qubits) for term in _expansion(part.action)]
+            axes, signs = zip(*map(frame.pull, terms), strict=True)
+            steps.append(Step(_IN_FRAME, gate, axes, signs))
+            frame.apply(part)
+    measured = [frame.pull(string)[0] for string in strings]
+    return {step.gate.instruction for step in string_cone(steps, measured)[0]}
+
+
+@cache
+def _expansion(action: CliffordAction) -> list[PauliString]:
+    return list(map(from_label, SparsePauliOp.from_operator(action.matrix).paulis.to_labels()))

@@ -17,7 +17,7 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum, anticommute
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, anticommute
 from qiskit_magic_bounds.quantity import Quantity
 
 #: How often the cones are found anew, after roundings that may have shrunk them.
@@ -43,11 +43,20 @@ def round_angles(
     Returns:
         The weights, each with a bound on the change once it and all before it have been moved.
     """
-    costs = _Costs(steps, outputs, remainders, dead)
+    moves = _moves(steps, remainders)
+    chords = [0.0 if move.weight in dead else move.chord for move in moves]
+    half_ranges = np.array([_half_range(terms) for terms in outputs])
+    cones = {string: steps for terms in outputs for string in terms}
     chosen: dict[int, Quantity] = {}
     grew = True
     for round_ in range(_ROUNDS + 1):
-        cost = costs.after(chosen)
+        # Rounding only shrinks a cone, so the last one holds the next.
+        gone = {step for move in moves if move.weight in chosen for step in move.steps}
+        cones = {string: string_cone(cone, [string], gone)[0] for string, cone in cones.items()}
+        sizes = np.minimum(_sizes_seen(moves, outputs, cones), half_ranges)
+        cost = {weight: np.zeros(len(outputs)) for weight in remainders}
+        for move, chord, size in zip(moves, chords, sizes, strict=True):
+            cost[move.weight] += chord * size
         spent = sum((cost[weight] for weight in chosen), np.zeros(len(outputs)))
         if chosen:
             chosen[next(reversed(chosen))] = Quantity.upper(spent.max())
@@ -101,37 +110,14 @@ def _moves(steps: Sequence[Step], remainders: Mapping[int, float]) -> list[_Move
     return moves
 
 
-class _Costs:
-    """What each rounding can change in each output, as more and more angles are rounded."""
-
-    def __init__(
-        self,
-        steps: Sequence[Step],
-        outputs: Sequence[PauliSum],
-        remainders: Mapping[int, float],
-        dead: Collection[int],
-    ) -> None:
-        self._outputs, self._weights = outputs, list(remainders)
-        self._half_ranges = list(map(_half_range, outputs))
-        self._moves = _moves(steps, remainders)
-        self._move_of = {step: j for j, move in enumerate(self._moves) for step in move.steps}
-        self._chords = [0.0 if move.weight in dead else move.chord for move in self._moves]
-        self._cones = {string: steps for terms in outputs for string in terms}
-
-    def after(self, rounded: Collection[int]) -> dict[int, Floats]:
-        """Give each weight's cost by output, in the circuit in which ``rounded`` are Clifford."""
-        gone = {step for move in self._moves if move.weight in rounded for step in move.steps}
-        seen = {}
-        for string, outer in self._cones.items():
-            # Rounding only shrinks a cone, so the last one holds the next.
-            cone = self._cones[string] = string_cone(outer, [string], inert=gone)[0]
-            seen[string] = list({self._move_of[step] for step in cone if step in self._move_of})
-        table = np.zeros((len(self._outputs), len(self._moves)))
-        for row, terms, half_range in zip(table, self._outputs, self._half_ranges, strict=True):
-            for string, value in terms.items():
-                row[seen[string]] += abs(value)
-            np.minimum(row, half_range, out=row)
-        costs = {weight: np.zeros(len(table)) for weight in self._weights}
-        for move, column in zip(self._moves, (table * self._chords).T, strict=True):
-            costs[move.weight] += column
-        return costs
+def _sizes_seen(
+    moves: list[_Move], outputs: Sequence[PauliSum], cones: Mapping[PauliString, Sequence[Step]]
+) -> Floats:
+    """For each move and output, add up the sizes of the terms whose cones hold the move."""
+    move_of = {step: j for j, move in enumerate(moves) for step in move.steps}
+    seen = {s: list({move_of[step] for step in cones[s] if step in move_of}) for s in cones}
+    sizes = np.zeros((len(moves), len(outputs)))
+    for output, terms in enumerate(outputs):
+        for string, value in terms.items():
+            sizes[seen[string], output] += abs(value)
+    return sizes

@@ -22,7 +22,6 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
     Rotation,
     rotation_parts,
 )
-from qiskit_magic_bounds.model.simplify.clifford_runs import collapse_clifford_runs
 from qiskit_magic_bounds.pauli.components import DisjointSets
 from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, support
 
@@ -58,11 +57,9 @@ def merge_fixed(gates: list[LoweredGate], num_qubits: int, frozen: Collection[in
     survivors = [step for step in merger.steps if step is not None]
     roots = {merger.merged.find(step.gate.index) for step in survivors}
     blended = frozenset(j for j in merger.merged.parent if merger.merged.find(j) in roots)
-    if merger.replaced:
-        gates = [merger.rewrite(gate) for gate in gates]
-    collapsed = collapse_clifford_runs(gates, survivors, num_qubits)
-    unchanged = collapsed is gates and not merger.replaced
-    return Merged(collapsed, blended, (survivors, merger.frame) if unchanged else None)
+    if not merger.replaced:
+        return Merged(gates, blended, (survivors, merger.frame))
+    return Merged([merger.rewrite(gate) for gate in gates], blended)
 
 
 def _followed(parts: Sequence[GatePart]) -> set[GatePart]:
