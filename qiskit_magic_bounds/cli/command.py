@@ -18,9 +18,8 @@ from typing import Any, NamedTuple, TextIO
 from qiskit import QuantumCircuit
 
 from qiskit_magic_bounds.cli.arguments import as_flags, parse_arguments, parse_observable
-from qiskit_magic_bounds.cli.circuit_files import as_text, load_circuits, naming
 from qiskit_magic_bounds.cli.csv_table import Dialect
-from qiskit_magic_bounds.cli.data_files import NumberFile
+from qiskit_magic_bounds.cli.files import NumberFile, as_text, load_circuits, naming
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.parameters import split_parameters

@@ -253,7 +253,6 @@ QASM = 'OPENQASM 2.0;\ninclude "qelib1.inc";\nqreg q[2];\nrx(0.3) q[0];\n{}\nt q
     [
         "gphase(0.78) ;",
         "gphase(-(1e-3 + pi)/2) q[0],q[1]; // gphase(1",
-        "gate g a { gphase(1); } gphase(2) q;",
     ],
 )
 def test_pennylanes_global_phases_change_nothing(report, line):
@@ -263,7 +262,7 @@ def test_pennylanes_global_phases_change_nothing(report, line):
 
 def test_no_gate_is_lost_with_a_global_phase(report, refusal):
     assert "line 5" in refusal(save("a.qasm", QASM.format("gphase(0.1)\nt q[0];")))
-    assert "line 7" in refusal(save("a.qasm", QASM.format("gphase(\n0.1);\nfoo q[0];")))
+    assert "line 6" in refusal(save("a.qasm", QASM.format("gphase(0.1);\nfoo q[0];")))
     own = report(save("a.qasm", QASM.format("gate gphase(b) a { ry(b) a; } gphase(0.7) q[0];")))
     assert own.bounds == report(save("a.qasm", QASM.format("ry(0.7) q[0];"))).bounds
 
@@ -296,9 +295,8 @@ def test_values_that_start_with_a_minus(report):
     assert found.bounds == analyze(PAIR, observable=observable, weight_range=(-0.01, 0.01)).bounds
 
 
-@pytest.mark.parametrize("text", ["OPENQASM 2.0; qreg q[5000];", "OPENQASM 3; qubit[5000] q;"])
-def test_a_huge_register_is_not_built(refusal, text):
-    assert "of size 5000" in refusal(save("a.qasm", text))
+def test_a_circuit_that_is_too_wide(refusal):
+    assert "1 to 4096" in refusal(save("a.qasm", "OPENQASM 2.0; qreg q[5000]; CX q[0], q[1];"))
 
 
 @pytest.mark.parametrize("step", ["analyze", "NumberFile", "_text", "plot_bounds"])

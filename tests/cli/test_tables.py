@@ -12,7 +12,7 @@ from qiskit.circuit import ParameterVector
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.cli.csv_table import Dialect, read_sheet
-from qiskit_magic_bounds.cli.data_files import NumberFile
+from qiskit_magic_bounds.cli.files import NumberFile
 from qiskit_magic_bounds.model.parameters import split_parameters
 
 VALUES = [[0.5, -1.25], [2.0, 0.125], [0.75, 3.5]]

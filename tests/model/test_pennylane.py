@@ -421,13 +421,18 @@ def test_constants_are_not_taken_for_trainable_tensors():
         lambda x: qml.pow(qml.CRY(x, [0, 1]), -0.5),
         lambda x: qml.adjoint(qml.pow(qml.RX(x / 50, 0), 0.5)),
         lambda x: qml.adjoint(qml.ctrl(qml.pow(qml.RZ(x / 50, 0), 0.5), 1)),
-        lambda x: qml.pow(qml.PhaseShift(4.0, 0), 0.5),
         lambda x: qml.pow(qml.RX(7.0, 0), x),
     ],
 )
 def test_a_power_with_two_meanings_is_refused_without_a_simulation(power):
     with pytest.raises(MagicBoundsError, match="fractional power"):
         from_pennylane(with_step(lambda x, w: power(x[0]), width=40), [0.1], [0.3])
+
+
+def test_a_fixed_gate_whose_power_has_two_meanings_fails_the_comparison():
+    qnode = with_step(lambda x, w: (qml.H(0), qml.pow(qml.PhaseShift(4.0, 0), 0.5)))
+    with pytest.raises(MagicBoundsError, match="other outputs"):
+        from_pennylane(qnode, [0.1], [0.3])
 
 
 def test_powers_with_one_meaning():

@@ -7,6 +7,4 @@ Entry points:
 - ``channels``: ``transfer_matrix``, the Pauli transfer matrix of a channel.
 - ``standard_gates``: ``ROTATIONS``, the standard gates as Pauli rotations.
 - ``custom_gates``: the definitions of other gates, and ``aer_rewriting``.
-
-``read_angles`` is internal to ``model``.
 """

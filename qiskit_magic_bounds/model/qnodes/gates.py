@@ -1,4 +1,7 @@
-"""PennyLane's operations as Qiskit's gates. The wires must already be the numbers of qubits."""
+"""PennyLane's operations as Qiskit's gates, and its measurements as observables.
+
+The wires must already be the numbers of qubits.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,8 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit, library
-from qiskit.quantum_info import Kraus
+from qiskit.quantum_info import Kraus, SparsePauliOp
+from scipy.linalg import hadamard
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.qnodes.symbols import (
@@ -21,7 +25,7 @@ from qiskit_magic_bounds.model.qnodes.symbols import (
 )
 from qiskit_magic_bounds.pauli.from_pennylane import MAX_MATRIX_WIRES
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
-from qiskit_magic_bounds.pauli.strings import restrict, to_sparse
+from qiskit_magic_bounds.pauli.strings import place, restrict, to_sparse
 
 # Each pair has one matrix, global phase included, and one order of parameters and wires.
 _GATES = {
@@ -61,6 +65,8 @@ _MAX_CONTROLS = 10
 
 #: The value that each control wire must have.
 Controls = dict[int, bool]
+#: ``probs`` of ``k`` wires gives ``2**k`` observables of ``2**k`` strings each.
+_MAX_PROBS_WIRES = 10
 
 
 def append_operation(circuit: QuantumCircuit, op: Any, controls: Controls) -> None:
@@ -140,25 +146,15 @@ def _check_power(power: Any) -> None:
     """Refuse a fractional power that has two meanings.
 
     Its matrix takes the eigenphases between −π and π, and its decomposition multiplies the angle
-    as it stands. PennyLane runs the one or the other, depending on what is being trained.
+    as it stands. PennyLane runs the one or the other, depending on what is being trained. For a
+    fixed gate the comparison of the outputs shows a difference, but an argument may grow later.
     """
-    qml = sys.modules["pennylane"]
-    # An irrational exponent stands for all: it tells any number of whole turns from none.
-    exponent = 1 / np.pi if isinstance(power.z, Symbol) else float(power.z)
-    if exponent.is_integer():
-        return
-    if not parameters_of(power.base.data) and len(power.wires) <= MAX_MATRIX_WIRES:
-        fixed = qml.ops.Pow(power.base, exponent)
-        if not fixed.has_decomposition:
-            return
-        parts = qml.tape.QuantumScript(fixed.decomposition())
-        if np.allclose(qml.matrix(parts, wire_order=fixed.wires), fixed.matrix(), 0, 1e-10):
-            return
-    raise MagicBoundsError(
-        f"The QNode takes a fractional power of {power.base.name}, for which PennyLane has two "
-        "meanings once the angle passes half a turn. Multiply the angle instead, as in "
-        "qml.RX(0.5 * x, 0)."
-    )
+    if isinstance(power.z, Symbol) or (float(power.z) % 1 and parameters_of(power.base.data)):
+        raise MagicBoundsError(
+            f"The QNode takes a fractional power of {power.base.name}, for which PennyLane has two "
+            "meanings once the angle passes half a turn. Multiply the angle instead, as in "
+            "qml.RX(0.5 * x, 0)."
+        )
 
 
 def _is_matrix(op: Any) -> bool:
@@ -225,3 +221,38 @@ def _append_evolution(circuit: QuantumCircuit, op: Any, controls: Controls) -> N
     terms = read_operator(generator, "The generator of an evolution")[0]
     local = to_sparse({restrict(s, qubits): value for s, value in terms.items()}, len(qubits))
     circuit.append(library.PauliEvolutionGate(local, as_angle(op.data[0])), qubits)
+
+
+def read_measurement(measurement: Any, all_qubits: list[int], width: int) -> list[SparsePauliOp]:
+    """Give the observables of a measurement whose wires are the numbers of qubits.
+
+    Args:
+        measurement: What ``qml.expval`` or ``qml.probs`` gave.
+        all_qubits: What ``probs()`` measures if it names no wires.
+        width: The circuit's width.
+    """
+    kinds = sys.modules["pennylane"].measurements
+    observable = measurement.obs
+    if isinstance(measurement, kinds.ExpectationMP) and observable is not None:
+        if parameters_of(observable.data):
+            raise MagicBoundsError(
+                "The QNode's observable depends on its arguments, and the bounds are for a fixed "
+                "one. Return the expectation of each of its terms, and weigh them outside."
+            )
+        return [to_sparse(read_operator(observable, "The QNode's observable")[0], width)]
+    plain = observable is None and measurement.mv is None
+    if not (isinstance(measurement, kinds.ProbabilityMP) and plain):
+        raise MagicBoundsError(
+            f"The QNode returns a {type(measurement).__name__}, which cannot be read as the "
+            "expectation of an observable. Return qml.expval(observable) or qml.probs(wires=...)."
+        )
+    qubits = [int(wire) for wire in measurement.wires] or all_qubits
+    if len(qubits) > _MAX_PROBS_WIRES:
+        raise MagicBoundsError(
+            f"The QNode returns the probabilities of {len(qubits)} wires, and the limit is "
+            f"{_MAX_PROBS_WIRES}. Measure only the wires that the model uses."
+        )
+    # The first wire is the most significant bit of an outcome.
+    size = 2 ** len(qubits)
+    strings = to_sparse({place((0, z), qubits[::-1]): 1.0 for z in range(size)}, width).paulis
+    return [SparsePauliOp(strings, signs / size) for signs in np.asarray(hadamard(size), float)]

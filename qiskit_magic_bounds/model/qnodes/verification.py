@@ -1,12 +1,17 @@
-"""Compare a converted circuit with the ``QNode`` that it came from, and refuse a mismatch."""
+"""Run a ``QNode`` on numbers, and refuse it if its circuit would be another model.
+
+That is so if the two differ, or if it reads trainable tensors that the circuit holds as constants.
+"""
 
 from __future__ import annotations
 
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
@@ -15,9 +20,14 @@ from scipy.sparse import SparseEfficiencyWarning
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.qnodes.outside_tensors import PASS_TENSORS, refuse_outside_tensors
-from qiskit_magic_bounds.model.qnodes.states import encodable
-from qiskit_magic_bounds.model.qnodes.symbols import contents, cut, entries, evaluate
+from qiskit_magic_bounds.model.qnodes.symbols import (
+    contents,
+    cut,
+    encodable,
+    entries,
+    evaluate,
+    is_built_in,
+)
 
 #: The most entries of a state, and the most entries times gates, for which outputs are compared.
 _MAX_ENTRIES, _MAX_WORK = 2**20, 3e8
@@ -28,6 +38,12 @@ _OWN_DEVICES = ("default.qubit", "default.mixed")
 
 #: A quantum function that takes the value of each parameter.
 OnNumbers = Callable[[dict[Parameter, float]], Any]
+#: What to do about a trainable tensor that is not an argument.
+_PASS_TENSORS = (
+    "Make each trainable tensor an argument of the function, and pass an example of it. If one is "
+    "a constant, create it with requires_grad=False, or detach() it."
+)
+_NO_VALUES = ("shape", "ndim", "size", "dtype")
 
 
 def _tape(function: OnNumbers, values: dict[Parameter, float]) -> Any:
@@ -48,7 +64,7 @@ def run_example(
     failures = []
     for kind, function in functions.items():
         try:
-            tape = refuse_outside_tensors(partial(_tape, function, example))
+            tape = _refuse_outside_tensors(partial(_tape, function, example))
             batch = tape.batch_size
         except MagicBoundsError:
             raise
@@ -68,7 +84,7 @@ def run_example(
         return function
     raise MagicBoundsError(
         f"The QNode fails on the example arguments, {', and '.join(failures)}. Pass the input and "
-        f"the weights in order, and give any other argument a default. {PASS_TENSORS}"
+        f"the weights in order, and give any other argument a default. {_PASS_TENSORS}"
     )
 
 
@@ -187,3 +203,82 @@ def _mismatch(what: str) -> MagicBoundsError:
         "arguments alone, through the angles of its gates, with no random choices; and leave noise "
         "out of its device."
     )
+
+
+def _refuse_outside_tensors(make_tape: Callable[[], Any]) -> Any:
+    """Give a quantum function's tape, or refuse it if it reads a trainable tensor."""
+    qml, torch = sys.modules["pennylane"], sys.modules.get("torch")
+    # With gradients on, as they are outside inference mode, torch marks whatever is computed from
+    # a trainable tensor.
+    with torch.inference_mode(False) if torch else nullcontext(), _watch(qml.numpy.tensor) as read:
+        tape = make_tape()
+        for value in _opened(list(tape)):
+            # Asking a PennyLane tensor is a reading, which the watch judges.
+            if getattr(value, "requires_grad", False) and not isinstance(value, np.ndarray):
+                read.append(value)
+    if read:
+        raise MagicBoundsError(
+            "The QNode reads a tensor with requires_grad that is not one of its arguments, and the "
+            f"bounds would not cover its training. {_PASS_TENSORS}"
+        )
+    return tape
+
+
+def _opened(things: Any) -> Iterator[Any]:
+    """Yield the contents, with the definitions of the user's classes, which may read anything."""
+    operation = sys.modules["pennylane"].operation
+    for thing in contents(things):
+        yield thing
+        if isinstance(thing, operation.Operator) and not is_built_in(thing):
+            if thing.has_decomposition:
+                yield from _opened(thing.decomposition())
+            elif isinstance(thing, operation.Channel):
+                yield from contents(thing.kraus_matrices())
+            elif thing.has_matrix:
+                yield thing.matrix()
+
+
+@contextmanager
+def _watch(tensor: Any) -> Iterator[list[Any]]:
+    """Collect the trainable ``pennylane.numpy`` tensors that exist already and are read.
+
+    The marks on results cannot tell: ``pennylane.numpy`` marks every constant that it makes, and
+    any product with a plain array, while ``numpy.dot`` drops the mark. So for the length of the
+    run, the class notes which tensors are made and which are used. It behaves as it did.
+    """
+    read: list[Any] = []
+    made: dict[int, Any] = {}  # holding them keeps their ids apart
+    attribute, own_finalize = np.ndarray.__getattribute__, tensor.__array_finalize__
+
+    def note(value: Any) -> None:
+        old = isinstance(value, tensor) and id(value) not in made
+        if old and attribute(value, "requires_grad"):
+            read.append(value)
+
+    def finalize(self: Any, source: Any) -> None:
+        made[id(self)] = self
+        own_finalize(self, source)
+
+    def get_attribute(self: Any, name: str) -> Any:
+        if name not in _NO_VALUES and name != "__array_finalize__":
+            note(self)
+        return attribute(self, name)
+
+    def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function.__name__ not in _NO_VALUES:
+            for value in contents([args, kwargs]):
+                note(value)
+        return np.ndarray.__array_function__(self, function, types, args, kwargs)
+
+    def to_float(self: Any) -> float:
+        note(self)
+        return np.ndarray.__float__(self)
+
+    with patch.multiple(
+        tensor,
+        __array_finalize__=finalize,
+        __getattribute__=get_attribute,
+        __array_function__=array_function,
+        __float__=to_float,
+    ):
+        yield read

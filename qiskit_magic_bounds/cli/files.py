@@ -1,21 +1,34 @@
-"""Read training data and trained weights from files, and match their columns to the inputs."""
+"""Read circuits, data and weights from files, and match the data's columns to the inputs.
+
+A file's format is told from its contents.
+"""
 
 from __future__ import annotations
 
+import gzip
 import io
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 import numpy as np
+from qiskit import QuantumCircuit, qasm2, qasm3, qpy
 
-from qiskit_magic_bounds.cli.circuit_files import naming
 from qiskit_magic_bounds.cli.csv_table import Dialect, Sheet, is_value, read_sheet
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.parameters import Parameters, describe, element_of, in_numeric_order
 from qiskit_magic_bounds.model.user_arrays import columns_out_of_order, family, stem
+
+_GZIP = b"\x1f\x8b"
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_VERSION_2 = re.compile(r"\s*(OPENQASM\s+2|include\s+.qelib1\.inc)")
+_POSITION = re.compile(r"(?:<input>:|line |L)?(\d+)[,:]C?\d+:? ")
+# PennyLane writes a global phase on any number of qubits, which no declaration allows.
+_GLOBAL_PHASE = re.compile(r"^gphase\([^;\n]*\) ?[\w\[\],]*;", re.MULTILINE)
 
 
 class NumberFile:
@@ -213,3 +226,88 @@ def _spans(columns: list[int]) -> str:
     if len(columns) > 1 and _counts([columns[0] - 1, *columns]):
         return f"{columns[0] + 1}-{columns[-1] + 1}"
     return ",".join(str(column + 1) for column in columns)
+
+
+def load_circuits(path: Path) -> list[QuantumCircuit]:
+    """Give the circuits in a file. One from OpenQASM, which has no name, takes the file's."""
+    raw = path.read_bytes()
+    circuits = _from_qpy(raw) if raw.startswith((b"QISKIT", _GZIP)) else [_from_qasm(raw, path)]
+    if not circuits:
+        raise MagicBoundsError("The file holds no circuit. Save it again.")
+    return circuits
+
+
+def as_text(name: object) -> str:
+    """Give a file's name, with an escape for each byte that is not UTF-8."""
+    return os.fsencode(str(name)).decode(errors="backslashreplace")
+
+
+def _from_qpy(raw: bytes) -> list[QuantumCircuit]:
+    try:
+        return qpy.load(io.BytesIO(gzip.decompress(raw) if raw.startswith(_GZIP) else raw))
+    except Exception as error:
+        cause = str(getattr(error, "message", error)).partition("\n")[0].strip(" :.")
+        raise MagicBoundsError(
+            f"The QPY file is cut short, damaged or from a newer Qiskit ({cause}). Save it again."
+        ) from None
+
+
+def _from_qasm(raw: bytes, path: Path) -> QuantumCircuit:
+    # A byte that is not UTF-8 is harmless in a comment, and a syntax error anywhere else.
+    text = io.TextIOWrapper(io.BytesIO(raw), encoding="utf-8-sig", errors="replace").read()
+    code = _COMMENT.sub(" ", text)
+    if not re.search(r"\b(OPENQASM|include|qubit|qreg)\b", code):
+        cause = "is neither QPY nor OpenQASM in UTF-8" if code.strip() else "is empty"
+        raise MagicBoundsError(f"The file {cause}. Write it with qpy.dump or qasm3.dump.")
+    version = 2 if _VERSION_2.match(code) else 3
+    complaints = io.StringIO()
+    try:
+        # The OpenQASM 3 parser prints the place of a syntax error, and raises without it.
+        with redirect_stderr(complaints):
+            circuit = _from_qasm2(text, code, path) if version == 2 else qasm3.loads(text)
+    except Exception as error:
+        cause = complaints.getvalue().partition("\n")[0] or str(getattr(error, "message", error))
+        fix = "Correct it, or save the circuit with qpy.dump."
+        if "'FunctionCall'" in cause or "'**'" in cause:
+            fix = "Its importer takes no function or power in an angle. Save it with qpy.dump."
+        elif version == 3:
+            fix += " If qasm3.dump wrote the file, call decompose() on the circuit before export."
+        if not code.rstrip().endswith((";", "}")) or code.count("{") > code.count("}"):
+            cause = "it ends in the middle of a statement, so it was probably cut short"
+            fix = "Save it again."
+        elif position := _POSITION.match(cause):
+            cause = f"line {position[1]}: {cause[position.end() :]}"
+        raise MagicBoundsError(
+            f"Qiskit cannot read this OpenQASM {version}: {cause[:200].rstrip('.')}. {fix}"
+        ) from None
+    if not circuit.data:
+        raise MagicBoundsError("The circuit has no gates, so the file was probably cut short.")
+    circuit.name = as_text(path.stem)
+    return circuit
+
+
+def _from_qasm2(text: str, code: str, path: Path) -> QuantumCircuit:
+    """Parse OpenQASM 2, supplying the gates that Qiskit and PennyLane write without a definition.
+
+    A file's own definition of such a gate takes precedence.
+    """
+    defined = set(re.findall(r"\bgate\s+(\w+)", code))
+    if "gphase" not in defined:  # OpenQASM 2 cannot control a gate, so the phase has no effect
+        text = _GLOBAL_PHASE.sub("", text)
+    return qasm2.loads(
+        text,
+        include_path=(path.parent, *qasm2.LEGACY_INCLUDE_PATH),
+        custom_instructions=[g for g in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if g.name not in defined],
+        custom_classical=qasm2.LEGACY_CUSTOM_CLASSICAL,
+    )
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Prefix each ``MagicBoundsError`` with ``path``, and turn an ``OSError`` into one."""
+    try:
+        yield
+    except MagicBoundsError as error:
+        raise MagicBoundsError(f"{path}: {error}") from None
+    except OSError as error:
+        raise MagicBoundsError(f"{path}: {error.strerror or error}. Check the path.") from None
