@@ -27,7 +27,6 @@ from qiskit_magic_bounds.model.representation.layers import (
     contents,
     cut_layers,
     gate_levels,
-    with_neighbours,
 )
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
 from qiskit_magic_bounds.model.simplify import Merged, merge_fixed, return_strays
@@ -110,8 +109,6 @@ class CircuitModel:
         if levels is None:
             by_depth = enumerate(clean.wire_layers)
             levels = {g.index: j for j, layer in by_depth for g in layer if not g.clifford}
-        if clean is not self:
-            levels = with_neighbours(levels, self.wire_layers)
         return arrange(self.layered_form, levels)
 
     @cached_property

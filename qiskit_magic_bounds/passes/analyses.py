@@ -25,9 +25,8 @@ from qiskit_magic_bounds.magic.group_norm import product
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.report.analyze import analyze, build_report
 from qiskit_magic_bounds.report.cache import CircuitFacts
-from qiskit_magic_bounds.report.json_format import fingerprint, to_builtins
 from qiskit_magic_bounds.report.options import Options, keywords_of
-from qiskit_magic_bounds.report.report import METADATA_KEY, Report
+from qiskit_magic_bounds.report.report import METADATA_KEY, Report, fingerprint, to_builtins
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel

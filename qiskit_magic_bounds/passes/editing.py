@@ -27,7 +27,7 @@ from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
-from qiskit_magic_bounds.model.representation.gate_parts import GatePart, Rotation, rotation_parts
+from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.matrices import apply_matrix
 from qiskit_magic_bounds.pauli.strings import PauliString, restrict, to_label
 
@@ -242,12 +242,12 @@ class FreeAngles:
         # The reader knows parameters by name, and the user's may have any short one.
         longest = max((len(p.name) for p in (*parameters.inputs, *parameters.weights)), default=0)
         new = ParameterVector("δ" * (longest + 1), len(self._places))
-        model = lowered(
-            leaves.flat(self._changes(dict(zip(self._places, new, strict=True)))),
-            replace(parameters, weights=(*parameters.weights, *new)),
-        )
-        shifted = [gate.with_parts(sum(map(self._shifted, gate.parts), ())) for gate in model.gates]
-        self.model = replace(model, gates=shifted)
+        angles = {
+            weight: free + nearest if nearest else free
+            for (weight, nearest), free in zip(self.nearest.items(), new, strict=True)
+        }
+        extended = replace(parameters, weights=(*parameters.weights, *new))
+        self.model = lowered(leaves.flat(self._changes(angles)), extended)
 
     def assigned(self, angles: Mapping[int, float]) -> QuantumCircuit:
         """Give the circuit with new values for some angles, less the gates that then do nothing."""
@@ -269,14 +269,6 @@ class FreeAngles:
                 params = [*old.params[:slot], angle, *old.params[slot + 1 :]]
                 changes[position] = old.replace(params=params)
         return changes
-
-    def _shifted(self, part: GatePart) -> tuple[GatePart, ...]:
-        """Add the Clifford angle to a rotation by a new weight. An expression would be slow."""
-        if isinstance(part, Rotation) and part.angle.slopes:
-            weight, slope = part.angle.slopes[0]
-            if offset := slope * self.nearest.get(weight, 0.0):
-                return rotation_parts(part.qubits, part.axis, part.angle.with_offset(offset))
-        return (part,)
 
 
 def _angles(leaf: CircuitInstruction) -> list[tuple[Any, float]]:

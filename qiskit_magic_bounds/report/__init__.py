@@ -3,9 +3,8 @@
 Entry points:
 
 - ``analyze``: ``analyze`` and ``sweep`` for users, and ``build_report`` for the passes and ``ml``.
-- ``report``: the ``Report`` that users receive. Its numbers are in ``results``.
+- ``report``: the ``Report`` that users receive and store. Its numbers are in ``results``.
 - ``options``: ``Options``, the checked keywords of ``analyze``.
 - ``cache``: ``CircuitFacts``, through which several reports on one circuit share work.
-- ``json_format``: ``to_builtins`` and ``fingerprint``, for a report in a circuit's metadata.
 - ``display``: tables and plots.
 """

@@ -6,7 +6,7 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from qiskit.circuit import QuantumCircuit
 
@@ -29,53 +29,48 @@ class CircuitFacts:
 
     def __init__(self, circuit: QuantumCircuit) -> None:
         self.circuit = circuit
-        self._known: list[tuple[str, tuple[Any, ...], Any]] = []
+        self._known: dict[tuple[Any, ...], Any] = {}
 
     def model(self, options: Options) -> CircuitModel:
         """Read the circuit."""
         chosen = {name: getattr(options, name) for name in ("inputs", "layers", "noise_model")}
-        read = partial(read_circuit, self.circuit, **chosen)
-        key = tuple(chosen.values())
-        if options.data is None or not isinstance(self.circuit, QuantumCircuit):
-            return self._recall("model", key, read)
+        columns = None
         # The data matter only where they settle a doubt, so other passes share the model otherwise.
-        if split_parameters(self.circuit.parameters, options.inputs).ambiguous:
-            key += (count_columns(options.data),)
-        return self._recall("model", key, partial(read, data=options.data))
+        if options.data is not None and isinstance(self.circuit, QuantumCircuit):
+            ambiguous = split_parameters(self.circuit.parameters, options.inputs).ambiguous
+            columns = count_columns(options.data) if ambiguous else None
+        read = partial(read_circuit, self.circuit, data=options.data, **chosen)
+        return self._recall(read, "model", *chosen.values(), columns)
 
     def norms(self, options: Options, work: float | None = None) -> tuple[Quantity, ...]:
         """Give each layer's magic: at ``options.weights``, or else its supremum."""
         work = costs.REPORT["layer_magic"] if work is None else work
-
         model = self.model(options)
         weights = known_weights(options.weights, model.parameters)
-        orders = float(options.p), float(options.q)
-        unital = bool(options.unital)
-        compute = partial(layer_norms, model, *orders, unital=unital, weights=weights, budget=work)
-        return self._recall("norms", (model, *orders, unital, options.weights, work), compute)
+        p, q, unital = float(options.p), float(options.q), bool(options.unital)
+        compute = partial(layer_norms, model, p, q, unital=unital, weights=weights, budget=work)
+        return self._recall(compute, "norms", model, p, q, unital, options.weights, work)
 
     def dimensions(
         self, options: Options, work: float | None = None
     ) -> tuple[tuple[LayerDimension, ...], LieAlgebra]:
         """Give each layer's Lie algebra dimensions, and the algebra of the entire ansatz."""
         work = costs.REPORT["lie_algebra"] if work is None else work
-
         model = self.model(options)
 
         def compute() -> tuple[tuple[LayerDimension, ...], LieAlgebra]:
-            count = len(model.layers)
-            return layer_dimensions(model.generators, model.num_qubits, count, work)
+            return layer_dimensions(model.generators, model.num_qubits, len(model.layers), work)
 
-        return self._recall("dimensions", (model, work), compute)
+        return self._recall(compute, "dimensions", model, work)
 
-    def _recall(self, fact: str, key: tuple[Any, ...], compute: Callable[[], _Fact]) -> _Fact:
-        for known, known_key, value in self._known:
-            if known == fact and len(key) == len(known_key) and all(map(_same, key, known_key)):
-                return value
-        with refusing_without_memory(), collector_paused():
-            value = compute()
-        self._known.append((fact, key, value))
-        return value
+    def _recall(self, compute: Callable[[], _Fact], *given: Any) -> _Fact:
+        # Arrays and noise models count as equal only if they are one object. They are kept beside
+        # the result, so that Python cannot reuse their ids.
+        key = tuple(x if isinstance(x, str | int | float) else (id(x),) for x in given)
+        if key not in self._known:
+            with refusing_without_memory(), collector_paused():
+                self._known[key] = compute(), given
+        return cast(_Fact, self._known[key][0])
 
 
 @contextmanager
@@ -88,8 +83,3 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
-
-
-def _same(a: Any, b: Any) -> bool:
-    """Compare options. Arrays and noise models count as equal only if they are one object."""
-    return a is b or (all(isinstance(x, str | int | float) for x in (a, b)) and a == b)

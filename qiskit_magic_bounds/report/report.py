@@ -1,19 +1,26 @@
-"""``Report``, the result of ``analyze``."""
+"""``Report``, the result of ``analyze``, and the form in which it is stored.
+
+In its JSON, infinities are the strings ``"inf"`` and ``"-inf"``, and integers that a double cannot
+hold are strings of digits, so that every parser keeps them.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import json
-from dataclasses import dataclass, fields
+import math
+import zlib
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import msgspec
-from qiskit.circuit import QuantumCircuit
+import numpy as np
+from qiskit.circuit import ParameterExpression, QuantumCircuit
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.report import json_format
+from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display.summary import summary
 from qiskit_magic_bounds.report.display.tables import Printable, Section
-from qiskit_magic_bounds.report.json_format import fingerprint
 from qiskit_magic_bounds.report.layer_records import (
     LayerRecord as LayerRecord,  # old pickles look here
 )
@@ -21,6 +28,7 @@ from qiskit_magic_bounds.report.results import Results
 
 #: Where the plugin leaves its report in a circuit's metadata.
 METADATA_KEY = "magic_bounds"
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,7 +144,7 @@ class Report(Results, Printable):
         (3, 2, 'inf')
         """
         gap = None if self.num_samples is None else self.gap()
-        stored = json_format.to_builtins(self, best=self.best, best_name=self.best_name, gap=gap)
+        stored = to_builtins(self, best=self.best, best_name=self.best_name, gap=gap)
         return msgspec.json.format(msgspec.json.encode(stored)).decode()
 
     @classmethod
@@ -166,8 +174,8 @@ class Report(Results, Printable):
         try:
             stored = json.loads(text.encode() if isinstance(text, str) else text)
         except (ValueError, RecursionError) as error:
-            raise json_format.damaged(f"it is not JSON ({error})") from None
-        return json_format.from_builtins(stored, cls)
+            raise _damaged(f"it is not JSON ({error})") from None
+        return _from_builtins(stored)
 
     @classmethod
     def from_circuit(cls, circuit: QuantumCircuit) -> Report:
@@ -202,10 +210,87 @@ class Report(Results, Printable):
             )
         if "error" in stored:
             raise MagicBoundsError(str(stored["error"]))
-        report = json_format.from_builtins(stored, cls)
+        report = _from_builtins(stored)
         if report.stage == "scheduling" and stored.get("fingerprint") != fingerprint(circuit):
             raise MagicBoundsError(
                 "The report is stale: the circuit has changed since it was scheduled. Transpile "
                 "it with the plugin again, or call analyze()."
             )
         return report
+
+
+def to_builtins(report: Report, **derived: Any) -> dict[str, Any]:
+    """Give a report, and some ``derived`` values, as dictionaries, lists, strings and numbers."""
+    return {"format_version": FORMAT_VERSION, **_plain(derived), **_plain(report)}
+
+
+def _from_builtins(stored: Any) -> Report:
+    """Rebuild a report from what :func:`to_builtins` gave in any release, or refuse it."""
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if version is None:
+        raise _damaged("it has no format_version")
+    if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
+        raise MagicBoundsError(
+            f"The stored report has format version {version!r}, and this release reads versions "
+            f"1 to {FORMAT_VERSION}. Upgrade qiskit-magic-bounds."
+        )
+    try:  # the fields that an earlier format lacks have their defaults
+        report = msgspec.convert(stored, Report, strict=False)
+    except (msgspec.ValidationError, ValueError) as error:
+        raise _damaged(str(error)) from None
+    if "trivial" not in report.bounds or not report.layers:
+        raise _damaged("it has no bounds or no layers")
+    for quantity in report.magic, *report.bounds.values():
+        expected = Quantity.from_log2(quantity.log2, quantity.kind).value
+        if not math.isclose(quantity.value, expected, rel_tol=1e-9, abs_tol=1e-300):
+            raise _damaged("a value disagrees with its logarithm")
+    return report
+
+
+def _damaged(cause: str) -> MagicBoundsError:
+    """Give the error for a stored report that cannot be trusted."""
+    return MagicBoundsError(
+        f"The stored report is damaged: {cause}. Restore it, or analyse the circuit again."
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(float(value))
+    if isinstance(value, int):
+        return value if abs(value) <= 2**53 else str(value)
+    if isinstance(value, tuple | list):
+        if value and type(value[0]) in (str, int):  # names and positions, of which there are many
+            return list(value)
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, msgspec.Struct):
+        return _plain(msgspec.to_builtins(value))
+    if is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in fields(value) if f.compare}
+    return value
+
+
+def fingerprint(circuit: QuantumCircuit) -> str:
+    """Hash the instructions wire by wire, so that reordering independent ones changes nothing."""
+    index = {qubit: j for j, qubit in enumerate(circuit.qubits)}
+    wires: list[list[str]] = [[] for _ in index]
+    for instruction in circuit.data:
+        qubits = [index[qubit] for qubit in instruction.qubits]
+        text = f"{instruction.name}{qubits}{[*map(_value, instruction.params)]}{instruction.label}"
+        for qubit in qubits:
+            wires[qubit].append(text)
+    return hashlib.sha256(repr(wires).encode()).hexdigest()
+
+
+def _value(value: Any) -> Any:
+    """Describe a gate's parameter in a way that survives QPY, which may reorder an expression."""
+    if isinstance(value, ParameterExpression):
+        point = {s: zlib.crc32(s.name.encode()) / 2**32 for s in value.parameters}
+        return sorted(s.name for s in point), f"{complex(value.bind_all(point)):.9e}"
+    if isinstance(value, QuantumCircuit):
+        return fingerprint(value)
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return complex(value) if isinstance(value, int | float | np.number) else str(value)

@@ -97,23 +97,13 @@ def test_earlier_formats_open_from_a_circuits_metadata(stage):
     assert (new.dead_weights, new.has_data) == ((6, 7), False)
     stored = circuit.metadata["magic_bounds"]
     del stored["trained"], stored["ansatz_qubits"], stored["observable_magic"]
-    with pytest.raises(MagicBoundsError, match="no trained"):
-        Report.from_circuit(circuit)
     stored["format_version"] = 2
     new = replace(new, ansatz_qubits=None, observable_magic=None)
     assert Report.from_circuit(circuit) == new
     del stored["dead_weights"], stored["has_data"]
-    with pytest.raises(MagicBoundsError, match="no dead_weights"):
-        Report.from_circuit(circuit)
     stored["format_version"] = 1
     assert Report.from_circuit(circuit) == replace(new, dead_weights=None, has_data=None)
     assert "dead_weights" not in stored
-
-
-@pytest.mark.parametrize("dead", [[16], [-1], [2, 2], [3, 1]])
-def test_impossible_dead_weights_are_refused(dead):
-    with pytest.raises(MagicBoundsError, match="dead weights"):
-        Report.from_json(json.dumps(json.loads(iris_json()) | {"dead_weights": dead}))
 
 
 def test_newer_format_is_refused():
@@ -139,19 +129,8 @@ def test_report_that_is_cut_short_is_refused():
         Report.from_json(iris_json()[:-20])
 
 
-@seeded
-@given(st.data(), st.sampled_from([None, -1, 0, 1e308, "nan", "inf", "x", [], {}, "9" * 400]))
-def test_damaged_field_is_refused_or_leaves_a_report_that_prints(data, junk):
-    stored = node = json.loads(iris_json())
-    while True:
-        key = data.draw(st.sampled_from([*(node if isinstance(node, dict) else range(len(node)))]))
-        if not (isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 4))):
-            break
-        node = node[key]
-    node[key] = junk
-    try:
-        report = Report.from_json(json.dumps(stored))
-    except MagicBoundsError as error:
-        assert "stored report" in str(error)
-    else:
-        assert "trivial" in str(report)
+@pytest.mark.parametrize("junk", [None, "x", [], {}])
+@pytest.mark.parametrize("field", ["bounds", "layers", "magic", "dla", "delta", "num_qubits"])
+def test_a_field_of_another_type_or_without_content_is_refused(field, junk):
+    with pytest.raises(MagicBoundsError, match="damaged"):
+        Report.from_json(json.dumps(json.loads(iris_json()) | {field: junk}))

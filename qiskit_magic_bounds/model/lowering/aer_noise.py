@@ -70,24 +70,19 @@ class AerNoise:
 
     def errors(self, key: str, qubits: Qubits) -> tuple[Channel, ...]:
         """Give the error of the instruction whose label, or else name, is ``key``."""
-        if (channels := self._read.get((key, qubits))) is not None:
-            return _fresh(channels)
         error = self._local.get(key, {}).get(qubits, self._everywhere.get(key))
         if error is None:
             return ()
-        role = f"The error on '{key}' on qubits {list(qubits)}"
         if error.num_qubits > len(qubits):
             raise MagicBoundsError(
-                f"{role} acts on {error.num_qubits} qubits. Give it the width of the instruction."
+                f"The error on '{key}' acts on {error.num_qubits} qubits, and the instruction on "
+                f"{len(qubits)}. Give it the width of the instruction."
             )
         if error.id not in self._read:
+            role = f"The error on '{key}' on qubits {list(qubits)}"
             self._read[error.id] = error_channels(error, (*range(error.num_qubits),), role)
-        # An error that is narrower than its instruction acts on the first qubits.
-        self._read[key, qubits] = tuple(
-            channel.on(tuple(qubits[j] for j in channel.qubits)) for channel in self._read[error.id]
-        )
         self._matched.add(key)
-        return _fresh(self._read[key, qubits])
+        return _on(self._read[error.id], qubits)
 
     def idle(self, delay: Delay, qubits: Qubits) -> tuple[Channel, ...]:
         """Give the relaxation during a delay, which comes after any error on ``delay`` itself."""
@@ -106,11 +101,11 @@ class AerNoise:
                 channel
                 for error in errors
                 if error is not None
-                for channel in error_channels(error, qubits, role)
+                for channel in error_channels(error, (0,), role)
             )
         if self._read[key]:
             self._matched.add("delay")
-        return _fresh(self._read[key])
+        return _on(self._read[key], qubits)
 
     def spare(self, name: str) -> None:
         """Take note of a gate that gets no error."""
@@ -136,9 +131,9 @@ class AerNoise:
         return (Channel((qubit,), matrix),)
 
 
-def _fresh(channels: tuple[Channel, ...]) -> tuple[Channel, ...]:
-    """Copy channels, since each use must be an object of its own. The matrices stay shared."""
-    return tuple([channel.on(channel.qubits) for channel in channels])
+def _on(channels: tuple[Channel, ...], qubits: Qubits) -> tuple[Channel, ...]:
+    """Place an error on an instruction's qubits. One that is narrower acts on the first ones."""
+    return tuple([channel.on(tuple([qubits[j] for j in channel.qubits])) for channel in channels])
 
 
 def read_noise(noise_model: Any) -> AerNoise:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass
 
-from qiskit_magic_bounds.model.array_expressions import CONSTANT, Formula, Terms
+from qiskit_magic_bounds.model.array_expressions import CONSTANT, Formula
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.pauli.rounding import Multiples, net, proportional
@@ -124,48 +124,41 @@ def _merged(group: _Group, layers: tuple[int, ...]) -> GeneratorSequence:
     return sequence + [FixedRotation(axis, offset) for axis, offset in offsets.items()]
 
 
-class _Keys:
-    """Writes angles as ``factor · function + offset``, with one key for each function."""
+def _split_angle(step: Step, multiples: Multiples) -> tuple[Hashable, float, float]:
+    """Write a step's angle as ``factor · function + offset``, with a key for the function.
 
-    def __init__(self) -> None:
-        self._multiples = Multiples()
-        self._terms: dict[int, Terms] = {}
-
-    def __call__(self, step: Step) -> tuple[Hashable, float, float]:
-        """Give what steps must share to be merged, and this step's factor and offset."""
-        if not isinstance(step.part, Rotation) or step.part.angle.fixed:
-            return None, 0.0, 0.0
-        angle = step.part.angle
-        if angle.rest is None and len(angle.slopes) == 1:
-            return *angle.slopes[0], angle.offset
-        shape: dict[Hashable, float] = {weight: slope for weight, slope in angle.slopes if slope}
-        offset = angle.offset
-        if angle.rest is not None:
-            alone = angle.inputs and len(step.gate.parts) == 1
-            if not alone and id(angle.rest) not in self._terms:
-                self._terms[id(angle.rest)] = Formula(angle.rest).terms()
-            terms = self._terms.get(id(angle.rest), {})
-            rest = {term: angle.scale * value.real for term, value in terms.items()}
-            constant = rest.pop(CONSTANT, 0.0)
-            if rest and all(rest.values()) and not any(value.imag for value in terms.values()):
-                shape.update(rest.items())
-                offset += constant
-            else:
-                shape["whole", id(angle.rest)] = angle.scale
-        first = self._multiples.first(shape)
-        lead = next(iter(first), None)
-        function = lead if len(first) == 1 else tuple(first.items())
-        # An angle with an input is a free angle of its own gate.
-        return (step.gate.index if angle.inputs else None, function), shape.get(lead, 1.0), offset
+    Steps can be merged only if they share that key. It is ``None`` for all but free rotations.
+    """
+    if not isinstance(step.part, Rotation) or step.part.angle.fixed:
+        return None, 0.0, 0.0
+    angle = step.part.angle
+    if angle.rest is None and len(angle.slopes) == 1:
+        return *angle.slopes[0], angle.offset
+    shape: dict[Hashable, float] = {weight: slope for weight, slope in angle.slopes if slope}
+    if angle.rest is not None:
+        # The rotations of one gate share their expression, so an input's need not be read.
+        terms = {} if angle.inputs else Formula(angle.rest).terms()
+        rest = {term: angle.scale * value.real for term, value in terms.items()}
+        constant = rest.pop(CONSTANT, 0.0)
+        if rest and all(rest.values()) and not any(value.imag for value in terms.values()):
+            shape.update(rest.items())
+            angle = angle.with_offset(angle.offset + constant)
+        else:
+            shape["whole", id(angle.rest)] = angle.scale
+    first = multiples.first(shape)
+    lead = next(iter(first), None)
+    function = lead if len(first) == 1 else tuple(first.items())
+    # An angle with an input is a free angle of its own gate.
+    return (step.gate.index if angle.inputs else None, function), shape.get(lead, 1.0), angle.offset
 
 
 def _grouped(steps: list[Step], doubtful: Set[int]) -> list[_Group]:
     groups: list[_Group] = []
     counts: Counter[Hashable] = Counter()
     looks = _LOOK_BACK * (len(steps) + 10_000)
-    keys = _Keys()
+    multiples = Multiples()
     for step in steps:
-        key, factor, offset = keys(step)
+        key, factor, offset = _split_angle(step, multiples)
         if doubtful and isinstance(step.part, Rotation) and doubtful & {*step.part.angle.weights}:
             groups.append(_Group(step, (step, factor, offset), loose=True))
             continue

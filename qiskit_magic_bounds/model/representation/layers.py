@@ -271,24 +271,6 @@ def gate_levels(
     return {step.gate.index: level for block, level in placed for step in block.steps}
 
 
-def with_neighbours(
-    levels: dict[int, int], by_depth: Sequence[Sequence[LoweredGate]]
-) -> dict[int, int]:
-    """Extend the levels of a circuit without noise to the same with noise, cut by depth.
-
-    Noise keeps some gates from cancelling, or from joining the encoding. Each of those takes the
-    level of the one-qubit block that it is in, if that has one.
-    """
-    extended = dict(levels)
-    for layer in by_depth:
-        gates = [gate for gate in layer if not (gate.noise or gate.clifford)]
-        first = {g.qubits: levels[g.index] for g in reversed(gates) if g.index in levels}
-        for gate in gates:
-            if gate.qubits in first:
-                extended.setdefault(gate.index, first[gate.qubits])
-    return extended
-
-
 def _weights(step: Step) -> tuple[int, ...]:
     """Give the weights on which a step depends."""
     return step.part.angle.weights if isinstance(step.part, Rotation | Evolution) else ()

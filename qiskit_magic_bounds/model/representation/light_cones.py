@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from itertools import filterfalse
 
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution, LoweredGate
+from qiskit_magic_bounds.model.representation.gate_parts import Channel, LoweredGate
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliString
 
@@ -46,27 +46,8 @@ def string_cone(
         live.append(step)
         if held.issuperset(step.axes) or step in inert:
             continue
-        if isinstance(step.part, Evolution):
-            _close(span, step.axes)
-        elif not (isinstance(step.part, Channel) and step.part.pauli):
+        if not (isinstance(step.part, Channel) and step.part.pauli):
             for axis in filterfalse(held.__contains__, step.axes):
                 span.add(axis)
             held.update(step.axes)
     return live[::-1], span
-
-
-def _close(span: Span, terms: Sequence[PauliString]) -> None:
-    """Add to the span each term of an evolution that can act on it.
-
-    An evolution applies its terms repeatedly, so this goes on until no term is added.
-    """
-    while True:
-        waiting = []
-        for term in terms:
-            if span.commutes(term):
-                waiting.append(term)
-            else:
-                span.add(term)
-        if len(waiting) == len(terms):
-            return
-        terms = waiting[::-1]

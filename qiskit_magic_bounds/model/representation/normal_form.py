@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
@@ -38,6 +38,7 @@ class NormalForm:
     frame: CliffordFrame
     has_inputs: bool
     reupload: Step | None
+    _cones: dict[Hashable, tuple[list[Step], Span]] = field(default_factory=dict, init=False)
 
     def cone(self, strings: Iterable[PauliString]) -> tuple[list[Step], Span]:
         """Give the ``string_cone`` of the ansatz, which all callers share and none may change."""
@@ -45,10 +46,6 @@ class NormalForm:
         if key not in self._cones:
             self._cones[key] = string_cone(self.ansatz, key)
         return self._cones[key]
-
-    @cached_property
-    def _cones(self) -> dict[tuple[PauliString, ...], tuple[list[Step], Span]]:
-        return {}
 
     @property
     def prefix(self) -> list[LoweredGate]:
