@@ -95,10 +95,6 @@ def test_the_error_is_attained():
         (library.UGate(0.1, 0.7, -0.7), None),
         (library.RGate(0.1, 0.7), None),
         (library.RZXGate(-0.1), None),
-        (library.CRYGate(math.pi - 0.1), [math.pi]),
-        (library.CRZGate(2 * math.pi + 0.1), [2 * math.pi]),
-        (library.CPhaseGate(0.1), None),
-        (library.XXPlusYYGate(math.pi + 0.1), [math.pi, 0]),
         (library.PauliEvolutionGate(SparsePauliOp("XY", 2), math.pi / 8 + 0.025), [math.pi / 4]),
     ],
 )
@@ -109,6 +105,24 @@ def test_each_kind_of_gate_costs_its_chord(gate, angles):
     assert run(circuit, outputs, 0.09)[0] == circuit
     rounded, error = run(circuit, outputs, 0.11)
     assert error == pytest.approx(chord(0.1))
+    assert [item.params for item in rounded.data] == ([pytest.approx(angles)] if angles else [])
+
+
+@pytest.mark.parametrize(
+    ("gate", "rotations", "angles"),
+    [
+        (library.CRYGate(math.pi - 0.1), 2, [math.pi]),
+        (library.CRZGate(2 * math.pi + 0.1), 2, [2 * math.pi]),
+        (library.CPhaseGate(0.1), 3, None),
+        (library.XXPlusYYGate(math.pi + 0.1), 2, [math.pi, 0]),
+    ],
+)
+def test_a_gate_of_several_rotations_costs_the_chord_of_each(gate, rotations, angles):
+    circuit = QuantumCircuit(2)
+    circuit.append(gate, [0, 1])
+    observable = SparsePauliOp(["IX", "IZ", "XI", "ZI"], [0.3, 0.4, 0.3, 0.4])  # in [-1, 1]
+    rounded, error = run(circuit, observable, 0.2)
+    assert worst_change(circuit, rounded, observable) <= error <= rotations * chord(0.05) + 1e-9
     assert [item.params for item in rounded.data] == ([pytest.approx(angles)] if angles else [])
 
 
@@ -155,7 +169,7 @@ def test_a_subcircuit_is_opened_only_if_it_changes():
     assert run(circuit, "XX", 0.001)[0] == circuit
     rounded, error = run(circuit, "XX", 0.02)
     assert set(rounded.count_ops()) == {"ry", "x", "mcphase"}
-    assert worst_change(circuit, rounded, "XX") <= error == pytest.approx(chord(0.01))
+    assert worst_change(circuit, rounded, "XX") <= error == pytest.approx(2 * chord(0.005))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -18,6 +18,7 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import aer
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
+from qiskit_magic_bounds.pauli.matrices import apply_matrix
 
 #: A measurement whose outcome nothing reads.
 DEPHASING = np.diag([1.0, 0.0, 0.0, 1.0])
@@ -176,11 +177,9 @@ def _placed(step: _Step) -> Floats:
     """Give the transfer matrix on all of an error's qubits of a step on some of them."""
     _, qubits, width = step
     matrix = _operation_matrix(step.instruction.operation, step.role)
-    wires = [*qubits, *(wire for wire in range(width) if wire not in qubits)]
-    strings = np.arange(4**width)
-    moved = np.sum([(strings >> 2 * wire & 3) << 2 * j for j, wire in enumerate(wires)], 0)
-    wide = np.kron(np.eye(4 ** (width - len(qubits))), matrix)
-    return np.asarray(wide[np.ix_(moved, moved)], float)
+    # The index of a string has two bits for each qubit, as if it were two qubits of a state.
+    places = [2 * qubit + bit for qubit in qubits for bit in (0, 1)]
+    return apply_matrix(matrix + 0j, places, np.eye(4**width, dtype=complex)).real.copy()
 
 
 def _signs(pauli: Pauli) -> Floats:

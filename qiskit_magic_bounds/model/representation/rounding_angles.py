@@ -7,17 +7,16 @@ proofs are in ``docs/proofs/rounding-angles.md``.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, anticommute
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
 from qiskit_magic_bounds.quantity import Quantity
 
 #: How often the cones are found anew, after roundings that may have shrunk them.
@@ -43,20 +42,31 @@ def round_angles(
     Returns:
         The weights, each with a bound on the change once it and all before it have been moved.
     """
-    moves = _moves(steps, remainders)
-    chords = [0.0 if move.weight in dead else move.chord for move in moves]
-    half_ranges = np.array([_half_range(terms) for terms in outputs])
+    moves: dict[Step, tuple[int, float]] = {}  # each step's weight, and the chord of its turn
+    for step in steps:
+        if isinstance(step.part, Rotation | Evolution) and step.part.angle.slopes:
+            weight, slope = step.part.angle.slopes[0]
+            if weight in remainders:
+                turn = min(abs(slope * remainders[weight]), math.pi)
+                if isinstance(step.part, Evolution):  # a product formula may overshoot
+                    turn = math.pi
+                moves[step] = weight, 0.0 if weight in dead else 2 * math.sin(turn / 2)
+    half_ranges = list(map(_half_range, outputs))
     cones = {string: steps for terms in outputs for string in terms}
     chosen: dict[int, Quantity] = {}
     grew = True
     for round_ in range(_ROUNDS + 1):
         # Rounding only shrinks a cone, so the last one holds the next.
-        gone = {step for move in moves if move.weight in chosen for step in move.steps}
+        gone = {step for step, (weight, _) in moves.items() if weight in chosen}
         cones = {string: string_cone(cone, [string], gone)[0] for string, cone in cones.items()}
-        sizes = np.minimum(_sizes_seen(moves, outputs, cones), half_ranges)
         cost = {weight: np.zeros(len(outputs)) for weight in remainders}
-        for move, chord, size in zip(moves, chords, sizes, strict=True):
-            cost[move.weight] += chord * size
+        for output, terms in enumerate(outputs):
+            sizes: dict[Step, float] = defaultdict(float)  # of the terms whose cone holds the step
+            for string, value in terms.items():
+                for step in cones[string]:
+                    sizes[step] += abs(value)
+            for step, (weight, chord) in moves.items():
+                cost[weight][output] += chord * min(sizes[step], half_ranges[output])
         spent = sum((cost[weight] for weight in chosen), np.zeros(len(outputs)))
         if chosen:
             chosen[next(reversed(chosen))] = Quantity.upper(spent.max())
@@ -74,50 +84,3 @@ def _half_range(terms: PauliSum) -> float:
     # A large identity term would round the difference.
     low, high = spectrum_range({**terms, IDENTITY: 0.0})
     return (high - low) / 2
-
-
-@dataclass
-class _Move:
-    """Neighbouring steps of one weight that commute, and so are rounded at once."""
-
-    weight: int
-    steps: list[Step]
-    turns: PauliSum
-
-    @property
-    def chord(self) -> float:
-        """The most by which the move changes an observable whose eigenvalues lie in [−1, 1]."""
-        return 2 * math.sin(min(_half_range(self.turns), math.pi) / 2)
-
-
-def _moves(steps: Sequence[Step], remainders: Mapping[int, float]) -> list[_Move]:
-    moves: list[_Move] = []
-    for j, step in enumerate(steps):
-        part, axis = step.part, step.axes[0]
-        if not (isinstance(part, Rotation | Evolution) and part.angle.slopes):
-            continue
-        weight, slope = part.angle.slopes[0]
-        if weight not in remainders:
-            continue
-        follows = moves and moves[-1].weight == weight and moves[-1].steps[-1] is steps[j - 1]
-        if not follows or any(anticommute(axis, other) for other in moves[-1].turns):
-            moves.append(_Move(weight, [], {}))
-        # An evolution counts as the worst rotation, since a product formula may overshoot.
-        turn = math.pi if isinstance(part, Evolution) else slope * remainders[weight]
-        move = moves[-1]
-        move.steps.append(step)
-        move.turns[axis] = move.turns.get(axis, 0.0) + step.signs[0] * turn
-    return moves
-
-
-def _sizes_seen(
-    moves: list[_Move], outputs: Sequence[PauliSum], cones: Mapping[PauliString, Sequence[Step]]
-) -> Floats:
-    """For each move and output, add up the sizes of the terms whose cones hold the move."""
-    move_of = {step: j for j, move in enumerate(moves) for step in move.steps}
-    seen = {s: list({move_of[step] for step in cones[s] if step in move_of}) for s in cones}
-    sizes = np.zeros((len(moves), len(outputs)))
-    for output, terms in enumerate(outputs):
-        for string, value in terms.items():
-            sizes[seen[string], output] += abs(value)
-    return sizes
