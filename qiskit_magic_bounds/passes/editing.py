@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from qiskit.circuit import CircuitInstruction, Parameter, ParameterVector, QuantumCircuit
 from qiskit.circuit import ParameterExpression as Expression
-from qiskit.circuit.library import PauliEvolutionGate, PhaseGate, UnitaryGate
+from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate
 from qiskit.quantum_info import Pauli
 
 from qiskit_magic_bounds.common.types import Complexes, Qubits
@@ -27,11 +27,10 @@ from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
-from qiskit_magic_bounds.model.representation.gate_parts import Rotation
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution
 from qiskit_magic_bounds.pauli.matrices import apply_matrix
 from qiskit_magic_bounds.pauli.strings import PauliString, restrict, to_label
 
-_T_ANGLES = {"t": math.pi / 4, "tdg": -math.pi / 4}
 _ROUNDING = 1e-13
 
 
@@ -81,7 +80,7 @@ class Leaves:
         # Each leaf and subcircuit with the positions of its leaves, the inner ones first.
         self._nodes: list[tuple[CircuitInstruction, range]] = []
         for instruction in circuit.data:
-            self._add(instruction, self._inside(instruction))
+            self._add(instruction)
 
     def flat(self, changes: Mapping[int, CircuitInstruction]) -> QuantumCircuit:
         """Give the circuit of the leaves, with those at some positions replaced."""
@@ -102,27 +101,25 @@ class Leaves:
                 kept.append(changes[first])
         return _appended(self._circuit.copy_empty_like(), reversed(kept))
 
-    def _add(self, instruction: CircuitInstruction, inside: list[CircuitInstruction]) -> None:
-        first = len(self.instructions)
+    def _add(self, instruction: CircuitInstruction) -> None:
+        first, inside = len(self.instructions), self._inside(instruction)
         for inner in inside:
-            # The term of an evolution is an evolution again, so it must not be opened.
-            is_term = isinstance(instruction.operation, PauliEvolutionGate)
-            self._add(inner, [] if is_term else self._inside(inner))
+            self._add(inner)
         if not inside:
             self.instructions.append(instruction)
         self._nodes.append((instruction, range(first, len(self.instructions))))
 
     def _inside(self, instruction: CircuitInstruction) -> list[CircuitInstruction]:
-        """Open a subcircuit, or an evolution of commuting terms into one for each term."""
         if instruction.is_standard_gate():
-            return []
-        operation = instruction.operation
-        if isinstance(operation, PauliEvolutionGate):
-            return list(_terms(instruction))
-        # A labelled operation stays whole, since a noise model may know it by its label.
-        if instruction.label is not None or not self._opens(operation):
-            return []
-        if (body := definition(operation)) is None:
+            opens = instruction.name in ("t", "tdg")  # their definitions show their angles
+        elif isinstance(operation := instruction.operation, PauliEvolutionGate):
+            # Its definition equals the exact exponential if it is read as rotations.
+            parts = evolution_parts(operation, tuple(range(operation.num_qubits)), Angle(1.0))
+            opens = not any(isinstance(part, Evolution) for part in parts)
+        else:
+            # A labelled operation stays whole, since a noise model may know it by its label.
+            opens = instruction.label is None and self._opens(operation)
+        if not opens or (body := definition(instruction.operation)) is None:
             return []
         wires = (*instruction.qubits, *instruction.clbits)
         outer = dict(zip((*body.qubits, *body.clbits), wires, strict=True)).__getitem__
@@ -196,19 +193,6 @@ def _is_phase(matrix: Complexes) -> bool:
     return bool(np.abs(matrix - matrix[0, 0] * np.eye(len(matrix))).max() < _ROUNDING)
 
 
-def _rotations(evolution: PauliEvolutionGate) -> list[Rotation]:
-    """Give an evolution's rotations, with the time as weight 0; none unless its terms commute."""
-    parts = evolution_parts(evolution, tuple(range(evolution.num_qubits)), Angle(0.0, ((0, 1.0),)))
-    return [part for part in parts if isinstance(part, Rotation)]
-
-
-def _terms(instruction: CircuitInstruction) -> Iterator[CircuitInstruction]:
-    for part in _rotations(instruction.operation):
-        pauli = Pauli(to_label(restrict(part.axis, part.qubits), len(part.qubits)))
-        gate = PauliEvolutionGate(pauli, instruction.params[0] * (part.angle.slopes[0][1] / 2))
-        yield CircuitInstruction(gate, [instruction.qubits[j] for j in part.qubits])
-
-
 class FreeAngles:
     """A circuit in which each angle that is not Clifford is a Clifford angle plus a new weight.
 
@@ -251,50 +235,32 @@ class FreeAngles:
 
     def assigned(self, angles: Mapping[int, float]) -> QuantumCircuit:
         """Give the circuit with new values for some angles, less the gates that then do nothing."""
-        changes = self._changes(angles).items()
-        return self._leaves.edited({j: None if _is_idle(new) else new for j, new in changes})
+        changes = self._changes(angles)
+        bound = (j for j, new in changes.items() if not new.is_parameterized())
+        idle = [j for j in bound if _is_phase(changes[j].matrix)]
+        return self._leaves.edited({**changes, **dict.fromkeys(idle)})
 
     def _changes(self, angles: Mapping[int, Any]) -> dict[int, CircuitInstruction]:
         changes: dict[int, CircuitInstruction] = {}
         for weight, angle in angles.items():
             position, slot = self._places[weight]
             old = changes.get(position, self._leaves.instructions[position])
-            if not old.is_standard_gate():
-                evolution = old.operation
-                gate = PauliEvolutionGate(evolution.operator, angle, synthesis=evolution.synthesis)
-                changes[position] = old.replace(operation=gate)
-            elif old.name in _T_ANGLES:
-                changes[position] = old.replace(operation=PhaseGate(angle))
-            else:
-                params = [*old.params[:slot], angle, *old.params[slot + 1 :]]
-                changes[position] = old.replace(params=params)
+            params = [*old.params[:slot], angle, *old.params[slot + 1 :]]
+            changes[position] = old.replace(params=params)
         return changes
 
 
 def _angles(leaf: CircuitInstruction) -> list[tuple[Any, float]]:
-    """Give a gate's angles, each with the factor by which it enters its rotations, or else 0."""
+    """Give a standard gate's angles, each with the factor by which it enters its rotations."""
     if not leaf.is_standard_gate():
-        if not isinstance(leaf.operation, PauliEvolutionGate):
-            return []
-        # The leaves have one term with a coefficient of 1, or terms that do not commute.
-        return [(leaf.params[0], 2.0 if _rotations(leaf.operation) else 0.0)]
-    if leaf.name in _T_ANGLES:
-        return [(_T_ANGLES[leaf.name], 1.0)]
+        return []
     factors = {slot: abs(factor) for _, slot, factor in ROTATIONS.get(leaf.name, ())}
     return [(value, factors[slot]) for slot, value in enumerate(leaf.params)]
 
 
 def _split(angle: float, factor: float) -> tuple[float, float]:
     """Split an angle into the nearest that makes its rotations Clifford, and the rest."""
-    if not factor:
-        return 0.0, angle
     turns, remainder = quarter_turns(angle * factor)
     if abs(angle) < 100:  # a larger multiple of π/2 is not accurate, so it is reduced
         turns = round(angle * factor / (math.pi / 2))
     return turns * (math.pi / 2) / factor, remainder / factor
-
-
-def _is_idle(leaf: CircuitInstruction) -> bool:
-    if not leaf.is_standard_gate():
-        return quarter_turns(2 * leaf.params[0]) == (0, 0.0)
-    return not leaf.is_parameterized() and _is_phase(leaf.matrix)

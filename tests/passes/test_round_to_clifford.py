@@ -14,6 +14,7 @@ from qiskit.quantum_info import (
     Statevector,
     random_clifford,
 )
+from qiskit.synthesis import LieTrotter, MatrixExponential, SuzukiTrotter
 
 from qiskit_magic_bounds import MagicBoundsError, RoundToClifford, analyze
 
@@ -95,7 +96,7 @@ def test_the_error_is_attained():
         (library.UGate(0.1, 0.7, -0.7), None),
         (library.RGate(0.1, 0.7), None),
         (library.RZXGate(-0.1), None),
-        (library.PauliEvolutionGate(SparsePauliOp("XY", 2), math.pi / 8 + 0.025), [math.pi / 4]),
+        (library.PauliEvolutionGate(SparsePauliOp("YY", 2), math.pi / 8 + 0.025), [math.pi / 2]),
     ],
 )
 def test_each_kind_of_gate_costs_its_chord(gate, angles):
@@ -155,10 +156,28 @@ def test_the_initial_state_counts_only_in_a_circuit_with_inputs():
     assert run(circuit.assign_parameters([X]), "Z", 0)[0].size() == 1
 
 
-def test_an_evolution_that_does_not_commute_goes_only_if_dead():
+def test_an_evolution_that_does_not_commute_stays():
     circuit = QuantumCircuit(2)
     circuit.append(library.PauliEvolutionGate(SparsePauliOp(["X", "Z"]), 0.3), [0])
-    assert (run(circuit, "IZ", 1.9)[0].size(), run(circuit, "ZI", 0)[0].size()) == (1, 0)
+    assert run(circuit, "IZ", 3) == (circuit, 0)
+
+
+@pytest.mark.parametrize("synthesis", [LieTrotter(), SuzukiTrotter(reps=2), MatrixExponential()])
+def test_commuting_terms_of_any_length(synthesis):
+    operator = SparsePauliOp(["XYZ", "ZZI", "III"], [0.01, 0.35, 1])
+    circuit = QuantumCircuit(3)
+    circuit.append(library.PauliEvolutionGate(operator, 1, synthesis=synthesis), [2, 0, 1])
+    rounded, error = run(circuit, "XXX", 0.03)
+    assert (rounded == circuit) == isinstance(synthesis, MatrixExponential)
+    assert worst_change(circuit, rounded, "XXX") <= error + 1e-12
+
+
+def test_a_t_gate_can_only_go():
+    circuit = QuantumCircuit(2)
+    circuit.t(0), circuit.tdg(1)
+    rounded, error = run(circuit, "IX", 0.7)
+    assert (dict(rounded.count_ops()), error) == ({"t": 1}, 0)
+    assert not run(circuit, "IX", 0.8)[0].data
 
 
 def test_a_subcircuit_is_opened_only_if_it_changes():

@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
+from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
@@ -33,7 +33,7 @@ def round_angles(
     """Choose weights to move from their remainders to 0, the cheapest first.
 
     Args:
-        steps: The circuit. Each of the weights is alone in the angles that hold it.
+        steps: The circuit. The weights are in rotations only, and alone in their angles.
         outputs: The observables, in the Clifford frame.
         remainders: The value of each weight that may be moved.
         tolerance: The most by which any output may change, in any state.
@@ -44,12 +44,10 @@ def round_angles(
     """
     moves: dict[Step, tuple[int, float]] = {}  # each step's weight, and the chord of its turn
     for step in steps:
-        if isinstance(step.part, Rotation | Evolution) and step.part.angle.slopes:
+        if isinstance(step.part, Rotation) and step.part.angle.slopes:
             weight, slope = step.part.angle.slopes[0]
             if weight in remainders:
                 turn = min(abs(slope * remainders[weight]), math.pi)
-                if isinstance(step.part, Evolution):  # a product formula may overshoot
-                    turn = math.pi
                 moves[step] = weight, 0.0 if weight in dead else 2 * math.sin(turn / 2)
     half_ranges = list(map(_half_range, outputs))
     cones = {string: steps for terms in outputs for string in terms}
