@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,12 +26,17 @@ from qiskit_magic_bounds.model.lowering.standard_gates import ROTATIONS
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
+from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
-from qiskit_magic_bounds.model.representation.gate_parts import Evolution
-from qiskit_magic_bounds.pauli.matrices import apply_matrix
-from qiskit_magic_bounds.pauli.strings import PauliString, restrict, to_label
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
+from qiskit_magic_bounds.model.representation.light_cones import string_cone
+from qiskit_magic_bounds.pauli.matrices import apply_matrix, spectrum_range
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, restrict, to_label
+from qiskit_magic_bounds.quantity import Quantity
 
 _ROUNDING = 1e-13
+#: How often the cones are found anew, after roundings that may have shrunk them.
+_ROUNDS = 12
 
 
 def lowered(circuit: QuantumCircuit, parameters: Parameters) -> CircuitModel:
@@ -264,3 +269,67 @@ def _split(angle: float, factor: float) -> tuple[float, float]:
     if abs(angle) < 100:  # a larger multiple of π/2 is not accurate, so it is reduced
         turns = round(angle * factor / (math.pi / 2))
     return turns * (math.pi / 2) / factor, remainder / factor
+
+
+def round_angles(
+    steps: Sequence[Step],
+    outputs: Sequence[PauliSum],
+    remainders: Mapping[int, float],
+    tolerance: float,
+    dead: Collection[int] = (),
+) -> list[tuple[int, Quantity]]:
+    """Choose weights to move from their remainders to 0, the cheapest first.
+
+    In the Clifford frame, that deletes their steps and leaves all others as they are. The proofs
+    are in ``docs/proofs/rounding-angles.md``.
+
+    Args:
+        steps: The circuit. The weights are in rotations only, and alone in their angles.
+        outputs: The observables, in the Clifford frame.
+        remainders: The value of each weight that may be moved.
+        tolerance: The most by which any output may change, in any state.
+        dead: Weights on which no output depends.
+
+    Returns:
+        The weights, each with a bound on the change once it and all before it have been moved.
+    """
+    moves: dict[Step, tuple[int, float]] = {}  # each step's weight, and the chord of its turn
+    for step in steps:
+        if isinstance(step.part, Rotation) and step.part.angle.slopes:
+            weight, slope = step.part.angle.slopes[0]
+            if weight in remainders:
+                turn = min(abs(slope * remainders[weight]), math.pi)
+                moves[step] = weight, 0.0 if weight in dead else 2 * math.sin(turn / 2)
+    half_ranges = list(map(_half_range, outputs))
+    cones = {string: steps for terms in outputs for string in terms}
+    chosen: dict[int, Quantity] = {}
+    grew = True
+    for round_ in range(_ROUNDS + 1):
+        # Rounding only shrinks a cone, so the last one holds the next.
+        gone = {step for step, (weight, _) in moves.items() if weight in chosen}
+        cones = {string: string_cone(cone, [string], gone)[0] for string, cone in cones.items()}
+        cost = {weight: np.zeros(len(outputs)) for weight in remainders}
+        for output, terms in enumerate(outputs):
+            sizes: dict[Step, float] = defaultdict(float)  # of the terms whose cone holds the step
+            for string, value in terms.items():
+                for step in cones[string]:
+                    sizes[step] += abs(value)
+            for step, (weight, chord) in moves.items():
+                cost[weight][output] += chord * min(sizes[step], half_ranges[output])
+        spent = sum((cost[weight] for weight in chosen), np.zeros(len(outputs)))
+        if chosen:
+            chosen[next(reversed(chosen))] = Quantity.upper(spent.max())
+        if round_ == _ROUNDS or not grew:
+            break
+        grew = False
+        for weight in sorted(cost.keys() - chosen.keys(), key=lambda j: (cost[j].max(), j)):
+            total = spent + cost[weight]
+            if (error := Quantity.upper(total.max())).value <= tolerance:
+                chosen[weight], spent, grew = error, total, True
+    return list(chosen.items())
+
+
+def _half_range(terms: PauliSum) -> float:
+    # A large identity term would round the difference.
+    low, high = spectrum_range({**terms, IDENTITY: 0.0})
+    return (high - low) / 2

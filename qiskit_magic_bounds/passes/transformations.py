@@ -12,7 +12,6 @@ from qiskit.circuit import AnnotatedOperation, ControlledGate, Gate, Instruction
 from qiskit.circuit.library import HamiltonianGate, StatePreparation, UnitaryGate
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
-from qiskit.exceptions import QiskitError
 from qiskit.transpiler.basepasses import TransformationPass
 
 from qiskit_magic_bounds.common.types import InputsLike, LayerMode, ObservableLike, QubitConvention
@@ -21,13 +20,11 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.group_norm import product, read_orders
 from qiskit_magic_bounds.magic.minimise.merge_rotations import merge_rotations
 from qiskit_magic_bounds.magic.per_layer import layer_norms
-from qiskit_magic_bounds.model.array_expressions import EXPRESSION_ERRORS
 from qiskit_magic_bounds.model.observable import Observable, read_observable
-from qiskit_magic_bounds.model.parameters import Parameters, describe, split_parameters
+from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
 from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
 from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.layers import LAYER_MODES
-from qiskit_magic_bounds.model.representation.rounding_angles import round_angles
 from qiskit_magic_bounds.model.user_arrays import known_weights
 from qiskit_magic_bounds.passes.analyses import PlacedPass
 from qiskit_magic_bounds.passes.editing import (
@@ -35,6 +32,7 @@ from qiskit_magic_bounds.passes.editing import (
     Leaves,
     keep_parameters,
     lowered,
+    round_angles,
     without_dead_gates,
 )
 from qiskit_magic_bounds.quantity import Quantity
@@ -129,14 +127,8 @@ class RemoveDeadWeights(SimplifyingPass):
         free = FreeAngles(Leaves(circuit, _is_subcircuit), parameters, symbolic=True)
         unused = dead_weights(free.model.form, strings, len(free.model.parameters.weights))
         smaller = free.assigned({j: 0.0 for j in unused if j in free.nearest})
-        try:
-            smaller = smaller.assign_parameters(dict.fromkeys(dead, 0.0), strict=False)
-            smaller = without_dead_gates(Leaves(smaller, _is_subcircuit), parameters, strings)
-        except (QiskitError, *EXPRESSION_ERRORS) as error:
-            raise MagicBoundsError(
-                f"The dead weights {describe(weight.name for weight in dead)} cannot all be 0 "
-                f"({error}). Give any that is in a divisor or a logarithm a value first."
-            ) from None
+        smaller = smaller.assign_parameters(dict.fromkeys(dead, 0.0), strict=False)
+        smaller = without_dead_gates(Leaves(smaller, _is_subcircuit), parameters, strings)
 
         if parameters.ambiguous and not parameters.inputs:
             return keep_parameters(smaller, weights, from_zero=False)

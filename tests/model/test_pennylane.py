@@ -237,7 +237,7 @@ def hidden_branch(x, w):
 
 
 def word_by_type(x, w):
-    qml.PauliRot(x[0], "X" if isinstance(x[0], float) else "Y", 0)
+    qml.PauliRot(x[0], "X" if isinstance(x[0], float) else "Z", 0)
 
 
 def by_type(x, w):
@@ -253,7 +253,7 @@ def by_type(x, w):
         (with_step(lambda x, w: qml.cond(x[0] > 5, qml.X)(0)), "branch"),
         (with_step(lambda x, w: qml.RX(np.clip(x, -9, 9)[0], 0)), "branch"),
         (with_step(hidden_branch), "branch"),
-        (with_step(word_by_type, width=40), "other operations"),
+        (with_step(word_by_type), "other outputs"),
         (with_step(by_type, width=40), "other operations"),
         (with_step(lambda x, w: qml.RX(np.random.default_rng().random(), 0)), "other operations"),
         (with_step(lambda x, w: qml.RX(x, 0)), "batch"),

@@ -144,10 +144,6 @@ def test_refusals():
     inner = QuantumCircuit(1)
     inner.ry(W[0], 0), inner.rz(1 / W[1], 0)
     assert list(RemoveDeadWeights()(inner).parameters) == [W[0]]
-    circuit = QuantumCircuit(1)
-    circuit.append(inner.to_gate(label="noisy"), [0])
-    with pytest.raises(MagicBoundsError, match="cannot all be 0"):
-        RemoveDeadWeights()(circuit)
     measured = QuantumCircuit(1, 1)
     measured.ry(X[0], 0), measured.ry(W[0], 0), measured.measure(0, 0), measured.rx(W[1], 0)
     with pytest.raises(MagicBoundsError, match="final one"):

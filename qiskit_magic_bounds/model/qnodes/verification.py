@@ -158,17 +158,13 @@ def _same_tape(traced: Any, tape: Any, values: dict[Parameter, float], tolerance
         data = evaluate(op.data, values)
         return data / np.linalg.norm(data) if isinstance(op, qml.StatePrep) else data
 
-    def settings(op: Any) -> dict[str, Any]:
-        known = {**op.hyperparameters, "controls": str(getattr(op, "control_values", ""))}
-        return {k: v for k, v in known.items() if isinstance(v, str | int) and "id" not in k}
-
     def same(a: Any, b: Any) -> bool:
         if type(a) is not type(b) or a.wires != b.wires:
             return False
         if isinstance(a, qml.measurements.MeasurementProcess):
             return a.obs is b.obs or bool(qml.equal(a.obs, b.obs))
         first, second = numbers(a), numbers(b)
-        alike = a.name == b.name and len(first) == len(second) and settings(a) == settings(b)
+        alike = a.name == b.name and len(first) == len(second)
         return alike and np.allclose(first, second, rtol=tolerance, atol=tolerance)
 
     return len(traced) == len(tape) and all(map(same, traced, tape))

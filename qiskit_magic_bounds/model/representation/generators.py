@@ -7,7 +7,7 @@ Counting them apart would give a larger algebra.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from qiskit_magic_bounds.model.array_expressions import CONSTANT, Formula
@@ -54,17 +54,16 @@ _LOOK_BACK = 100
 _Member = tuple[Step, float, float]
 
 
+@dataclass(slots=True, eq=False)
 class _Group:
     """Commuting steps that have been brought together, and that share one free angle."""
 
-    __slots__ = ("key", "loose", "members", "span")
+    key: Hashable
+    members: list[_Member]
+    loose: bool
+    span: Span | None = None
 
-    def __init__(self, key: Hashable, member: _Member, loose: bool = False) -> None:
-        self.key, self.loose = key, loose
-        self.members = [member]
-        self.span: Span | None = None
-
-    def axes(self) -> tuple[tuple[int, int], ...] | list[tuple[int, int]]:
+    def axes(self) -> Sequence[PauliString]:
         return self.members[0][0].axes if self.span is None else self.span.basis
 
     def join(self, member: _Member) -> None:
@@ -160,7 +159,7 @@ def _grouped(steps: list[Step], doubtful: Set[int]) -> list[_Group]:
     for step in steps:
         key, factor, offset = _split_angle(step, multiples)
         if doubtful and isinstance(step.part, Rotation) and doubtful & {*step.part.angle.weights}:
-            groups.append(_Group(step, (step, factor, offset), loose=True))
+            groups.append(_Group(step, [(step, factor, offset)], loose=True))
             continue
         shared = key is not None and key in counts
         if shared and looks > 0:
@@ -170,7 +169,7 @@ def _grouped(steps: list[Step], doubtful: Set[int]) -> list[_Group]:
                 home.join((step, factor, offset))
                 continue
             shared = False
-        groups.append(_Group(key, (step, factor, offset), loose=shared))
+        groups.append(_Group(key, [(step, factor, offset)], loose=shared))
         counts[key] += 1
     return groups
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,8 @@ from qiskit_magic_bounds.bounds.catalogue import THEOREMS
 from qiskit_magic_bounds.common.validation import as_list, check_choice, check_count, check_flag
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.growth import Growth
+from qiskit_magic_bounds.magic.group_norm import product
+from qiskit_magic_bounds.quantity import Kind, Quantity
 from qiskit_magic_bounds.report.display.axes import (
     PLAIN,
     LogScale,
@@ -65,35 +67,21 @@ def plot_layers(report: Report, *, ax: Axes | None = None) -> Figure:
     'Layer'
     """
     layers = _check_report(report).layers
-    magic, magic_kinds = [row.magic.log2 for row in layers], [row.magic.kind for row in layers]
-    so_far = list(accumulate(magic_kinds, lambda a, b: a if a == b else "upper"))
-    kinds = [row.kind for row in layers]
-    series = [
-        ("Magic of the layer", magic, magic_kinds, "C1", "--"),
-        ("Product of magic", list(accumulate(magic)), so_far, "C1", "-"),
-        ("Dimension, own algebra", [_size_log2(row.own) for row in layers], kinds, "C0", ":"),
-        ("Dimension, cumulative", [_size_log2(row.cumulative) for row in layers], kinds, "C0", "-"),
+    magic = [row.magic for row in layers]
+    series: list[tuple[str, list[Any], str]] = [
+        ("Observable's magic", [row.observable_magic for row in layers], "C3-"),
+        ("Its Pauli terms", [row.pauli_terms for row in layers], "C3:"),
+        ("Magic of the layer", magic, "C1--"),
+        ("Product of magic", list(accumulate(magic, lambda a, b: product([a, b]))), "C1-"),
+        ("Dimension, own algebra", [_dimension(row.own, row.kind) for row in layers], "C0:"),
+        ("Dimension, cumulative", [_dimension(row.cumulative, row.kind) for row in layers], "C0-"),
     ]
-    if seen := [row.observable_magic for row in layers if row.observable_magic]:
-        terms = [row.pauli_terms for row in layers if row.pauli_terms]
-        series[:0] = [
-            (label, [q.log2 for q in found], [q.kind for q in found], "C3", style)
-            for label, found, style in (
-                ("Observable's magic", seen, "-"),
-                ("Its Pauli terms", terms, ":"),
-            )
-        ]
+    # A report that an earlier release stored lacks the first two.
+    series = [entry for entry in series if None not in entry[1]]
     ax = axes(ax)
-    scale = LogScale(ax.yaxis, (log2 for _, log2s, *_ in series for log2 in log2s))
-    numbers = range(1, len(layers) + 1)
-    entries = [
-        (_marked_line(ax, numbers, scale(log2s), marks, color=colour, linestyle=style), label)
-        for label, log2s, marks, colour, style in series
-    ]
-    _whole_ticks(ax)
+    _draw_lines(ax, [(label, range(1, len(layers) + 1), ys, style) for label, ys, style in series])
     ax.set(xlabel="Layer", ylabel=f"({report.p:g}, {report.q:g}) norm, terms or dimension")
     title(ax, report.name)
-    legend(ax, entries + _kind_entries(kind for _, _, marks, *_ in series for kind in marks))
     return figure_of(ax)
 
 
@@ -182,7 +170,10 @@ def plot_bounds(
 
     ax = axes(ax)
     positions = [*map(math.log2, counts)]
-    x, y = LogScale(ax.xaxis, [*positions, math.log2(own or 1)]), LogScale(ax.yaxis, (bottom, top))
+    x, y = (
+        LogScale(ax.xaxis, [*positions, math.log2(own or 1)]),
+        LogScale(ax.yaxis, (bottom, top)),
+    )
     ax.axhspan(*y([trivial, top]), color="0.93", zorder=0)
     label = "trivial" if lines or points else "trivial (others skipped)"
     entries: list[tuple[Any, str]] = []
@@ -242,33 +233,29 @@ def _bound_style(name: str) -> dict[str, Any]:
     return {"color": f"C{list(order).index(name) % 10}"}
 
 
-def _size_log2(size: int) -> float:
-    """Take the logarithm of a dimension, which may be 0 or too large for a float."""
-    return math.log2(size) if size else -math.inf
+def _dimension(size: int, kind: Kind) -> Quantity:
+    """Give a dimension, which may be 0 or too large for a float, as a quantity."""
+    return Quantity.from_log2(math.log2(size) if size else -math.inf, kind)
 
 
-def _marked_line(ax: Axes, xs: Sequence[float], ys: Any, kinds: Sequence[str], **style: Any) -> Any:
-    """Draw a line, with a circle at each exact value and a triangle at each upper bound."""
-    (line,) = ax.plot(xs, ys, **style)
-    exact = np.array([kind == "exact" for kind in kinds])
-    size = 7 if len(xs) <= 40 else 2
-    # The marks are hollow, so that those of two lines with one value both show.
-    for marker, chosen in (("o", exact), ("v", ~exact)):
-        ax.plot(
-            np.array(xs)[chosen], ys[chosen], marker, color=line.get_color(), ms=size, mfc="none"
-        )
-    return line
-
-
-def _kind_entries(kinds: Iterable[str]) -> list[tuple[Any, str]]:
-    """Give the legend's entries for the marks of :func:`_marked_line`."""
-    from matplotlib.lines import Line2D
-
-    marks = {("o", "exact") if kind == "exact" else ("v", "upper bound") for kind in kinds}
-    return [
-        (Line2D([], [], color="0.4", marker=m, ls="none", mfc="none"), text)
-        for m, text in sorted(marks)
-    ]
+def _draw_lines(ax: Axes, series: list[tuple[str, Sequence[int], list[Quantity], str]]) -> None:
+    """Draw each ``(label, xs, ys, style)``, with a circle where exact and else a triangle."""
+    scale = LogScale(ax.yaxis, (y.log2 for _, _, ys, _ in series for y in ys))
+    entries, marks = [], {}
+    for label, xs, ys, style in series:
+        heights, exact = scale([y.log2 for y in ys]), np.array([y.kind == "exact" for y in ys])
+        (line,) = ax.plot(xs, heights, style)
+        entries.append((line, label))
+        # The marks are hollow, so that those of two lines with one value both show.
+        look = {"color": line.get_color(), "ms": 7 if len(xs) <= 40 else 2, "mfc": "none"}
+        for kind, marker, chosen in ("exact", "o", exact), ("upper bound", "v", ~exact):
+            if chosen.any():
+                ax.plot(np.array(xs)[chosen], heights[chosen], marker, **look)
+                marks[kind] = marker
+    for kind, marker in sorted(marks.items()):
+        entries.append((ax.plot([], [], marker, color="0.4", mfc="none")[0], kind))
+    _whole_ticks(ax)
+    legend(ax, entries)
 
 
 def _whole_ticks(ax: Axes) -> None:
@@ -335,12 +322,8 @@ def plot_comparison(
     elif measure == "magic":
         _draw_sizes(ax, {row: (r.magic.log2, str(r.magic)) for row, r in rows.items()}, "C1")
     else:
-        algebras = {row: report.dla for row, report in rows.items()}
-        sizes = {
-            row: (_size_log2(algebra.dimension), count_text(algebra.dimension, algebra.kind))
-            for row, algebra in algebras.items()
-        }
-        _draw_sizes(ax, sizes, "C0")
+        sizes = {row: (report.dla.dimension, report.dla.kind) for row, report in rows.items()}
+        _draw_sizes(ax, {j: (_dimension(*s).log2, count_text(*s)) for j, s in sizes.items()}, "C0")
     ax.set_yticks(range(len(named)), [label_text(name, 32) for name, _ in named], **PLAIN)
     ax.set(xlabel=_MEASURES[measure], ylim=(len(named) - 0.5, -0.7))
     return figure_of(ax)
@@ -365,17 +348,13 @@ def plot_growth(growths: Growth | Mapping[str, Growth], *, ax: Axes | None = Non
     named = growths if isinstance(growths, Mapping) else {"Growth": growths}
     if not named or not all(isinstance(growth, Growth) for growth in named.values()):
         raise MagicBoundsError("Pass what dla_growth() gives, or a mapping from names to those.")
-    sizes = {name: [*map(_size_log2, growth.dimensions)] for name, growth in named.items()}
-    kinds = {name: [algebra.kind for algebra in growth.algebras] for name, growth in named.items()}
+    series = []
+    for name, growth in named.items():
+        sizes = [_dimension(algebra.dimension, algebra.kind) for algebra in growth.algebras]
+        series.append((f"{name}: {growth.law}", growth.widths, sizes, "-"))
     ax = axes(ax)
-    scale = LogScale(ax.yaxis, chain(*sizes.values()))
-    entries = [
-        (_marked_line(ax, growth.widths, scale(sizes[name]), kinds[name]), f"{name}: {growth.law}")
-        for name, growth in named.items()
-    ]
-    _whole_ticks(ax)
+    _draw_lines(ax, series)
     ax.set(xlabel="Qubits", ylabel=_MEASURES["dla"])
-    legend(ax, entries + _kind_entries(chain(*kinds.values())))
     return figure_of(ax)
 
 
