@@ -179,7 +179,8 @@ def _placed(step: _Step) -> Floats:
     matrix = _operation_matrix(step.instruction.operation, step.role)
     # The index of a string has two bits for each qubit, as if it were two qubits of a state.
     places = [2 * qubit + bit for qubit in qubits for bit in (0, 1)]
-    return apply_matrix(matrix + 0j, places, np.eye(4**width, dtype=complex)).real.copy()
+    placed = apply_matrix(matrix.astype(complex), places, np.eye(4**width, dtype=complex))
+    return placed.real.copy()
 
 
 def _signs(pauli: Pauli) -> Floats:

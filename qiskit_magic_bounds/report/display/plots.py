@@ -238,7 +238,7 @@ def _dimension(size: int, kind: Kind) -> Quantity:
     return Quantity.from_log2(math.log2(size) if size else -math.inf, kind)
 
 
-def _draw_lines(ax: Axes, series: list[tuple[str, Sequence[int], list[Quantity], str]]) -> None:
+def _draw_lines(ax: Axes, series: Sequence[tuple[str, Any, list[Quantity], str]]) -> None:
     """Draw each ``(label, xs, ys, style)``, with a circle where exact and else a triangle."""
     scale = LogScale(ax.yaxis, (y.log2 for _, _, ys, _ in series for y in ys))
     entries, marks = [], {}
@@ -247,10 +247,11 @@ def _draw_lines(ax: Axes, series: list[tuple[str, Sequence[int], list[Quantity],
         (line,) = ax.plot(xs, heights, style)
         entries.append((line, label))
         # The marks are hollow, so that those of two lines with one value both show.
-        look = {"color": line.get_color(), "ms": 7 if len(xs) <= 40 else 2, "mfc": "none"}
+        colour, size = line.get_color(), 7 if len(xs) <= 40 else 2
         for kind, marker, chosen in ("exact", "o", exact), ("upper bound", "v", ~exact):
             if chosen.any():
-                ax.plot(np.array(xs)[chosen], heights[chosen], marker, **look)
+                points = np.array(xs)[chosen], heights[chosen]
+                ax.plot(*points, marker, color=colour, ms=size, mfc="none")
                 marks[kind] = marker
     for kind, marker in sorted(marks.items()):
         entries.append((ax.plot([], [], marker, color="0.4", mfc="none")[0], kind))
