@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,6 +67,14 @@ class Formula:
 
     def __init__(self, expression: ParameterExpression) -> None:
         self._expression = expression
+        # The operations in postfix order, as Qiskit keeps them for QPY, each with its leaves.
+        self._program = [
+            (
+                str(entry.op).rpartition(".")[2],
+                [getattr(a, "name", a) for a in (entry.lhs, entry.rhs) if a is not None],
+            )
+            for entry in qiskit_core.replay(expression)
+        ]
 
     def __call__(self, values: Mapping[str, Floats], *, strict: bool = True) -> Floats:
         """Evaluate on arrays that broadcast together.
@@ -128,17 +135,6 @@ class Formula:
             else:  # RSUB, RDIV and RPOW take their arguments in reverse
                 stack.append(apply(operation[1:], last, stack.pop()))
         return stack.pop()
-
-    @cached_property
-    def _program(self) -> list[tuple[str, list[Any]]]:
-        """The operations in postfix order, as Qiskit keeps them for QPY, each with its leaves."""
-        return [
-            (
-                str(entry.op).rpartition(".")[2],
-                [getattr(a, "name", a) for a in (entry.lhs, entry.rhs) if a is not None],
-            )
-            for entry in qiskit_core.replay(self._expression)
-        ]
 
 
 def derivative(expression: Any, parameter: Parameter) -> Any:

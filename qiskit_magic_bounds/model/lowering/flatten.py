@@ -28,7 +28,12 @@ from qiskit.circuit import (
 from qiskit_magic_bounds.common.types import Qubits
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model import limits
-from qiskit_magic_bounds.model.array_expressions import EXPRESSION_ERRORS, Formula, bare_term
+from qiskit_magic_bounds.model.array_expressions import (
+    CONSTANT,
+    EXPRESSION_ERRORS,
+    Formula,
+    bare_term,
+)
 from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise
 from qiskit_magic_bounds.model.lowering.channels import DEPHASING, RESET, instruction_channels
 from qiskit_magic_bounds.model.lowering.custom_gates import (
@@ -301,7 +306,6 @@ class _AngleReader:
     def __init__(self, parameters: Parameters) -> None:
         self._weights = {weight.name: j for j, weight in enumerate(parameters.weights)}
         self._inputs = {input_.name: j for j, input_ in enumerate(parameters.inputs)}
-        self._known = self._weights.keys() | self._inputs.keys()
 
     def __call__(self, value: Any, gate: str) -> Angle:
         """Read ``value``, which is a parameter of the gate called ``gate``."""
@@ -313,32 +317,34 @@ class _AngleReader:
                 return Angle(0.0, ((self._weights[name], 1.0),))
         if not isinstance(value, ParameterExpression) or not (symbols := value.parameters):
             return Angle(_real(value, gate))
-        inputs = tuple(sorted(self._inputs[s.name] for s in symbols if s.name in self._inputs))
-        if len(inputs) == len(symbols):
+        named = {symbol.name: symbol for symbol in symbols}
+        inputs = tuple(sorted(self._inputs[name] for name in named if name in self._inputs))
+        if len(inputs) == len(named):
             offset = _clifford_offset(value)
             return Angle(offset, rest=value - offset if offset else value, inputs=inputs)
-        if unknown := [s.name for s in symbols if s.name not in self._known]:
+        weights = sorted(name for name in named if name not in self._inputs)
+        if unknown := [name for name in weights if name not in self._weights]:
             raise MagicBoundsError(
                 f"Gate '{gate}' uses the parameter '{unknown[0]}', which the circuit does not "
                 "list. Pass it to the gate's constructor, or call circuit.decompose() first."
             )
-        weights = sorted((s for s in symbols if s.name in self._weights), key=lambda s: s.name)
-        # The angle is affine in a weight that occurs in no term but its own. Derivatives could not
-        # tell: that of arctan(tan(w)) is constant between its jumps.
         terms = Formula(value).terms()
-        mixed = {name for term in terms for name in term[1] if term != bare_term(name)}
-        slopes = {w: terms.get(bare_term(w.name), 0.0) for w in weights if w.name not in mixed}
-        pairs = tuple((self._weights[w.name], _real(s, gate)) for w, s in slopes.items() if s)
-        if len(slopes) == len(symbols):
-            return Angle(_real(value.bind_all(dict.fromkeys(slopes, 0.0)), gate), pairs)
-        nonlinear = [weight for weight in weights if weight not in slopes]
+        offset = _real(terms.pop(CONSTANT, 0.0), gate)
+        slopes = {name: _real(terms.pop(bare_term(name), 0.0), gate) for name in weights}
+        # The angle is affine in a weight that occurs in no other term. Derivatives could not tell:
+        # that of arctan(tan(w)) is constant between its jumps.
+        nonlinear = [name for name in weights if any(name in names for _, names in terms)]
+        pairs = tuple((self._weights[w], s) for w, s in slopes.items() if s and w not in nonlinear)
+        if not (terms or inputs):
+            return Angle(offset, pairs)
+        affine = {named[name]: 0.0 for name in weights if name not in nonlinear}
         input_names = self._inputs.keys()
         return Angle(
             0.0,
             pairs,
-            rest=value.bind(dict.fromkeys(slopes, 0.0)) if slopes else value,
+            rest=value.bind(affine) if affine else value,
             inputs=inputs,
-            nonlinear=tuple(self._weights[weight.name] for weight in nonlinear),
+            nonlinear=tuple(self._weights[name] for name in nonlinear),
             separable=all(names <= input_names or not names & input_names for _, names in terms),
         )
 
