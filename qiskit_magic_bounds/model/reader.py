@@ -58,7 +58,7 @@ class CircuitModel:
     @cached_property
     def form(self) -> NormalForm:
         """The normal form, with fixed rotations merged as far as they go."""
-        return self._normal_form(self._merged)
+        return normal_form(self._merged.gates, self.num_qubits, bool(self.parameters.inputs))
 
     @cached_property
     def layered_form(self) -> NormalForm:
@@ -67,11 +67,14 @@ class CircuitModel:
         It keeps the gates as written, except that ``"auto"`` layers see through fixed rotations
         that merge into Clifford gates.
         """
-        merged = Merged(self.gates, frozenset())
+        gates = self.gates
         if self.layer_mode == "auto":
             blended = self._merged.blended
-            merged = merge_fixed(self.gates, self.num_qubits, blended) if blended else self._merged
-        return self.form if merged.gates is self._merged.gates else self._normal_form(merged)
+            merged = merge_fixed(gates, self.num_qubits, blended) if blended else self._merged
+            gates = merged.gates
+        if gates is self._merged.gates:
+            return self.form
+        return normal_form(gates, self.num_qubits, bool(self.parameters.inputs))
 
     @property
     def layers(self) -> list[Layer]:
@@ -132,10 +135,6 @@ class CircuitModel:
     @cached_property
     def _merged(self) -> Merged:
         return merge_fixed(self.gates, self.num_qubits)
-
-    def _normal_form(self, merged: Merged) -> NormalForm:
-        has_inputs = bool(self.parameters.inputs)
-        return normal_form(merged.gates, self.num_qubits, has_inputs, merged.dressed)
 
 
 def refuse_qnode(thing: Any) -> None:

@@ -36,12 +36,10 @@ class Merged:
     Attributes:
         gates: The circuit; the list that was passed, if nothing merged.
         blended: The indices of the gates that were merged into something that is not Clifford.
-        dressed: Its steps and its Clifford frame, if the search has left them behind.
     """
 
     gates: list[LoweredGate]
     blended: frozenset[int]
-    dressed: tuple[list[Step], CliffordFrame] | None = None
 
 
 def merge_fixed(gates: list[LoweredGate], num_qubits: int, frozen: Collection[int] = ()) -> Merged:
@@ -54,12 +52,9 @@ def merge_fixed(gates: list[LoweredGate], num_qubits: int, frozen: Collection[in
         early = _followed(gate.parts) if len(gate.parts) > 2 else ()
         for part in gate.parts:
             merger.add(part, gate, gate.index not in frozen, may_pull=part not in early)
-    survivors = [step for step in merger.steps if step is not None]
-    roots = {merger.merged.find(step.gate.index) for step in survivors}
+    roots = {merger.merged.find(step.gate.index) for step in merger.steps if step is not None}
     blended = frozenset(j for j in merger.merged.parent if merger.merged.find(j) in roots)
-    if not merger.replaced:
-        return Merged(gates, blended, (survivors, merger.frame))
-    return Merged([merger.rewrite(gate) for gate in gates], blended)
+    return Merged([merger.rewrite(gate) for gate in gates] if merger.replaced else gates, blended)
 
 
 def _followed(parts: Sequence[GatePart]) -> set[GatePart]:

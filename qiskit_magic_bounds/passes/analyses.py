@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,7 @@ from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.report.analyze import analyze, build_report
 from qiskit_magic_bounds.report.cache import CircuitFacts
 from qiskit_magic_bounds.report.options import Options, keywords_of
-from qiskit_magic_bounds.report.report import METADATA_KEY, Report, fingerprint, to_builtins
+from qiskit_magic_bounds.report.report import METADATA_KEY, fingerprint, to_builtins
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -245,7 +244,7 @@ class RademacherReport(_Analysis):
         inherited = {name: v for given in shared.given.values() for name, v in given.items()}
         options = Options(**inherited | self._given)
         positions = self._positions(dag, options.observable)
-        report = pass_report(shared.facts, options, positions)
+        report = build_report(shared.facts, options, positions, in_pass=True)
         self.property_set.update(rademacher_report=report, rademacher_bound=report.best)
 
 
@@ -268,9 +267,6 @@ def _same_instruction(a: CircuitInstruction, b: CircuitInstruction) -> bool:
         return (a.name, a.qubits, a.params) == (b.name, b.qubits, b.params)
 
 
-_NO_LAYOUT = "A pass sees no layout from an earlier transpile, so it takes the wires as they are."
-
-
 def running_positions(
     dag: DAGCircuit, property_set: PropertySet, observable: Any, *, just_chosen: bool = False
 ) -> list[int] | None:
@@ -279,12 +275,6 @@ def running_positions(
     # A layout that has been applied knows its registers, and one made from a list does not.
     bare = layout is not None and not qiskit_core.registers(layout.initial_layout)
     return final_positions(layout, observable, pending=just_chosen or bare)
-
-
-def pass_report(facts: CircuitFacts, options: Options, positions: Sequence[int] | None) -> Report:
-    """Make a report. If no layout is known, add that to its assumptions."""
-    caveats = [_NO_LAYOUT] if positions is None else []
-    return build_report(facts, options, positions, *caveats)
 
 
 class AttachReport(AnalysisPass):
@@ -327,7 +317,8 @@ class AttachReport(AnalysisPass):
         if options.observable_qubits is None and len(positions or ()) == circuit.num_qubits:
             # The options were written before there was a layout.
             options = replace(options, observable_qubits="virtual")
-        report = replace(pass_report(CircuitFacts(circuit), options, positions), stage=self.stage)
+        report = build_report(CircuitFacts(circuit), options, positions, in_pass=True)
+        report = replace(report, stage=self.stage)
         dimensions = [LayerDimension(row.own, row.cumulative, row.kind) for row in report.layers]
         norms = [row.magic for row in report.layers]
         values = norms, report.magic, dimensions, report.dla.dimension, report, report.best

@@ -53,7 +53,7 @@ from qiskit_magic_bounds.simulate.observable_magic import observable_magic
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
-Outcome = Report | MagicBoundsError
+_NO_LAYOUT = "A pass sees no layout from an earlier transpile, so it takes the wires as they are."
 
 
 def analyze(
@@ -192,12 +192,9 @@ def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int]
 @refusing_without_memory()
 @collector_paused()
 def build_report(
-    facts: CircuitFacts, options: Options, positions: Sequence[int] | None, *caveats: str
+    facts: CircuitFacts, options: Options, positions: Sequence[int] | None, in_pass: bool = False
 ) -> Report:
-    """Make a report, with some ``caveats`` among its assumptions.
-
-    Reports for several observables of one circuit can share their ``facts``.
-    """
+    """Make a report. Those for several observables of one circuit can share their ``facts``."""
     problem = pose_problem(facts, options, positions)
     norms = facts.norms(options, problem.work.get("magic_at_weights", problem.work["layer_magic"]))
     dimensions, algebra = facts.dimensions(options, problem.work["lie_algebra"])
@@ -212,8 +209,10 @@ def build_report(
         else:
             if answers[name].value is None:
                 skipped[name] = "it needs data= or num_samples="
-    notes = [*assumptions(problem, at_weights=options.weights is not None), *caveats, SAMPLING]
-    notes += [note for answer in answers.values() for note in answer.notes]
+    notes = list(assumptions(problem, at_weights=options.weights is not None))
+    if in_pass and positions is None:
+        notes.append(_NO_LAYOUT)
+    notes += [SAMPLING, *(note for answer in answers.values() for note in answer.notes)]
     notes += budget_notes(problem, answers)
     parameters = problem.model.parameters
     values = known_weights(options.weights, parameters)
@@ -302,7 +301,7 @@ def assumptions(problem: Problem, *, at_weights: bool) -> Iterator[str]:
 @keywords_of(analyze)
 def sweep(
     circuits: Iterable[QuantumCircuit], *, executor: Executor | None = None, **keywords: Any
-) -> list[Outcome]:
+) -> list[Report | MagicBoundsError]:
     """Analyse each circuit with the same options, and give the reports in order.
 
     One circuit's failure loses no other result: its place holds the :class:`MagicBoundsError`, and

@@ -27,6 +27,7 @@ from qiskit_magic_bounds.pauli.strings import (
     PauliSum,
     bits,
     multiply,
+    single_qubit_strings,
 )
 
 # (x, z, k) stands for i^k X^x Z^z, a form whose products need one bit count.
@@ -158,14 +159,8 @@ class CliffordFrame:
         if isinstance(part, Rotation):
             axis, sign = self.pull(part.axis)
             return Step(part, gate, (axis,), (sign,))
-        if isinstance(part, Evolution):
-            axes, signs = zip(*map(self.pull, part.terms), strict=True)
-            return Step(part, gate, axes, signs)
-        axes = signs = ()
-        for wire in part.qubits:
-            (a, b, j), (x, z, k) = self._images[2 * wire : 2 * wire + 2]
-            axes += (a, b), (x, z)
-            signs += 1 - (j - (a & b).bit_count() & 2), 1 - (k - (x & z).bit_count() & 2)
+        strings = part.terms if isinstance(part, Evolution) else single_qubit_strings(part.qubits)
+        axes, signs = zip(*map(self.pull, strings), strict=True)
         return Step(part, gate, axes, signs)
 
     def dress(self, gates: Iterable[LoweredGate]) -> list[Step]:

@@ -79,19 +79,14 @@ class NormalForm:
         return prefix, body
 
 
-def normal_form(
-    gates: list[LoweredGate],
-    num_qubits: int,
-    has_inputs: bool,
-    dressed: tuple[list[Step], CliffordFrame] | None = None,
-) -> NormalForm:
-    """Dress every step, unless ``dressed`` holds the result, and split off the encoding.
+def normal_form(gates: list[LoweredGate], num_qubits: int, has_inputs: bool) -> NormalForm:
+    """Dress every step, and split off the encoding.
 
     What can be moved is decided by whether dressed strings commute, not by wires, because routing
     joins wires that do not interact.
     """
     frame = CliffordFrame(num_qubits)
-    steps, frame = dressed or (frame.dress(gates), frame)
+    steps = frame.dress(gates)
     if not has_inputs:
         if step := next((step for step in steps if isinstance(step.part, Preparation)), None):
             raise MagicBoundsError(
