@@ -10,18 +10,17 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from qiskit.circuit import CircuitInstruction, Parameter, ParameterVector, QuantumCircuit
 from qiskit.circuit import ParameterExpression as Expression
-from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate
-from qiskit.quantum_info import Pauli
+from qiskit.circuit.library import PauliEvolutionGate
 
-from qiskit_magic_bounds.common.types import Complexes, Qubits
 from qiskit_magic_bounds.dependencies import qiskit_core
 from qiskit_magic_bounds.model.lowering.custom_gates import definition, evolution_parts
-from qiskit_magic_bounds.model.lowering.flatten import flatten, on_wires
+from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.lowering.standard_gates import ROTATIONS
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
@@ -30,11 +29,10 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
-from qiskit_magic_bounds.pauli.matrices import apply_matrix, spectrum_range
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, restrict, to_label
+from qiskit_magic_bounds.pauli.matrices import spectrum_range
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum
 from qiskit_magic_bounds.quantity import Quantity
 
-_ROUNDING = 1e-13
 #: How often the cones are found anew, after roundings that may have shrunk them.
 _ROUNDS = 12
 
@@ -143,59 +141,32 @@ def _appended(circuit: QuantumCircuit, data: Iterable[CircuitInstruction]) -> Qu
 def without_dead_gates(
     leaves: Leaves, parameters: Parameters, strings: Sequence[PauliString]
 ) -> QuantumCircuit:
-    """Drop the leaves that cannot affect ``strings``, and neighbours that then cancel."""
-    circuit = leaves.flat({})
-    gates = lowered(circuit, parameters).gates
-    live = instructions_in_cone(gates, circuit.num_qubits, strings)
-    acting = {gate.instruction for gate in gates if gate.parts}
-    wires = [qubits for _, qubits in on_wires(circuit, range(circuit.num_qubits))]
-    matrices = list(map(_matrix, leaves.instructions))
-    later: dict[int, list[int]] = defaultdict(list)  # what is kept on each wire, the last first
-
-    def commutes_to_the_end(j: int) -> bool:
-        met = (k for wire in wires[j] for k in reversed(later[wire]) if k in acting)
-        if not all(_commute(matrices[j], wires[j], matrices[k], wires[k]) for k in met):
-            return False
-        labels = {to_label(restrict(string, wires[j]), len(wires[j])) for string in strings}
-        return all(_commute(matrices[j], wires[j], Pauli(p).to_matrix(), wires[j]) for p in labels)
-
-    def undoes(j: int, k: int) -> bool:
-        adjacent = wires[j] == wires[k] and all(later[wire][-1] == k for wire in wires[j])
-        known = matrices[j] is not None and matrices[k] is not None
-        return adjacent and known and _is_phase(matrices[k] @ matrices[j])
-
-    dead = []
-    for j, leaf in reversed(list(enumerate(leaves.instructions))):
+    """Drop the leaves outside the light cone of ``strings``, and neighbours that then cancel."""
+    model = lowered(leaves.flat({}), parameters)
+    live = instructions_in_cone(model.gates, model.num_qubits, strings)
+    dead: list[int] = []
+    kept: dict[Any, list[int]] = defaultdict(list)  # the positions that are left on each qubit
+    for position, leaf in enumerate(leaves.instructions):
         stays = leaf.clbits or leaf.is_directive() or leaf.name == "delay"
-        if not stays and (j not in live or commutes_to_the_end(j)):
-            dead.append(j)
-        elif not stays and later[wires[j][0]] and undoes(j, later[wires[j][0]][-1]):
-            dead += [j, *(later[wire].pop() for wire in wires[j])]
+        before = {kept[qubit][-1] if kept[qubit] else None for qubit in leaf.qubits}
+        last = before.pop() if len(before) == 1 else None
+        if not stays and position not in live:
+            dead.append(position)
+        elif last is not None and _is_phase(leaves.instructions[last], leaf):
+            dead += [position, *(kept[qubit].pop() for qubit in leaf.qubits)]
         else:
-            for wire in wires[j]:
-                later[wire].append(j)
+            for qubit in leaf.qubits:
+                kept[qubit].append(position)
     return leaves.edited(dict.fromkeys(dead))
 
 
-def _matrix(leaf: CircuitInstruction) -> Any:
-    """Give the matrix of a bound standard gate or a small unitary, and ``None`` for all else."""
-    if leaf.is_standard_gate():
-        return None if leaf.is_parameterized() else leaf.matrix
-    return leaf.matrix if isinstance(leaf.operation, UnitaryGate) and len(leaf.qubits) < 5 else None
-
-
-def _commute(first: Any, first_wires: Qubits, second: Any, second_wires: Qubits) -> bool:
-    if first is None or second is None:
-        return False
-    wires = sorted({*first_wires, *second_wires})
-    identity = np.eye(2 ** len(wires), dtype=complex)
-    a = apply_matrix(first, [*map(wires.index, first_wires)], identity)
-    b = apply_matrix(second, [*map(wires.index, second_wires)], identity)
-    return bool(np.abs(a @ b - b @ a).max() < _ROUNDING)
-
-
-def _is_phase(matrix: Complexes) -> bool:
-    return bool(np.abs(matrix - matrix[0, 0] * np.eye(len(matrix))).max() < _ROUNDING)
+def _is_phase(*gates: CircuitInstruction) -> bool:
+    """Tell whether these are bound standard gates on the same qubits, whose product is a phase."""
+    for gate in gates:
+        if not gate.is_standard_gate() or gate.is_parameterized() or gate.qubits != gates[0].qubits:
+            return False
+    product = reduce(np.matmul, [gate.matrix for gate in reversed(gates)])
+    return bool(np.abs(product - product[0, 0] * np.eye(len(product))).max() < 1e-13)
 
 
 class FreeAngles:
@@ -240,10 +211,8 @@ class FreeAngles:
 
     def assigned(self, angles: Mapping[int, float]) -> QuantumCircuit:
         """Give the circuit with new values for some angles, less the gates that then do nothing."""
-        changes = self._changes(angles)
-        bound = (j for j, new in changes.items() if not new.is_parameterized())
-        idle = [j for j in bound if _is_phase(changes[j].matrix)]
-        return self._leaves.edited({**changes, **dict.fromkeys(idle)})
+        changes = self._changes(angles).items()
+        return self._leaves.edited({j: None if _is_phase(new) else new for j, new in changes})
 
     def _changes(self, angles: Mapping[int, Any]) -> dict[int, CircuitInstruction]:
         changes: dict[int, CircuitInstruction] = {}
