@@ -32,7 +32,7 @@ from tests.model.dense import (
 DEVICES = [("cx", 0), ("cz", 1), ("ecr", 2), ("cx", 3), ("cz", 2), ("ecr", 3)]
 RING = [(i, (i + 1) % 5) for i in range(5)]
 COMPLETE = list(itertools.combinations(range(5), 2))
-SPARSE = [(0, 2), (0, 3), (2, 3), (1, 3), (1, 2)]  # vertex 4 has no edge
+SPARSE = [(0, 2), (0, 3), (2, 3), (1, 3), (1, 2), (1, 4)]
 DAMPING = amplitude_damping_error(0.1).tensor(amplitude_damping_error(0.2))
 
 

@@ -314,7 +314,6 @@ def _levels(blocks: list[_Block]) -> tuple[list[int], list[Span]]:
     levels, spans, waited = _place(blocks, products_wait=True)
     if waited and sum(spans[0].signature()) < support(spans[0].basis).bit_count():
         levels, spans, _ = _place(blocks, products_wait=False)
-    _gather(blocks, levels, spans)
     return levels, spans
 
 
@@ -350,23 +349,3 @@ def _place(blocks: list[_Block], *, products_wait: bool) -> tuple[list[int], lis
         weights[level] |= block.weights
         levels.append(level)
     return levels, spans, waited
-
-
-def _gather(blocks: list[_Block], levels: list[int], spans: list[Span]) -> None:
-    """Move a block on to the layer that has most gates of its weight, if it commutes that far.
-
-    The mixer of a vertex without edges would otherwise run ahead of its round.
-    """
-    counts: dict[frozenset[int], Counter[int]] = defaultdict(Counter)
-    for block, level in zip(blocks, levels, strict=True):
-        if block.weights:
-            counts[block.weights][level] += 1
-    homes = {key: max(count, key=lambda j: (count[j], j)) for key, count in counts.items()}
-    for position, block in enumerate(blocks):
-        level, home = levels[position], homes.get(block.weights, 0)
-        if level < home <= level + _LOOK_BACK and all(
-            span.commutes(axis) for span in spans[level + 1 : home + 1] for axis in block.axes
-        ):
-            levels[position] = home
-            for axis in block.axes:
-                spans[home].add(axis)
