@@ -29,7 +29,7 @@ from qiskit_magic_bounds.model.representation.layers import (
     gate_levels,
 )
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
-from qiskit_magic_bounds.model.simplify import Merged, merge_fixed, return_strays
+from qiskit_magic_bounds.model.simplify import merge_fixed, return_strays
 from qiskit_magic_bounds.model.trained import free_angles
 from qiskit_magic_bounds.model.user_arrays import count_columns
 
@@ -58,7 +58,7 @@ class CircuitModel:
     @cached_property
     def form(self) -> NormalForm:
         """The normal form, with fixed rotations merged as far as they go."""
-        return normal_form(self._merged.gates, self.num_qubits, bool(self.parameters.inputs))
+        return normal_form(self._merged[0], self.num_qubits, bool(self.parameters.inputs))
 
     @cached_property
     def layered_form(self) -> NormalForm:
@@ -67,12 +67,11 @@ class CircuitModel:
         It keeps the gates as written, except that ``"auto"`` layers see through fixed rotations
         that merge into Clifford gates.
         """
-        gates = self.gates
-        if self.layer_mode == "auto":
-            blended = self._merged.blended
-            merged = merge_fixed(gates, self.num_qubits, blended) if blended else self._merged
-            gates = merged.gates
-        if gates is self._merged.gates:
+        merged, blended = self._merged
+        gates = merged if self.layer_mode == "auto" else self.gates
+        if self.layer_mode == "auto" and blended:
+            gates, _ = merge_fixed(self.gates, self.num_qubits, frozen=blended)
+        if gates is merged:
             return self.form
         return normal_form(gates, self.num_qubits, bool(self.parameters.inputs))
 
@@ -133,7 +132,7 @@ class CircuitModel:
         return CircuitModel(self.num_qubits, self.parameters, clean, self.layer_mode, None)
 
     @cached_property
-    def _merged(self) -> Merged:
+    def _merged(self) -> tuple[list[LoweredGate], set[int]]:
         return merge_fixed(self.gates, self.num_qubits)
 
 

@@ -29,32 +29,26 @@ from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, support
 _LOOK_BACK = 8
 
 
-@dataclass(frozen=True)
-class Merged:
-    """An equal circuit with fewer fixed rotations.
+def merge_fixed(
+    gates: list[LoweredGate], num_qubits: int, frozen: Collection[int] = ()
+) -> tuple[list[LoweredGate], set[int]]:
+    """Merge the fixed rotations of all gates but those whose indices are in ``frozen``.
 
-    Attributes:
-        gates: The circuit; the list that was passed, if nothing merged.
-        blended: The indices of the gates that were merged into something that is not Clifford.
+    Returns:
+        An equal circuit, which is ``gates`` itself if nothing merged; and the indices of the gates
+        that were merged into something that is not Clifford.
     """
-
-    gates: list[LoweredGate]
-    blended: frozenset[int]
-
-
-def merge_fixed(gates: list[LoweredGate], num_qubits: int, frozen: Collection[int] = ()) -> Merged:
-    """Merge the fixed rotations of all gates but those whose indices are in ``frozen``."""
     fixed = sum(isinstance(p, Rotation) and p.angle.fixed for gate in gates for p in gate.parts)
     if fixed < 2:
-        return Merged(gates, frozenset())
+        return gates, set()
     merger = _Merger(num_qubits)
     for gate in gates:
         early = _followed(gate.parts) if len(gate.parts) > 2 else ()
         for part in gate.parts:
             merger.add(part, gate, gate.index not in frozen, may_pull=part not in early)
     roots = {merger.merged.find(step.gate.index) for step in merger.steps if step is not None}
-    blended = frozenset(j for j in merger.merged.parent if merger.merged.find(j) in roots)
-    return Merged([merger.rewrite(gate) for gate in gates] if merger.replaced else gates, blended)
+    blended = {j for j in merger.merged.parent if merger.merged.find(j) in roots}
+    return [merger.rewrite(gate) for gate in gates] if merger.replaced else gates, blended
 
 
 def _followed(parts: Sequence[GatePart]) -> set[GatePart]:

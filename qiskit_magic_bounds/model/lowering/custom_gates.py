@@ -170,11 +170,6 @@ def evolution_parts(
                 placed = place(string, qubits)
                 addends.setdefault(placed, []).append(value)
                 size += abs(value) if placed != IDENTITY else 0.0
-    if isinstance(gate, HamiltonianGate) and len(addends) > 4**MAX_MATRIX_QUBITS:
-        raise MagicBoundsError(
-            f"The matrix of gate '{gate.name}' has {len(addends):,} Pauli strings, and the limit "
-            f"is {4**MAX_MATRIX_QUBITS:,}. Write it with smaller gates."
-        )
     terms = {string: net(values) for string, values in addends.items() if string != IDENTITY}
     if not terms or (time.fixed and not time.offset):
         return ()

@@ -87,7 +87,8 @@ def flatten(
     for position, (instruction, qubits) in enumerate(on_wires(circuit, range(circuit.num_qubits))):
         flattener.position = position
         flattener.add(instruction, qubits, 0)
-    return _end_at_measurements(gates, noise) if flattener.measures else gates
+    measures = any(gate.name == "measure" for gate in gates)
+    return _end_at_measurements(gates, noise) if measures else gates
 
 
 def on_wires(
@@ -105,7 +106,6 @@ class _Flattener:
         self.gates: list[LoweredGate] = []
         self.position = 0
         self.visited = 0
-        self.measures = False
 
     def add(self, instruction: CircuitInstruction, qubits: Qubits, depth: int) -> None:
         """Append the gates of one instruction, and their noise."""
@@ -159,7 +159,6 @@ class _Flattener:
         if isinstance(operation, Barrier):
             return "barrier", ()
         if isinstance(operation, Measure):
-            self.measures = True
             return "measure", (Channel(qubits, DEPHASING),)
         # Later steps recognise barriers and measurements by name, so rename any lookalike.
         name = operation.name

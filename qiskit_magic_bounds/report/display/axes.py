@@ -98,7 +98,6 @@ class LogScale:
 
     def with_error(self, estimate: Quantity) -> tuple[float, float]:
         """Give the coordinate of an estimate, and the half-length of its error bar."""
-        value, error = estimate.value, estimate.error or 0.0
-        if not self._exponents:
-            return value, error
-        return float(self(estimate.log2)), error and math.log10(1 + error / value)
+        top = Quantity.of(estimate.value + (estimate.error or 0.0), "estimate")
+        middle, end = self([estimate.log2, top.log2])
+        return middle, end - middle
