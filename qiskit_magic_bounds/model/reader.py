@@ -29,7 +29,7 @@ from qiskit_magic_bounds.model.representation.layers import (
     gate_levels,
 )
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
-from qiskit_magic_bounds.model.simplify import merge_fixed, return_strays
+from qiskit_magic_bounds.model.simplify import merge_fixed
 from qiskit_magic_bounds.model.trained import free_angles
 from qiskit_magic_bounds.model.user_arrays import count_columns
 
@@ -195,5 +195,5 @@ def _trained(model: CircuitModel) -> CircuitModel:
     names = {step.gate.name for step in written.layered_form.ansatz if step.trainable}
     if not names <= _SYNTHESISED or len({len(c.weights) for c in written.layer_contents}) == 1:
         return written
-    merged = return_strays(as_bound.form.gates, model.num_qubits)
-    return min(written, freed(merged, merged), key=lambda found: len(found.layers))
+    merged = freed(as_bound.form.gates, as_bound.form.gates)
+    return min(written, merged, key=lambda found: len(found.layers))

@@ -114,11 +114,14 @@ def test_a_field_stays_in_its_block_where_leaving_would_add_magic():
 )
 def test_a_trained_circuit_keeps_its_layers_and_its_unitary(ansatz, count):
     values = dict(zip(ansatz.parameters, np.linspace(0.1, 1.2, ansatz.num_parameters), strict=True))
-    for circuit in versions(encoded(ansatz).assign_parameters(values)):
+    trained = encoded(ansatz).assign_parameters(values)
+    for gate, level in DEVICES:
+        circuit = on_a_line(trained, gate, level)
         model, inputs = read_circuit(circuit), random_values(circuit)
-        assert len(model.layers) == count
+        if level < 2:  # the higher ones move rotations from one block to another
+            assert len(model.layers) == count == len(read_circuit(trained).layers)
         angles = dict(zip(model.parameters.weights, model.parameters.trained, strict=True))
-        gates = first_layers(model.layered_form, model.layers, count)
+        gates = first_layers(model.layered_form, model.layers, len(model.layers))
         found = gates_operator(gates, model, inputs | angles)
         assert same_up_to_phase(found, Operator(circuit.assign_parameters(inputs)))
 
