@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import cmath
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from qiskit.circuit import (
     AnnotatedOperation,
@@ -15,6 +17,7 @@ from qiskit.circuit import (
     Delay,
     ForLoopOp,
     Measure,
+    Parameter,
     ParameterExpression,
     QuantumCircuit,
     Reset,
@@ -24,7 +27,14 @@ from qiskit.circuit import (
 
 from qiskit_magic_bounds.common.types import Qubits
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.limits import DEFINED, check_circuit, check_length, check_progress
+from qiskit_magic_bounds.model import limits
+from qiskit_magic_bounds.model.array_expressions import (
+    CONSTANT,
+    EXPRESSION_ERRORS,
+    Formula,
+    bare_term,
+)
+from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise
 from qiskit_magic_bounds.model.lowering.channels import DEPHASING, RESET, instruction_channels
 from qiskit_magic_bounds.model.lowering.custom_gates import (
     aer_rewriting,
@@ -32,10 +42,9 @@ from qiskit_magic_bounds.model.lowering.custom_gates import (
     definition,
     evolution_parts,
 )
-from qiskit_magic_bounds.model.lowering.read_angles import AngleReader
 from qiskit_magic_bounds.model.lowering.standard_gates import ROTATIONS
 from qiskit_magic_bounds.model.parameters import Parameters
-from qiskit_magic_bounds.model.representation.angles import Angle
+from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
 from qiskit_magic_bounds.model.representation.gate_parts import (
     CLIFFORD_NAMES,
     Channel,
@@ -67,37 +76,19 @@ _UNLABELLED = (Measure, Reset, library.DiagonalGate, library.Initialize, library
 _AMPLITUDES = 2**10
 
 
-class NoiseSource(Protocol):
-    """The errors of a noise model."""
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What a report has to say about them, once the circuit has been read."""
-
-    def idle(self, delay: Delay, qubits: Qubits) -> tuple[Channel, ...]:
-        """Give the relaxation during a delay."""
-
-    def errors(self, key: str, qubits: Qubits) -> tuple[Channel, ...]:
-        """Give the error of the instruction whose label, or else name, is ``key``."""
-
-    def spare(self, name: str) -> None:
-        """Take note of a gate that gets no error."""
-
-    def readout(self, qubit: int) -> tuple[Channel, ...]:
-        """Give the readout error of a qubit, as a channel that comes before an ideal readout."""
-
-
 def flatten(
-    circuit: QuantumCircuit, parameters: Parameters, noise: NoiseSource | None = None
+    circuit: QuantumCircuit, parameters: Parameters, noise: AerNoise | None = None
 ) -> list[LoweredGate]:
     """Lower a circuit. Final measurements stay as gates without parts."""
-    check_circuit(circuit)
-    flattener = _Flattener(AngleReader(parameters), noise)
+    limits.check_width(circuit.num_qubits)
+    limits.check_progress(len(circuit.data), 0)
+    flattener = _Flattener(_AngleReader(parameters), noise)
     gates = flattener.gates
     for position, (instruction, qubits) in enumerate(on_wires(circuit, range(circuit.num_qubits))):
         flattener.position = position
         flattener.add(instruction, qubits, 0)
-    return _end_at_measurements(gates, noise) if flattener.measures else gates
+    measures = any(gate.name == "measure" for gate in gates)
+    return _end_at_measurements(gates, noise) if measures else gates
 
 
 def on_wires(
@@ -109,18 +100,17 @@ def on_wires(
 
 
 class _Flattener:
-    def __init__(self, read_angle: AngleReader, noise: NoiseSource | None) -> None:
+    def __init__(self, read_angle: _AngleReader, noise: AerNoise | None) -> None:
         self.read_angle = read_angle
         self.noise = noise
         self.gates: list[LoweredGate] = []
         self.position = 0
         self.visited = 0
-        self.measures = False
 
     def add(self, instruction: CircuitInstruction, qubits: Qubits, depth: int) -> None:
         """Append the gates of one instruction, and their noise."""
         self.visited += 1
-        check_progress(self.visited, depth)
+        limits.check_progress(self.visited, depth)
         rewrites = self.noise and not instruction.is_standard_gate()
         if rewrites and (body := aer_rewriting(instruction.operation)) is not None:
             self._open(body, qubits, depth)
@@ -169,7 +159,6 @@ class _Flattener:
         if isinstance(operation, Barrier):
             return "barrier", ()
         if isinstance(operation, Measure):
-            self.measures = True
             return "measure", (Channel(qubits, DEPHASING),)
         # Later steps recognise barriers and measurements by name, so rename any lookalike.
         name = operation.name
@@ -192,11 +181,10 @@ class _Flattener:
             self._check_annotated(operation, depth)
         if isinstance(operation, library.StatePreparation) and len(operation.params) > _AMPLITUDES:
             return name, (Preparation(qubits, alone(operation).to_instruction()),)
+        limits.check_expansion(operation, limits.synthesised_gates(operation))
         body = definition(operation)
         if body is None:
             return name, (self._opaque(operation, qubits),)
-        if type(operation) not in DEFINED:  # this definition has only now been built
-            check_length(body)
         if isinstance(operation, _WHOLE):
             return name, self._whole(body, qubits, depth)
         self._open(body, qubits, depth)
@@ -216,9 +204,10 @@ class _Flattener:
         return parts
 
     def _check_annotated(self, operation: AnnotatedOperation, depth: int) -> None:
-        """Refuse an annotated evolution, which Qiskit simulates and synthesises differently."""
+        """Refuse one that is huge, or that Qiskit simulates and synthesises differently."""
         base = alone(operation.base_op)
         parts = self._whole(base, tuple(range(base.num_qubits)), depth)
+        limits.check_expansion(operation, limits.annotated_gates(operation, len(parts)))
         if any(isinstance(part, Evolution) for part in parts):
             raise MagicBoundsError(
                 f"An annotated '{operation.base_op.name}' holds an evolution whose terms do not "
@@ -249,6 +238,7 @@ def _unrolled(operation: ControlFlowOp) -> Iterator[QuantumCircuit]:
         yield operation.body
     elif isinstance(operation, ForLoopOp) and hasattr(operation.params[0], "__len__"):
         indices, variable, body = operation.params
+        limits.check_expansion(operation, len(indices) * max(1, len(body.data)))
         uses_index = variable is not None and variable in body.parameters
         for index in indices:
             yield body.assign_parameters({variable: index}) if uses_index else body
@@ -260,7 +250,7 @@ def _unrolled(operation: ControlFlowOp) -> Iterator[QuantumCircuit]:
 
 
 def _errors(
-    noise: NoiseSource, instruction: CircuitInstruction, qubits: Qubits
+    noise: AerNoise, instruction: CircuitInstruction, qubits: Qubits
 ) -> tuple[Channel, ...]:
     """Look an instruction up as Aer does."""
     key = instruction.label or instruction.name
@@ -282,7 +272,7 @@ def _noise_gate(gate: LoweredGate, errors: tuple[Channel, ...]) -> LoweredGate:
     return empty.with_parts(errors)
 
 
-def _end_at_measurements(gates: list[LoweredGate], noise: NoiseSource | None) -> list[LoweredGate]:
+def _end_at_measurements(gates: list[LoweredGate], noise: AerNoise | None) -> list[LoweredGate]:
     """Turn each measurement that no gate follows into a readout, and drop the noise after it."""
     used: set[int] = set()
     final: dict[int, LoweredGate] = {}
@@ -307,3 +297,74 @@ def _end_at_measurements(gates: list[LoweredGate], noise: NoiseSource | None) ->
         elif not (gate.parts and read.issuperset(gate.qubits)):
             kept.append(gate)
     return kept
+
+
+class _AngleReader:
+    """Reads a gate's parameter as a constant, slopes in the weights, and a remainder."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self._weights = {weight.name: j for j, weight in enumerate(parameters.weights)}
+        self._inputs = {input_.name: j for j, input_ in enumerate(parameters.inputs)}
+
+    def __call__(self, value: Any, gate: str) -> Angle:
+        """Read ``value``, which is a parameter of the gate called ``gate``."""
+        if type(value) is float and math.isfinite(value):
+            return Angle(value)
+        if isinstance(value, Parameter):
+            name = value.name
+            if name in self._weights:
+                return Angle(0.0, ((self._weights[name], 1.0),))
+        if not isinstance(value, ParameterExpression) or not (symbols := value.parameters):
+            return Angle(_real(value, gate))
+        named = {symbol.name: symbol for symbol in symbols}
+        inputs = tuple(sorted(self._inputs[name] for name in named if name in self._inputs))
+        if len(inputs) == len(named):
+            offset = _clifford_offset(value)
+            return Angle(offset, rest=value - offset if offset else value, inputs=inputs)
+        weights = sorted(name for name in named if name not in self._inputs)
+        if unknown := [name for name in weights if name not in self._weights]:
+            raise MagicBoundsError(
+                f"Gate '{gate}' uses the parameter '{unknown[0]}', which the circuit does not "
+                "list. Pass it to the gate's constructor, or call circuit.decompose() first."
+            )
+        terms = Formula(value).terms()
+        offset = _real(terms.pop(CONSTANT, 0.0), gate)
+        slopes = {name: _real(terms.pop(bare_term(name), 0.0), gate) for name in weights}
+        # The angle is affine in a weight that occurs in no other term. Derivatives could not tell:
+        # that of arctan(tan(w)) is constant between its jumps.
+        nonlinear = [name for name in weights if any(name in names for _, names in terms)]
+        pairs = tuple((self._weights[w], s) for w, s in slopes.items() if s and w not in nonlinear)
+        if not (terms or inputs):
+            return Angle(offset, pairs)
+        affine = {named[name]: 0.0 for name in weights if name not in nonlinear}
+        input_names = self._inputs.keys()
+        return Angle(
+            0.0,
+            pairs,
+            rest=value.bind(affine) if affine else value,
+            inputs=inputs,
+            nonlinear=tuple(self._weights[name] for name in nonlinear),
+            separable=all(names <= input_names or not names & input_names for _, names in terms),
+        )
+
+
+def _real(value: Any, gate: str) -> float:
+    try:
+        number = complex(value)
+    except EXPRESSION_ERRORS:
+        number = math.nan
+    if number.imag or not cmath.isfinite(number):
+        raise MagicBoundsError(
+            f"Gate '{gate}' has {value} in its angle. Give it a real, finite angle."
+        )
+    return number.real
+
+
+def _clifford_offset(expression: ParameterExpression) -> float:
+    """Find the multiple of π/2 that transpiling adds to an angle, as in ``rz(π + x)``."""
+    try:
+        origin = complex(expression.bind_all(dict.fromkeys(expression.parameters, 0.0)))
+    except EXPRESSION_ERRORS:
+        return 0.0
+    whole = abs(origin) < 100 and not origin.imag and not quarter_turns(origin.real)[1]
+    return origin.real if whole else 0.0
