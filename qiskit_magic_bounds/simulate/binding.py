@@ -45,11 +45,11 @@ class Samples:
         other._formulas = self._formulas
         return other
 
-    def cached(self, owner: object, compute: Callable[[Samples], Floats]) -> Floats:
-        """Give ``compute(self)``, which is kept for ``owner`` as long as these rows are."""
-        if owner not in self._cache:
-            self._cache[owner] = compute(self)
-        return self._cache[owner]
+    def cached(self, compute: Callable[[Samples], Floats]) -> Floats:
+        """Give ``compute(self)``, which is kept as long as these rows are."""
+        if compute not in self._cache:
+            self._cache[compute] = compute(self)
+        return self._cache[compute]
 
     def formula(self, angle: Angle) -> Formula:
         """Give ``angle.rest`` as a function of arrays."""
@@ -90,6 +90,15 @@ class Binding:
         self.samples = samples
         self.weights = np.zeros((1, 0)) if weights is None else weights
         self._strict, self.inputs = strict, inputs
+
+    @property
+    def num_variables(self) -> int:
+        """The number of weights, with that of the inputs if they have derivatives."""
+        return self.weights.shape[1] + (self.samples.data.shape[1] if self.inputs else 0)
+
+    def on(self, samples: Samples, vectors: slice = slice(None)) -> Binding:
+        """Give some of the weight vectors, on other samples."""
+        return Binding(samples, self.weights[vectors], strict=self._strict, inputs=self.inputs)
 
     def value(self, angle: Angle) -> Floats:
         """Give the angle."""

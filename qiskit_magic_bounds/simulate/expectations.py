@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +15,7 @@ from qiskit_magic_bounds.common.costs import (
     PYTHON_STEP,
     WORTH_COMPILING,
 )
-from qiskit_magic_bounds.common.types import Complexes, Floats
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
@@ -26,13 +26,13 @@ from qiskit_magic_bounds.pauli.components import components
 from qiskit_magic_bounds.pauli.strings import PauliString, support
 from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
 from qiskit_magic_bounds.simulate.backends.statevector import (
-    Encoder,
     Register,
     after_preparations,
     preparations_first,
     vector_work,
 )
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
+from qiskit_magic_bounds.simulate.final_states import FinalStates
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, with_semantics
 
 #: Wires, as a mask, and the steps that act on them and on no others.
@@ -167,7 +167,7 @@ def _from_vectors(
             by_flip.setdefault(x, []).append((number, z, (x & z).bit_count() + 1 - sign))
     groups = {x: np.array(members).T for x, members in by_flip.items()}
     values = np.zeros((len(strings), len(samples)))
-    for rows, vectors in _gathered(Encoder(steps, register, len(samples)).vectors(samples)):
+    for rows, vectors in FinalStates(samples.parameters, steps).batches(samples.data, 2**18):
         basis = np.arange(len(vectors))
         for x, (numbers, zs, powers) in groups.items():
             products = vectors[basis ^ x].conj() * vectors
@@ -180,15 +180,3 @@ def _from_vectors(
                     sums = (1.0 - 2.0 * parity) @ np.ascontiguousarray(part)
                     values[numbers[which], rows] = sums * (1 - (powers[which, None] + odd & 2))
     return values
-
-
-def _gathered(pieces: Iterable[tuple[slice, Complexes]]) -> Iterable[tuple[slice, Complexes]]:
-    """Join small batches of states, so that each table of signs serves many samples."""
-    start, held = 0, []
-    for rows, vectors in pieces:
-        held.append(vectors)
-        if (rows.stop - start) * len(vectors) >= 2**18:
-            yield slice(start, rows.stop), np.concatenate(held, axis=1)
-            start, held = rows.stop, []
-    if held:
-        yield slice(start, None), np.concatenate(held, axis=1)

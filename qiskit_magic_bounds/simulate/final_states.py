@@ -8,36 +8,37 @@ their stabilizer entropy.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, reduce
 
 import numpy as np
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.budget import require_memory
+from qiskit_magic_bounds.common.budget import chunks, require_memory
 from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel
+from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
-from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine, state_engine
+from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
 from qiskit_magic_bounds.simulate.backends.program import (
     PlaneRotations,
     Program,
     SparseExponential,
 )
 from qiskit_magic_bounds.simulate.backends.statevector import (
-    Encoder,
     Register,
     after_preparations,
+    prepare,
     starts_from_zero,
     vector_program,
     vector_work,
 )
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
-# The compiled engine is used where NumPy would take more work than this.
+# Many weight vectors go to a compiled engine where NumPy would take more work than this.
 _WORTH_AN_ENGINE = 3e6
 
 
@@ -71,6 +72,7 @@ class FinalStates:
     Args:
         parameters: The circuit's inputs and weights.
         steps: The steps. No weight comes before a preparation.
+        width: The width of the register, if the steps are placed on one already.
 
     Attributes:
         width: The number of qubits in the register.
@@ -79,15 +81,17 @@ class FinalStates:
         OverBudgetError: If the register is too wide to hold.
     """
 
-    def __init__(self, parameters: Parameters, steps: Sequence[Step]) -> None:
-        self._parameters, self._register = parameters, Register(steps)
-        self.width = self._register.width
-        if vector_work(steps, self.width, 1) == math.inf:
+    def __init__(
+        self, parameters: Parameters, steps: Sequence[Step], width: int | None = None
+    ) -> None:
+        if width is None:
+            register = Register(steps)
+            steps, width = register.place(steps), register.width
+        if vector_work(steps, width, 1) == math.inf:
             raise OverBudgetError
         cut = after_preparations(steps)
+        self._parameters, self.width = parameters, width
         self._steps, self._loading, self._turning = steps, steps[:cut], steps[cut:]
-        self._engine: RotationEngine | None = None
-        self._engine_tried = False
 
     def work(self, runs: int) -> float:
         """Give the cost of ``runs`` states."""
@@ -104,19 +108,23 @@ class FinalStates:
 
     def states(self, weights: Floats, row: Floats, runs: int = 1) -> Complexes:
         """Give a state for each weight vector, on one row of inputs, out of ``runs`` in all."""
-        program, samples = self._program, Samples(self._parameters, row)
-        if not self._engine_tried and runs > 1 and runs * program.work > _WORTH_AN_ENGINE:
-            self._engine_tried = True
-            start = self._encoder.components if self._loading else None
-            self._engine = state_engine(self._parameters, program, start)
-        if self._engine:
-            parts = self._engine.states(samples, weights)[:, 0]
-        else:
-            state = np.repeat(self._encoder.components(samples)[:, None], len(weights), axis=1)
-            compiled = runs * program.work > costs.WORTH_COMPILING
-            program.run(state, Binding(samples, weights), compiled)
-            parts = state[:, :, 0].T
-        return parts[:, : program.size // 2] + 1j * parts[:, program.size // 2 :]
+        compiled = runs > 1 and runs * self._program.work > _WORTH_AN_ENGINE
+        binding = Binding(Samples(self._parameters, row), weights)
+        return _as_complex(self._run(binding, compiled)[:, :, 0]).T
+
+    def components(self, samples: Samples, compiled: bool = False) -> Floats:
+        """Give the states of steps without weights as columns: real parts, then imaginary ones."""
+        compiled = compiled or len(samples) * self._program.work > costs.WORTH_COMPILING
+        weights = np.zeros((1, len(self._parameters.weights)))
+        pieces = (samples[rows] for rows in chunks(len(samples), self._program.columns))
+        return np.hstack([self._run(Binding(some, weights), compiled)[:, 0] for some in pieces])
+
+    def batches(self, data: Floats, amplitudes: int = 0) -> Iterator[tuple[slice, Complexes]]:
+        """Yield the same as complex columns, in batches of about so many ``amplitudes`` or more."""
+        compiled = len(data) * self._program.work > costs.WORTH_COMPILING
+        for rows in chunks(len(data), max(self._program.columns, amplitudes >> self.width)):
+            samples = Samples(self._parameters, data[rows])
+            yield rows, _as_complex(self.components(samples, compiled))
 
     def tangents(self, weights: Floats, rows: Floats) -> tuple[Complexes, Floats]:
         """Differentiate the state, carrying every derivative forward beside it.
@@ -133,7 +141,7 @@ class FinalStates:
         require_memory(4 * (1 + weights.size) * len(rows) * 2 ** (self.width + 1))
         program, samples = self._program, Samples(self._parameters, rows)
         state = np.zeros((program.size, 1 + weights.size, len(rows)))
-        state[:, 0], sizes = self._encoder.components(samples), np.zeros(weights.size)
+        state[:, 0], sizes = self._loaded(samples), np.zeros(weights.size)
         compiled = state[0].size * len(weights) * program.work > costs.WORTH_COMPILING
         first = next((j for j, step in enumerate(self._turning) if step.trainable), 0)
         for copy, vector in enumerate(weights):
@@ -147,15 +155,44 @@ class FinalStates:
                         change = moved * slope
                         state[:, 1 + copy * len(vector) + weight] += change
                         sizes[copy * len(vector) + weight] += np.linalg.norm(change)
-        return state[: program.size // 2] + 1j * state[program.size // 2 :], sizes
+        return _as_complex(state), sizes
+
+    def _run(self, binding: Binding, compiled: bool) -> Floats:
+        """Give the components of the states, by weight vector and sample."""
+        if compiled and self._engine:
+            return self._engine.run(binding)[0].transpose(2, 0, 1)
+        state = np.repeat(self._loaded(binding.samples)[:, None], len(binding.weights), axis=1)
+        self._program.run(state, binding, compiled)
+        return state
+
+    def _loaded(self, samples: Samples) -> Floats:
+        """Give the components of the states behind the last preparation, as columns."""
+        state = np.zeros((2 << self.width, 1, len(samples)))
+        state[0] = 1
+        for position, step in enumerate(self._loading):
+            if isinstance(step.part, Preparation):
+                found = prepare(step, self._loading[:position], samples, _as_complex(state[:, 0]))
+                state[:, 0] = np.concatenate((found.real, found.imag))
+            else:
+                vector_program([step], self.width).run(state, Binding(samples), False)
+        return state[:, 0]
 
     @cached_property
     def _program(self) -> Program:
-        return vector_program(self._turning, self._register, self.width)
+        return vector_program(self._turning, self.width)
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(self._loading, self._register, 1)
+    def _engine(self) -> RotationEngine | None:
+        """The compiled engine, if the steps have one."""
+        start = self._loaded if self._loading else None
+        with suppress(NotApplicableError):
+            return RotationEngine(self._parameters, self._program, None, start)
+        return None
+
+
+def _as_complex(components: Floats) -> Complexes:
+    half = len(components) // 2
+    return components[:half] + 1j * components[half:]
 
 
 def _generated(operation: PlaneRotations | SparseExponential, state: Floats) -> Floats:

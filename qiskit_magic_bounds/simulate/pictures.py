@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,19 +18,20 @@ from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.gate_parts import Preparation, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
-from qiskit_magic_bounds.simulate.backends.compiled import CompiledEngine
-from qiskit_magic_bounds.simulate.backends.engines import PauliEngine, StepwiseEngine, VectorEngine
-from qiskit_magic_bounds.simulate.backends.readout import Outcomes, VectorReadout
-from qiskit_magic_bounds.simulate.backends.statevector import vector_work
+from qiskit_magic_bounds.pauli.strings import PauliSum
+from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
+from qiskit_magic_bounds.simulate.backends.engines import Engine, PauliEngine, Start, VectorEngine
+from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate_sums
+from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Program
+from qiskit_magic_bounds.simulate.backends.readout import Forms, Measurement, Outcomes
+from qiskit_magic_bounds.simulate.backends.statevector import vector_program, vector_work
 from qiskit_magic_bounds.simulate.backends.tensor_network import NetworkEngine
 from qiskit_magic_bounds.simulate.binding import Samples
 from qiskit_magic_bounds.simulate.expectations import expectations
+from qiskit_magic_bounds.simulate.final_states import FinalStates
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, with_semantics
 
 logger = logging.getLogger(__name__)
-
-Engine = StepwiseEngine | CompiledEngine
 
 # Building a further picture may fail, so it gets only this share of the work that the coming runs
 # would take without it. It is not tried if that share is below _CHEAP.
@@ -85,7 +87,7 @@ class Pictures:
         self._engines: dict[str, Engine] = {}
         self._logged: set[Engine] = set()
         self._compiled = False
-        self._chosen: dict[tuple[int, int, int | None], Engine] = {}
+        self._chosen: dict[tuple[int, int, int], Engine] = {}
 
     def prepare(self, runs: float, samples: Samples, *, compiled: bool = False) -> None:
         """Build the pictures that are worth it for this many runs, and try them on ``samples``.
@@ -112,19 +114,14 @@ class Pictures:
         if not engines:
             raise OverBudgetError
 
-    def cheapest(self, vectors: int, samples: int, outputs: int | None = None) -> Engine:
+    def cheapest(self, vectors: int, samples: int, outputs: int = 0) -> Engine:
         """Choose the engine for some values, or for the derivatives of ``outputs`` by sample."""
         key = vectors, samples, outputs
         chosen = self._chosen.get(key)  # another thread may clear the table at any time
         if chosen is None:
             if len(self._chosen) > 64:
                 self._chosen.clear()
-
-            def work(engine: Engine) -> float:
-                passes = 1 if outputs is None else engine.jacobian_passes(outputs)
-                return passes * engine.work(vectors, samples, outputs is not None)
-
-            chosen = self._chosen[key] = min(self._engines.values(), key=work)
+            chosen = self._chosen[key] = min(self._engines.values(), key=lambda e: e.work(*key))
         return chosen
 
     def log_use(self, engine: Engine) -> None:
@@ -137,7 +134,7 @@ class Pictures:
     def _run_work(self, samples: int) -> float:
         """Give the least cost of one run so far."""
         count = max(samples, 64) if self._compiled else samples
-        works = [e.work(64, count, False) / (64 * count) for e in self._engines.values()]
+        works = [e.work(64, count) / (64 * count) for e in self._engines.values()]
         return min(works, default=math.inf)
 
     def _allowance(self, samples: int, runs: float) -> float:
@@ -147,18 +144,19 @@ class Pictures:
         return min(_TRIAL_SHARE * runs * self._run_work(samples), _LONGEST_TRIAL, self._budget.left)
 
     def _vectors(self, samples: int) -> VectorEngine:
-        steps = [*self._encoding, *self._ansatz]
-        many = isinstance(self._measured, Outcomes) and len(self._measured.masks) > 3
-        readout = VectorReadout(
-            steps, self._model.form.frame, self._measured if many else self._sums
-        )
-        work = vector_work(steps, readout.width, samples)
-        if readout.width < 20 and all(isinstance(step.part, Rotation) for step in self._ansatz):
+        placed = self._placed
+        work = vector_work([*self._encoding, *self._ansatz], placed.width, samples)
+        if placed.width < 20 and all(isinstance(step.part, Rotation) for step in self._ansatz):
             work = min(work, costs.WORTH_COMPILING + work / 4)
         if work == math.inf or not self._budget.affords(work):
             raise OverBudgetError
-        _ = readout.forms  # built now, so that forms past the size limit rule this picture out
-        return VectorEngine(self._encoding, self._ansatz, readout)
+        forms = placed.forms  # built first, since its size can rule this picture out
+        encoded = FinalStates(self._model.parameters, placed.encoding, placed.width)
+
+        def start(some: Samples) -> Floats:
+            return encoded.components(some, self._compiled)
+
+        return VectorEngine(vector_program(placed.ansatz, placed.width), start, forms)
 
     def _try_strings(self, samples: Samples, runs: float) -> None:
         allowance = self._allowance(len(samples), runs)
@@ -170,16 +168,18 @@ class Pictures:
             return
         self._tried, budget = allowance, Budget(allowance)
 
-        def expect(some: Samples, strings: list[PauliString]) -> Floats:
+        def start(some: Samples) -> Floats:
             if self._inputs:
-                return np.tile([float(not x) for x, _ in strings], (len(some), 1))
-            return expectations(self._model, some.data, strings, budget, self._semantics)
+                return np.tile([[float(not x)] for x, _ in strings], len(some))
+            found = expectations(self._model, some.data, strings, budget, self._semantics)
+            return np.ascontiguousarray(found.T)
 
         with suppress(OverBudgetError):
             pulled = [self._model.form.frame.pull_sum(terms) for terms in self._sums]
-            engine = PauliEngine(self._ansatz, pulled, expect, budget)
-            engine.prepare(samples)
-            self._engines["strings"] = engine
+            program, strings, observables = propagate_sums(self._ansatz, pulled, budget)
+            samples[: max(1, costs.MAX_NUMBERS // 2 // program.size)].cached(start)
+            shared = not any(step.uploads for step in self._ansatz)
+            self._engines["strings"] = PauliEngine(program, start, observables, shared)
             budget.left = math.inf  # the trial is over, and later rows must not be refused
 
     def _too_many_terms(self) -> bool:
@@ -208,8 +208,30 @@ class Pictures:
             if isinstance(engine, VectorEngine | PauliEngine) and not engine.compiled:
                 engine.compiled = True
                 with suppress(NotApplicableError):
-                    faster = engine.compile(self._model.parameters, self._inputs)
-                    self._engines[f"compiled {name}"] = faster
+                    if isinstance(engine, VectorEngine):
+                        program, forms, start = self._whole_vectors(engine)
+                    else:
+                        program, forms, start = _strings_forward(engine)
+                    self._engines[f"compiled {name}"] = RotationEngine(
+                        self._model.parameters, program, forms, start, inputs=self._inputs
+                    )
+
+    def _whole_vectors(self, engine: VectorEngine) -> tuple[Program, Forms, Start | None]:
+        """Put the encoding in front of the program, unless its states are worth keeping."""
+        placed, own = self._placed, engine.program
+        rotations = all(isinstance(step.part, Rotation) for step in placed.encoding)
+        # From |0…0⟩, the first rotation on each qubit costs next to nothing.
+        if rotations and len(placed.encoding) - placed.width <= len(own.operations) / 8:
+            first = vector_program(placed.encoding, placed.width).operations
+            return Program([*first, *own.operations], own.size), placed.forms, None
+        return own, placed.forms, engine.start
+
+    @cached_property
+    def _placed(self) -> Measurement:
+        """The circuit and its outputs on a register."""
+        many = isinstance(self._measured, Outcomes) and len(self._measured.masks) > 3
+        measured = self._measured if many else self._sums
+        return Measurement(self._encoding, self._ansatz, self._model.form.frame, measured)
 
     @cached_property
     def _sums(self) -> Sequence[PauliSum]:
@@ -221,3 +243,24 @@ class Pictures:
         if len(measured.table) * len(reached) > _MOST_TERMS:
             raise OverBudgetError
         return [measured.projector(j) if j in reached else {} for j in range(measured.num_outputs)]
+
+
+def _strings_forward(engine: PauliEngine) -> tuple[Program, Forms, Start]:
+    """Turn a program round, so that it carries each sample's expectations forward.
+
+    One more component, which is always 1, makes each output a quadratic form.
+    """
+    turns = [op for op in engine.program.operations if isinstance(op, PlaneRotations)]
+    if len(turns) < len(engine.program.operations):
+        raise NotApplicableError("the circuit holds more than rotations")
+    outputs, rows = np.nonzero(engine.observables)
+    one = np.full(len(rows), engine.program.size)
+    entries = np.column_stack((outputs, rows, one, outputs, one, rows)).reshape(-1, 3)
+    heights = np.repeat(engine.observables[outputs, rows] / 2, 2)
+
+    def start(samples: Samples) -> Floats:
+        return np.vstack((samples.cached(engine.start), np.ones(len(samples))))
+
+    backward = [replace(turn, rate=-turn.rate) for turn in reversed(turns)]
+    forms = Forms(engine.num_outputs, entries.astype(np.int32), heights)
+    return Program(backward, engine.program.size + 1), forms, start

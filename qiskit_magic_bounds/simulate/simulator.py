@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +15,10 @@ from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.pauli.strings import PauliSum
+from qiskit_magic_bounds.simulate.backends.engines import Engine
 from qiskit_magic_bounds.simulate.backends.readout import Outcomes
-from qiskit_magic_bounds.simulate.binding import Samples, check_data
-from qiskit_magic_bounds.simulate.pictures import Engine, Pictures
+from qiskit_magic_bounds.simulate.binding import Binding, Samples, check_data
+from qiskit_magic_bounds.simulate.pictures import Pictures
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics
 
 
@@ -88,53 +89,67 @@ class Simulator:
 
     def work(self, count: int = 1) -> float:
         """Give the cost of :meth:`values` for ``count`` weight vectors; gradients take thrice."""
-        return self._engine(count, spends=False).work(count, len(self._samples), False)
+        return self._engine(count).work(count, len(self._samples))
 
     def jacobian_work(self, count: int = 1) -> float:
         """Give the cost of :meth:`jacobian` for ``count`` weight vectors."""
         outputs = self._outputs - self._complete
-        engine = self._engine(count, outputs, spends=False)
-        return engine.jacobian_passes(outputs) * engine.work(count, len(self._samples), True)
+        return self._engine(count, outputs).work(count, len(self._samples), outputs)
 
     def values(self, weights: ArrayLike, *, strict: bool = True) -> Floats:
         """Give the outputs by sample and observable, after any leading axes of ``weights``.
 
         Weights at which an angle is undefined are refused if ``strict``, and else give NaN.
         """
-        table, lead = self._weight_vectors(weights)
-        engine = self._engine(len(table))
-        values = _joined([engine.values(some, table, strict) for _, some in self._pieces(engine)])
-        return values.reshape(lead + values.shape[1:])
+        return self._run(weights, strict=strict)[0]
 
     def jacobian(self, weights: ArrayLike) -> tuple[Floats, Floats]:
         """Give :meth:`values` and their derivatives.
 
         Those have a last axis for the weights, followed by the inputs if they were asked for.
         """
-        table, lead = self._weight_vectors(weights)
-        outputs = self._outputs - self._complete
-        engine = self._engine(len(table), outputs)
-        found = [engine.jacobian(s, table, outputs, self._inputs) for _, s in self._pieces(engine)]
-        values, slopes = map(_joined, zip(*found, strict=True))
+        values, slopes = self._run(weights, self._outputs - self._complete, inputs=self._inputs)
         if self._complete:
-            slopes = np.concatenate((slopes, -slopes.sum(axis=2, keepdims=True)), axis=2)
-        return values.reshape(lead + values.shape[1:]), slopes.reshape(lead + slopes.shape[1:])
+            slopes = np.concatenate((slopes, -slopes.sum(axis=-2, keepdims=True)), axis=-2)
+        return values, slopes
 
     def weighted(
         self, weights: ArrayLike, coefficients: ArrayLike, *, strict: bool = True
     ) -> tuple[Floats, Floats]:
         """Give the sum of :meth:`values` times ``coefficients``, and its gradient."""
+        totals, slopes = self._run(weights, 1, coefficients, strict=strict)
+        return totals.sum(axis=(-2, -1)), slopes.sum(axis=(-3, -2))
+
+    def _run(
+        self,
+        weights: ArrayLike,
+        outputs: int = 0,
+        coefficients: ArrayLike | None = None,
+        *,
+        strict: bool = True,
+        inputs: bool = False,
+    ) -> tuple[Floats, Floats]:
+        """Give ``Engine.run`` of the cheapest engine, behind the leading axes of ``weights``."""
         table, lead = self._weight_vectors(weights)
-        shape = len(self._samples), self._outputs
-        factors = np.broadcast_to(np.asarray(coefficients, float), lead + shape)
-        factors = factors.reshape(len(table), *shape)
-        engine = self._engine(len(table))
-        totals, slopes = np.zeros(len(table)), np.zeros(table.shape)
-        for rows, some in self._pieces(engine):
-            found = engine.weighted(some, table, factors[:, rows], strict)
-            totals += found[0]
-            slopes += found[1]
-        return totals.reshape(lead), slopes.reshape(*lead, table.shape[1])
+        count, samples, factors = len(table), self._samples, None
+        apart = outputs  # the outputs whose derivatives are needed sample by sample
+        if coefficients is not None:
+            shape, apart = (len(samples), self._outputs), 0
+            factors = np.broadcast_to(np.asarray(coefficients, float), lead + shape)
+            factors = factors.reshape(count, *shape)
+        engine = self._engine(count, apart)
+        self._done += count * len(samples) * (3 if apart else 1)
+        self._pictures.log_use(engine)
+        binding = Binding(samples, table, strict=strict, inputs=inputs)
+        if engine.kept * len(samples) <= costs.MAX_NUMBERS // 2:
+            values, slopes = engine.run(binding, outputs, factors)
+        else:  # the encoded states of all samples would not fit
+            found = []
+            for rows in chunks(len(samples), costs.MAX_NUMBERS // 2 // engine.kept):
+                own = None if factors is None else factors[:, rows]
+                found.append(engine.run(binding.on(samples[rows]), outputs, own))
+            values, slopes = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
+        return values.reshape(lead + values.shape[1:]), slopes.reshape(lead + slopes.shape[1:])
 
     def _weight_vectors(self, weights: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
         array, count = real_array(weights, "weights"), len(self._parameters.weights)
@@ -146,24 +161,10 @@ class Simulator:
         lead = array.shape[:-1]
         return np.ascontiguousarray(array.reshape(math.prod(lead), count)), lead
 
-    def _pieces(self, engine: Engine) -> Iterable[tuple[slice, Samples]]:
-        """Cut the samples where the engine cannot hold the encoded states of them all."""
-        samples, most = self._samples, engine.most_samples()
-        if most is None or len(samples) <= most:
-            return [(slice(None), samples)]
-        return ((rows, samples[rows]) for rows in chunks(len(samples), most))
-
-    def _engine(self, count: int, outputs: int | None = None, *, spends: bool = True) -> Engine:
+    def _engine(self, count: int, outputs: int = 0) -> Engine:
+        """Give the cheapest engine for a call, after preparing more if the calls have added up."""
         rows = len(self._samples)
-        runs = self._done + count * rows * (1 if outputs is None else 3)
+        runs = self._done + count * rows * (3 if outputs else 1)
         if runs > self._pictures.runs:
             self._pictures.prepare(2 * runs, self._samples)
-        engine = self._pictures.cheapest(count, rows, outputs)
-        if spends:
-            self._done = runs
-            self._pictures.log_use(engine)
-        return engine
-
-
-def _joined(parts: Sequence[Floats]) -> Floats:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        return self._pictures.cheapest(count, rows, outputs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,21 @@ from numpy.typing import NDArray
 from qiskit.circuit import ParameterExpression
 
 from qiskit_magic_bounds.common import costs
-from qiskit_magic_bounds.common.costs import LANES, MAX_NUMBERS
+from qiskit_magic_bounds.common.costs import LANES
 from qiskit_magic_bounds.common.jit import even_shares, on_all_cores
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.array_expressions import Formula, affine_in
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle
-from qiskit_magic_bounds.simulate.backends.program import LinearMap, PlaneRotations, Program
-from qiskit_magic_bounds.simulate.binding import Samples
+from qiskit_magic_bounds.simulate.backends.engines import Engine, Start
+from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Program, loops
+from qiskit_magic_bounds.simulate.backends.readout import Forms
+from qiskit_magic_bounds.simulate.binding import Binding, Samples
+
+#: What a call computes: the values; with them each output's derivatives, by the adjoint method or
+#: by carrying each derivative forward; those of a weighted sum; or the final states.
+VALUES, REVERSE, FORWARD, WEIGHTED, STATES = range(5)
 
 _NO_TABLE, _NO_STARTS = np.zeros((0, 0, 0, 0)), np.zeros(0)
 # Less work than this runs faster on one thread.
@@ -28,8 +33,6 @@ _WORTH_THREADS = 1.5e5
 _LONGEST_CALL = 2e8
 # The most components of a state: each thread holds three states of eight runs.
 _LARGEST_STATE = 2**20
-#: An observable is dense if its form has more entries than this for each component of the state.
-FEW_ENTRIES = 16
 
 # One term of an angle: the row of its weight, the row of its feature, and its scale. The rows
 # are those of a table that holds the number 1, then the weights, then the features.
@@ -107,98 +110,67 @@ class AngleTable:
         return slopes[..., : first + len(columns)]
 
 
-class CompiledEngine:
-    """What the two compiled engines share. Each sets ``run_work`` and defines :meth:`_loop`.
+class CompiledEngine(Engine):
+    """What the engines that take eight runs at a time share.
 
     Attributes:
         angles: The circuit's angles.
-        num_outputs: The number of outputs.
         run_work: The cost of the values of one run.
     """
 
     angles: AngleTable
-    num_outputs: int
     run_work: float
 
-    def work(self, vectors: int, samples: int, by_sample: bool) -> float:
-        """Give the cost of the values for some weight vectors on some samples."""
-        return costs.CALL_WORK / 4 + LANES * min(_blocks(vectors, samples)) * self.run_work
+    def work(self, vectors: int, samples: int, outputs: int = 0) -> float:
+        """Give the cost of the values of some runs, with the derivatives of some ``outputs``."""
+        work = costs.CALL_WORK / 4 + LANES * min(_blocks(vectors, samples)) * self.run_work
+        return work * self._mode(outputs)[1]
 
-    def jacobian_passes(self, outputs: int) -> float:
-        """Give the cost of the derivatives of some outputs, in units of that of the values."""
-        return 3.0
-
-    def most_samples(self) -> int | None:
-        """Give the number of samples whose encoded states fit in memory, if any are kept."""
-        return None
-
-    def values(self, samples: Samples, weights: Floats, strict: bool) -> Floats:
-        """Give the outputs, by weight vector, sample and output."""
-        return self._call(self._jit.VALUES, samples, weights, 0, 0, 1)[0]
-
-    def jacobian(
-        self, samples: Samples, weights: Floats, outputs: int, inputs: bool
+    def run(
+        self, binding: Binding, outputs: int = 0, coefficients: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """Give the values, and the first ``outputs``' derivatives in the weights and ``inputs``."""
-        features = samples.cached(self.angles, self.angles.features)
-        count = weights.shape[1] + (features.shape[1] if inputs else 0)
-        mode, passes = self._jacobian_mode(outputs), self.jacobian_passes(outputs)
-        values, slopes = self._call(mode, samples, weights, outputs, count, passes)
-        return values, self.angles.to_inputs(slopes, samples) if inputs else slopes
-
-    def weighted(
-        self, samples: Samples, weights: Floats, coefficients: Floats, strict: bool
-    ) -> tuple[Floats, Floats]:
-        """Give the sum of the values times ``coefficients``, and its gradient, by weight vector."""
-        given = np.require(coefficients, float, ["C", "W"])[:, :, None]
-        values, slopes = self._call(
-            self._jit.WEIGHTED, samples, weights, 1, weights.shape[1], 3, given
-        )
-        return np.einsum("wsk,wsk->w", values, coefficients), slopes[:, 0, 0]
-
-    def _jacobian_mode(self, outputs: int) -> int:
-        return self._jit.REVERSE
-
-    def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
-        """Give the compiled loop, and the arguments that describe the circuit."""
-        raise NotImplementedError
-
-    @cached_property
-    def _jit(self) -> Any:
-        from qiskit_magic_bounds.simulate.backends import whole_circuit_jit
-
-        return whole_circuit_jit
-
-    def _call(
-        self,
-        mode: int,
-        samples: Samples,
-        weights: Floats,
-        outputs: int,
-        count: int,
-        passes: float,
-        coefficients: Floats = _NO_TABLE,
-    ) -> tuple[Floats, Floats]:
-        features = samples.cached(self.angles, self.angles.features)
-        loop, circuit = self._loop(samples)
-        vectors, rows = len(weights), len(features)
-        along, across = _blocks(vectors, rows)
-        blocks, summed = min(along, across), coefficients is not _NO_TABLE
+        """Give the values, and the derivatives of the first ``outputs``."""
+        samples, weights = binding.samples, binding.weights
+        features = samples.cached(self.angles.features)
+        vectors, rows, count = len(weights), len(features), weights.shape[1]
+        if coefficients is None:
+            (mode, passes), table = self._mode(outputs), _NO_TABLE
+        else:
+            mode, passes = WEIGHTED, 3.0
+            table = np.require(coefficients, float, ["C", "W"])[:, :, None]
+        if binding.inputs:
+            count += features.shape[1]
+        summed = mode == WEIGHTED and not binding.inputs
         values = np.zeros((vectors, rows, 1, self.num_outputs))
         slopes = np.zeros((vectors, 1 if summed else rows, outputs, count))
-        given = across < along, weights, features, coefficients, values
-        work = passes * LANES * blocks * self.run_work
-        if work < _WORTH_THREADS:
-            loop(mode, 0, blocks, *given, slopes, *circuit)
-            return values[:, :, 0], slopes
+        along, across = _blocks(vectors, rows)
+        blocks, given = min(along, across), (across < along, weights, features, table, values)
+        loop, circuit = self._loop(samples)
 
         def run(some: slice) -> Floats:
             own = np.zeros_like(slopes) if summed else slopes  # threads must not add to one entry
             loop(mode, some.start, some.stop, *given, own, *circuit)
             return own
 
-        parts = list(on_all_cores(run, even_shares(blocks, work, _LONGEST_CALL)))
-        return values[:, :, 0], np.sum(parts, axis=0) if summed else slopes
+        work = passes * LANES * blocks * self.run_work
+        if work < _WORTH_THREADS:
+            loop(mode, 0, blocks, *given, slopes, *circuit)
+        else:
+            parts = list(on_all_cores(run, even_shares(blocks, work, _LONGEST_CALL)))
+            slopes = np.sum(parts, axis=0) if summed else slopes
+        if binding.inputs:
+            slopes = self.angles.to_inputs(slopes, samples)
+        if coefficients is None:
+            return values[:, :, 0], slopes
+        return np.einsum("wsk,wsk->w", values[:, :, 0], coefficients)[:, None, None], slopes
+
+    def _mode(self, outputs: int) -> tuple[int, float]:
+        """Choose how to differentiate some outputs. Give the cost too, in that of the values."""
+        return (REVERSE, 3.0) if outputs else (VALUES, 1.0)
+
+    def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
+        """Give the compiled loop, and the arguments that describe the circuit."""
+        raise NotImplementedError
 
 
 def _blocks(vectors: int, samples: int) -> tuple[int, int]:
@@ -211,9 +183,8 @@ class RotationEngine(CompiledEngine):
 
     Args:
         parameters: The circuit's inputs and weights.
-        operations: The rotations.
-        size: The number of components.
-        forms: A sparse matrix for each output. With ``None``, the outputs are the components.
+        program: The rotations.
+        forms: The outputs. With ``None``, they are the components of the final vector.
         start: Gives the first vector of each sample, as columns. By default it is ``(1, 0, …)``,
             and then the components that are still 0 are skipped.
         inputs: Whether derivatives in the inputs will be asked for.
@@ -225,17 +196,18 @@ class RotationEngine(CompiledEngine):
     def __init__(
         self,
         parameters: Parameters,
-        operations: Sequence[LinearMap],
-        size: int,
-        forms: Any,
-        start: Callable[[Samples], Floats] | None = None,
+        program: Program,
+        forms: Forms | None,
+        start: Start | None = None,
         *,
         inputs: bool = False,
     ) -> None:
-        turns = [op for op in operations if isinstance(op, PlaneRotations)]
-        if len(turns) < len(operations) or size > _LARGEST_STATE:
+        turns = [op for op in program.operations if isinstance(op, PlaneRotations)]
+        size = program.size
+        if len(turns) < len(program.operations) or size > _LARGEST_STATE:
             raise NotApplicableError("the circuit holds more than rotations, or is too wide")
-        self.angles, self._start, self._size = AngleTable(parameters), start, size
+        self.angles, self._start = AngleTable(parameters), start
+        self.kept, self._reads_forms = size if start else 0, forms is not None
         numbers = [self.angles.number(turn.angle, turn.rate) for turn in turns]
         live = np.arange(size) < (size if start else 1)
         spans, pairs = _pair_tables(turns, live)
@@ -243,58 +215,39 @@ class RotationEngine(CompiledEngine):
         steps = steps.reshape(-1, 3)
         varied = [t.angle.trainable or (inputs and bool(t.angle.inputs)) for t in turns]
         first = varied.index(True) if any(varied) else len(turns)
-        entries, heights = _entries(forms, live)
-        self.num_outputs = size if forms is None else forms.shape[0] // size
+        entries, heights = np.zeros((0, 3), np.int32), np.zeros(0)
+        if forms is not None:
+            used = live[forms.entries[:, 1]] & live[forms.entries[:, 2]]
+            entries, heights = forms.entries[used], forms.heights[used]
+        self.num_outputs = size if forms is None else forms.count
         self._terms = self.angles.tables()
         self._tables = size, first, steps, pairs, entries, heights
         lengths = steps[:, 2] - steps[:, 1]
         pair_work = costs.rotation_work(int(live.sum()))
         self.run_work = pair_work * (lengths.sum() + size + len(entries)) + 2 * len(self._terms[1])
         # The forms of a dense observable are far larger than the state, and overflow the caches.
-        if len(entries) > FEW_ENTRIES * size:
+        if forms is not None and forms.dense:
             self.run_work += len(entries) * (costs.rotation_work(len(entries)) - pair_work)
         self._reverse = pair_work * (2 * lengths[first:].sum() + 2 * size) / self.run_work
         tails = np.cumsum(lengths[first:][::-1]) + size + len(entries)
         self._forward = pair_work * float(tails.sum()) / self.run_work
 
-    def jacobian_passes(self, outputs: int) -> float:
-        """Give the cost of the derivatives of some outputs, in units of that of the values."""
-        return 1 + min(outputs * self._reverse, self._forward)
-
-    def _jacobian_mode(self, outputs: int) -> int:
-        return self._jit.FORWARD if self._forward < outputs * self._reverse else self._jit.REVERSE
-
-    def states(self, samples: Samples, weights: Floats) -> Floats:
-        """Give the final vectors by weight vector and sample, if there are no ``forms``."""
-        return self._call(self._jit.STATES, samples, weights, 0, 0, 1)[0]
-
-    def most_samples(self) -> int | None:
-        """Give the number of samples whose first vectors fit in memory, if they are kept."""
-        return max(LANES, MAX_NUMBERS // 2 // self._size) if self._start else None
+    def _mode(self, outputs: int) -> tuple[int, float]:
+        if not outputs:
+            return VALUES if self._reads_forms else STATES, 1.0
+        if self._forward < outputs * self._reverse:
+            return FORWARD, 1 + self._forward
+        return REVERSE, 1 + outputs * self._reverse
 
     def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
-        starts = samples.cached(self, self._blocked) if self._start else _NO_STARTS
-        return self._jit.run_rotations, (*self._terms, starts, *self._tables)
+        starts = samples.cached(self._blocked) if self._start else _NO_STARTS
+        return loops("whole_circuit_jit").run_rotations, (*self._terms, starts, *self._tables)
 
     def _blocked(self, samples: Samples) -> Floats:
         """Give the first vectors, with the axes block, component and lane, flattened."""
         assert self._start is not None
-        columns = self._start(samples)
-        blocked = np.zeros((-(-len(samples) // LANES), self._size, LANES))
-        for block, rows in zip(blocked, range(0, len(samples), LANES), strict=True):
-            some = columns[:, rows : rows + LANES]
-            block[:, : some.shape[1]] = some
-        return blocked.ravel()
-
-
-def state_engine(
-    parameters: Parameters, program: Program, start: Callable[[Samples], Floats] | None = None
-) -> RotationEngine | None:
-    """Give the engine for the final vectors of a program, or ``None`` if it cannot be compiled."""
-    try:
-        return RotationEngine(parameters, program.operations, program.size, None, start)
-    except NotApplicableError:
-        return None
+        columns = np.pad(self._start(samples), ((0, 0), (0, -len(samples) % LANES)))
+        return columns.reshape(len(columns), -1, LANES).swapaxes(0, 1).ravel()
 
 
 def _pair_tables(
@@ -320,17 +273,3 @@ def _pair_tables(
             total += len(pairs)
         found.append(spans[key])
     return found, np.concatenate(tables, dtype=np.int32)
-
-
-def _entries(forms: Any, live: NDArray[np.bool_]) -> tuple[NDArray[np.int32], Floats]:
-    """Give a row ``(output, row, column)`` for each entry that matters, and the entries' values.
-
-    ``forms`` holds the outputs' matrices one below the other.
-    """
-    if forms is None:
-        return np.zeros((0, 3), np.int32), np.zeros(0)
-    outputs, rows = np.divmod(forms.row, len(live))
-    kept = np.flatnonzero(live[rows] & live[forms.col])
-    kept = kept[np.argsort(forms.row[kept], kind="stable")]
-    table = np.column_stack((outputs[kept], rows[kept], forms.col[kept])).astype(np.int32)
-    return table, forms.data[kept].astype(float)

@@ -7,9 +7,10 @@ three axes: its components, the weight vectors and the samples.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -169,11 +170,11 @@ class Program:
         binding: Binding,
         compiled: bool,
         tape: list[Floats],
-        collect: Callable[[int, Floats], None],
+        slopes: Floats,
     ) -> None:
         """Walk back from a final state and a function's gradient in it, overwriting both.
 
-        ``collect`` is called with a weight and one term of the derivative in it, for each run.
+        The derivatives are added to ``slopes``, by variable, weight vector and sample.
         """
         for operation in self.operations[0 if binding.inputs else self._first_trainable :][::-1]:
             if isinstance(operation, SparseMap):
@@ -182,8 +183,8 @@ class Program:
                 _apply(operation, adjoint, binding, compiled, -1)
                 continue
             slope = _step_back(operation, state, adjoint, binding, compiled)
-            for weight, factor in binding.slopes(operation.angle):
-                collect(weight, factor * slope)
+            for variable, factor in binding.slopes(operation.angle):
+                slopes[variable] += factor * slope
 
     @cached_property
     def _first_trainable(self) -> int:
@@ -200,7 +201,7 @@ def _apply(operation: LinearMap, state: Floats, binding: Binding, compiled: bool
     """Apply an operation if ``way`` is 1, and its transpose if it is -1."""
     if isinstance(operation, PlaneRotations):
         cos, sin = _cos_sin(operation, state, binding)
-        turn = _kernels().turn if compiled else _turn
+        turn = loops("jit").turn if compiled else _turn
         turn(flat(state), operation.first, operation.second, cos, sin if way > 0 else -sin)
     elif isinstance(operation, SparseExponential):
         operation.apply(state, way * binding.value(operation.angle))
@@ -218,7 +219,7 @@ def _step_back(
 ) -> Floats:
     """Undo an operation on both arrays, and give the derivative of their product in its angle."""
     if isinstance(operation, PlaneRotations):
-        back = _kernels().turn_back if compiled else _turn_back
+        back = loops("jit").turn_back if compiled else _turn_back
         rows = operation.first, operation.second
         slope = back(flat(state), flat(adjoint), *rows, *_cos_sin(operation, state, binding))
         return operation.rate * slope.reshape(state.shape[1:])
@@ -229,10 +230,10 @@ def _step_back(
     return slope.reshape(state.shape[1:])
 
 
-def _kernels() -> Any:
-    import qiskit_magic_bounds.simulate.backends.jit as kernels
-
-    return kernels
+@cache
+def loops(name: str) -> Any:
+    """Import a module of compiled loops. That is put off, since it takes numba a while."""
+    return import_module(f"{__package__}.{name}")
 
 
 def _cos_sin(operation: PlaneRotations, state: Floats, binding: Binding) -> Floats:

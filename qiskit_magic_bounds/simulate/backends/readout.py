@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from qiskit_magic_bounds.common.budget import require_memory
-from qiskit_magic_bounds.common.types import Indices
-from qiskit_magic_bounds.model.representation.angles import Angle
+from qiskit_magic_bounds.common.budget import chunks, require_memory
+from qiskit_magic_bounds.common.costs import MAX_NUMBERS
+from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame, Step
-from qiskit_magic_bounds.pauli.effective_qubits import align
 from qiskit_magic_bounds.pauli.matrices import matrix_entries
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum, bits, restrict_sum, support
-from qiskit_magic_bounds.simulate.backends.program import PlaneRotations
-from qiskit_magic_bounds.simulate.backends.statevector import Register, planes_of
+from qiskit_magic_bounds.simulate.backends.statevector import Register
 
 _MANY_STRINGS = 64
+# An observable is dense if its form has more entries than this for each component of the state.
+_FEW_ENTRIES = 16
 
 
 @runtime_checkable
@@ -41,87 +44,99 @@ class Outcomes(Protocol):
         """Give the observable whose expectation is one output."""
 
 
-class VectorReadout:
-    """The register on which some steps run, and the outputs on its real and imaginary parts.
+@dataclass(frozen=True, eq=False)
+class Forms:
+    """A symmetric sparse matrix ``M`` for each output, which is ``v·M·v`` on a real vector ``v``.
+
+    Attributes:
+        count: The number of outputs.
+        entries: A row ``(output, row, column)`` for each entry, in the order of the outputs.
+        heights: The value of each entry.
+        dense: Whether the matrices are far larger than the vector.
+    """
+
+    count: int
+    entries: NDArray[np.int32]
+    heights: Floats
+    dense: bool = False
+
+    def values(self, states: Floats) -> Floats:
+        """Give the outputs of vectors, both as columns."""
+        totals = np.zeros((self.count, states.shape[1]))
+        for heights, outputs, rows, columns in self._pieces(range(self.count), states):
+            _add_rows(totals, outputs, heights, states[rows] * states[columns])
+        return totals
+
+    def gradient(self, states: Floats, chosen: range, factors: Floats) -> Floats:
+        """Give the gradient of the ``chosen`` outputs, each times its row of ``factors``."""
+        total = np.zeros_like(states)
+        for heights, outputs, rows, columns in self._pieces(chosen, states):
+            _add_rows(total, rows, 2 * heights, factors[outputs - chosen.start] * states[columns])
+        return total
+
+    def _pieces(self, outputs: range, states: Floats) -> Iterator[tuple[Any, ...]]:
+        """Yield the heights and the three indices of some outputs' entries, a few at a time."""
+        own = slice(*(bisect_left(self.entries[:, 0], k) for k in (outputs.start, outputs.stop)))
+        heights, entries = self.heights[own], self.entries[own]
+        for some in chunks(len(heights), MAX_NUMBERS // 64 // states.shape[1]):
+            yield heights[some], *entries[some].T
+
+
+class Measurement:
+    """Unitary steps and the outputs that follow them, on the register that they need.
 
     As Pauli sums, the probabilities of ``2^n`` outcomes would have ``4^n`` terms. So for
     :class:`Outcomes` the state is rotated into the measured basis, where each form is diagonal.
     So it is for long sums of Z strings, such as projectors.
 
     Args:
-        steps: The steps.
+        encoding: The steps that prepare the encoded states.
+        ansatz: The other steps.
         frame: The Clifford gates that follow them.
         measured: Observables on the circuit's wires, or outcomes.
 
     Attributes:
-        register: The qubits that the steps need.
-        width: Their number, with any that the change of basis adds.
-        num_outputs: The number of outputs.
+        encoding: The encoding, placed on the register.
+        ansatz: The ansatz, placed, and then any change of basis.
+        width: The number of qubits.
+        measured: The outcomes, or the observables on the register.
     """
 
     def __init__(
-        self, steps: Sequence[Step], frame: CliffordFrame, measured: Sequence[PauliSum] | Outcomes
+        self,
+        encoding: Sequence[Step],
+        ansatz: Sequence[Step],
+        frame: CliffordFrame,
+        measured: Sequence[PauliSum] | Outcomes,
     ) -> None:
-        self._frame, self._measured = frame, measured
-        self._forms: dict[int, Any] = {}
-        self._rotations: list[Any] = []
+        masks = measured.masks if isinstance(measured, Outcomes) else _diagonal_masks(measured)
+        parities = [frame.pull((0, mask)) for mask in masks]
+        register = Register([*encoding, *ansatz], [string for string, _ in parities])
+        change, self.width = register.aligned(a for z in parities for a in ((IDENTITY, 1), z))
+        self.encoding, self.ansatz = register.place(encoding), register.place(ansatz) + change
+        self.measured = measured
         if isinstance(measured, Outcomes):
-            self.num_outputs, self._masks = measured.num_outputs, measured.masks
+            return
+        if masks:
+            wires = [mask.bit_length() - 1 for mask in masks]
+            self.measured = [restrict_sum(terms, wires) for terms in measured]
         else:
-            self.num_outputs, self._masks = len(measured), _diagonal_masks(measured)
-        if isinstance(measured, Outcomes) or self._masks:
-            parities = [frame.pull((0, mask)) for mask in self._masks]
-            self.register = Register(steps, [string for string, _ in parities])
-            axes = [a for p in parities for a in ((IDENTITY, 1), self.register.image(*p))]
-            self._rotations, self.width = align(axes, self.register.width)
-        else:
-            self.register = Register(steps)
-            self.width = self.register.width
+            self.measured = [register.image_sum(frame.pull_sum(terms)) for terms in measured]
 
     @cached_property
-    def basis_change(self) -> list[PlaneRotations]:
-        """The rotations that have to follow the steps."""
-        return [
-            PlaneRotations(*planes_of(axis, self.width), Angle(angle), 0.5)
-            for axis, angle in self._rotations
-        ]
-
-    @cached_property
-    def forms(self) -> Any:
-        """The outputs' symmetric matrices, one below the other, as one sparse array."""
-        from scipy.sparse import coo_array, vstack
-
-        measured, size = self._measured, 2 << self.width
-        if not isinstance(measured, Outcomes):
-            sums = [self._on_register(terms) for terms in measured]
-            # Building the array takes several copies of each entry and of its two indices.
-            require_memory(8 * size * sum(len({x for x, _ in terms}) for terms in sums))
-            return vstack([_real_matrix(terms, self.width) for terms in sums], format="coo")
-        outputs = np.resize(measured.table, size)
-        rows = np.flatnonzero(outputs >= 0)
-        entries = np.ones(len(rows)), (outputs[rows] * size + rows, rows)
-        return coo_array(entries, shape=(size * self.num_outputs, size))
-
-    def form(self, output: int) -> Any:
-        """Give the matrix of one output."""
-        from scipy.sparse import coo_array
-
-        if output not in self._forms:
-            forms, size = self.forms, 2 << self.width
-            own = forms.row // size == output
-            entries = forms.data[own], (forms.row[own] % size, forms.col[own])
-            self._forms[output] = coo_array(entries, shape=(size, size))
-        return self._forms[output]
-
-    def _on_register(self, terms: PauliSum) -> PauliSum:
-        if self._masks:
-            return restrict_sum(terms, [mask.bit_length() - 1 for mask in self._masks])
-        local: PauliSum = {}
-        for string, value in self._frame.pull_sum(terms).items():
-            if self.register.reaches(string):
-                image, sign = self.register.image(string)
-                local[image] = local.get(image, 0.0) + sign * value
-        return local
+    def forms(self) -> Forms:
+        """The outputs, on the real parts of the amplitudes and then their imaginary parts."""
+        measured, size = self.measured, 2 << self.width
+        if isinstance(measured, Outcomes):
+            outputs = np.resize(measured.table, size)
+            rows = np.argsort(outputs, kind="stable")[np.count_nonzero(outputs < 0) :]
+            entries = np.column_stack((outputs[rows], rows, rows)).astype(np.int32)
+            return Forms(measured.num_outputs, entries, np.ones(len(rows)))
+        # Building the table takes several copies of each entry and of its indices.
+        require_memory(8 * size * sum(len({x for x, _ in terms}) for terms in measured))
+        parts = [_real_entries(k, terms, self.width) for k, terms in enumerate(measured)]
+        entries, heights = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return Forms(len(measured), entries, heights, len(heights) > _FEW_ENTRIES * size)
 
 
 def _diagonal_masks(sums: Sequence[PauliSum]) -> tuple[int, ...]:
@@ -133,14 +148,19 @@ def _diagonal_masks(sums: Sequence[PauliSum]) -> tuple[int, ...]:
     return tuple(1 << wire for wire in wires)
 
 
-def _real_matrix(terms: PauliSum, width: int) -> Any:
-    """Give an observable as a sparse matrix on real and imaginary parts."""
-    from scipy.sparse import coo_array
-
+def _real_entries(output: int, terms: PauliSum, width: int) -> tuple[NDArray[np.int32], Floats]:
+    """Give the entries of an observable as a matrix on real and imaginary parts."""
     size = 1 << width
     row, column, data = matrix_entries(terms, width)
-    values = np.concatenate((data.real, data.real, data.imag, -data.imag))
+    heights = np.concatenate((data.real, data.real, data.imag, -data.imag))
     rows = np.concatenate((row, row + size, row + size, row))
     columns = np.concatenate((column, column + size, column, column + size))
-    used = values != 0
-    return coo_array((values[used], (rows[used], columns[used])), shape=(2 * size, 2 * size))
+    entries = np.column_stack((np.full(len(rows), output), rows, columns))
+    return entries[heights != 0].astype(np.int32), heights[heights != 0]
+
+
+def _add_rows(totals: Floats, places: Indices, factors: Floats, rows: Floats) -> None:
+    """Add each of ``rows``, times its factor, to its place in ``totals``."""
+    from scipy.sparse import coo_array
+
+    totals += coo_array((factors, (places, np.arange(len(rows)))), (len(totals), len(rows))) @ rows

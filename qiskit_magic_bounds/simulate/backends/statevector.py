@@ -7,7 +7,7 @@ basis of that span gives a register whose width does not depend on idle qubits o
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from dataclasses import replace
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -15,27 +15,27 @@ from qiskit.circuit.library import Initialize, StatePreparation
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator, SparsePauliOp
 
-from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.costs import (
     CALL_WORK,
     COMPILED_SPEEDUP,
     MAX_NUMBERS,
     WORTH_COMPILING,
 )
-from qiskit_magic_bounds.common.types import Complexes, Floats
+from qiskit_magic_bounds.common.types import Complexes
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
+from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
     Evolution,
+    LoweredGate,
     Preparation,
     Rotation,
 )
-from qiskit_magic_bounds.pauli.effective_qubits import Signed, signed_product
+from qiskit_magic_bounds.pauli.effective_qubits import Signed, align, signed_product
 from qiskit_magic_bounds.pauli.gf2 import Coordinates
 from qiskit_magic_bounds.pauli.matrices import apply_string
-from qiskit_magic_bounds.pauli.strings import PauliString, anticommute, pack
-from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine, state_engine
+from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, anticommute, pack
 from qiskit_magic_bounds.simulate.backends.program import (
     LinearMap,
     PlaneRotations,
@@ -43,7 +43,7 @@ from qiskit_magic_bounds.simulate.backends.program import (
     RowIndices,
     SparseExponential,
 )
-from qiskit_magic_bounds.simulate.binding import Binding, Samples
+from qiskit_magic_bounds.simulate.binding import Samples
 
 _MAX_WIDTH = 22
 _MAX_MATRIX_QUBITS = 5
@@ -70,9 +70,28 @@ class Register:
         power = (string[0] & string[1]).bit_count() - (x & z).bit_count()
         return (x, z), sign * (1 - (power & 2))
 
-    def images(self, step: Step) -> list[Signed]:
-        """Give a step's signed axes on the register."""
-        return list(map(self.image, step.axes, step.signs))
+    def image_sum(self, terms: PauliSum) -> PauliSum:
+        """Give a sum on the register, without the terms whose expectation is 0."""
+        local: PauliSum = {}
+        for string in filter(self.reaches, terms):
+            image, sign = self.image(string)
+            local[image] = local.get(image, 0.0) + sign * terms[string]
+        return local
+
+    def place(self, steps: Iterable[Step]) -> list[Step]:
+        """Give steps with their axes on the register."""
+        placed = []
+        for step in steps:
+            axes, signs = zip(*map(self.image, step.axes, step.signs), strict=True)
+            placed.append(replace(step, axes=axes, signs=signs))
+        return placed
+
+    def aligned(self, generators: Iterable[Signed]) -> tuple[list[Step], int]:
+        """Give placed steps that carry effective qubits to the first, and the width they need."""
+        rotations, width = align([self.image(*string) for string in generators], self.width)
+        gate = LoweredGate("change of basis", (), (), 0, 0)
+        steps = [Step(Rotation((), axis, Angle(by)), gate, (axis,), (1,)) for axis, by in rotations]
+        return steps, width
 
 
 def vector_work(steps: Sequence[Step], width: int, runs: int) -> float:
@@ -93,103 +112,30 @@ def vector_work(steps: Sequence[Step], width: int, runs: int) -> float:
     return calls + min(work, WORTH_COMPILING + work / COMPILED_SPEEDUP)
 
 
-def vector_program(steps: Sequence[Step], register: Register, width: int) -> Program:
-    """Compile rotations and evolutions. A state holds all real parts, then all imaginary ones."""
-    planes: dict[PauliString, tuple[RowIndices, RowIndices]] = {}
+def vector_program(steps: Sequence[Step], width: int) -> Program:
+    """Compile placed rotations and evolutions. A state has all real parts, then all imaginary."""
+    planes = {axis: _planes(axis, width) for axis in {a for step in steps for a in step.axes}}
     operations: list[LinearMap] = []
     for step in steps:
-        images = register.images(step)
-        planes.update({axis: planes_of(axis, width) for axis, _ in images if axis not in planes})
         if isinstance(step.part, Evolution):
-            terms = zip(images, step.part.terms.values(), strict=True)
-            turns = [(*planes[axis], sign * value / 2) for (axis, sign), value in terms]
+            terms = zip(step.axes, step.signs, step.part.terms.values(), strict=True)
+            turns = [(*planes[axis], sign * value / 2) for axis, sign, value in terms]
             operations.append(SparseExponential(turns, 2 << width, step.part.angle))
         elif isinstance(step.part, Rotation):
-            operations.append(
-                PlaneRotations(*planes[images[0][0]], step.part.angle, images[0][1] / 2)
-            )
+            rows = planes[step.axes[0]]
+            operations.append(PlaneRotations(*rows, step.part.angle, step.signs[0] / 2))
         else:
             raise OverBudgetError
     return Program(operations, 2 << width)
 
 
-def planes_of(axis: PauliString, width: int) -> tuple[RowIndices, RowIndices]:
+def _planes(axis: PauliString, width: int) -> tuple[RowIndices, RowIndices]:
     """Give the real components that ``−i·axis`` maps to others with a plus sign, and those."""
     x, z = axis
     rows = np.arange(2 << width, dtype=np.int32)
     power = (rows >> width) + 2 * np.bitwise_count(rows & z) + (x & z).bit_count() + 3
     first = rows[power & 2 == 0]
     return first, first ^ (x | (~(x & z).bit_count() & 1) << width)
-
-
-class Encoder:
-    """Runs steps without weights from ``|0…0⟩``.
-
-    Args:
-        steps: The steps, none of which is a channel.
-        register: A register that holds them.
-        runs: How many samples will be run in all.
-        width: The register's width, if qubits were added to it.
-    """
-
-    def __init__(
-        self, steps: Sequence[Step], register: Register, runs: int, width: int | None = None
-    ) -> None:
-        self._width = register.width if width is None else width
-        self._engines: dict[Program, RotationEngine | None] = {}
-        self._stages: list[Program | tuple[Preparation, list[Signed], bool]] = []
-        for prepares, group in groupby(steps, lambda step: isinstance(step.part, Preparation)):
-            if not prepares:
-                self._stages.append(vector_program(list(group), register, self._width))
-                continue
-            for step in group:
-                assert isinstance(step.part, Preparation)
-                fresh = starts_from_zero(step, steps[: steps.index(step)])
-                self._stages.append((step.part, register.images(step), fresh))
-        self._compiled = 8 * len(steps) * runs * 2**self._width > WORTH_COMPILING
-        #: How many samples to pass at a time.
-        self.columns = Program((), 2 << self._width).columns
-
-    def append(self, operations: Sequence[LinearMap]) -> None:
-        """Add operations on the register at the end."""
-        self._stages.append(Program(operations, 2 << self._width))
-
-    def components(self, samples: Samples) -> Floats:
-        """Give the states as columns, with all real parts before all imaginary ones."""
-        state = np.zeros((2 << self._width, 1, len(samples)))
-        state[0] = 1
-        for stage in self._stages:
-            if isinstance(stage, Program):
-                if stage is self._stages[0] and (engine := self._engine(stage, samples)):
-                    weights = np.zeros((1, len(samples.parameters.weights)))
-                    state[:, 0] = engine.states(samples, weights)[0].T
-                else:
-                    stage.run(state, Binding(samples), self._compiled)
-                continue
-            part, generators, fresh = stage
-            before = _as_complex(state[:, 0])
-            after = np.zeros_like(before)
-            for local, values in pauli_terms(part, samples, fresh).items():
-                string, sign = signed_product(generators, local)
-                after += sign * values * apply_string(string, before)
-            state[:, 0] = np.concatenate((after.real, after.imag))
-        return state[:, 0]
-
-    def _engine(self, program: Program, samples: Samples) -> RotationEngine | None:
-        """Give the compiled engine for the first stage, if it has one and that pays."""
-        if self._compiled and program not in self._engines:
-            self._engines[program] = state_engine(samples.parameters, program)
-        return self._engines.get(program)
-
-    def vectors(self, samples: Samples) -> Iterable[tuple[slice, Complexes]]:
-        """Yield the states as columns, a few samples at a time."""
-        for rows in chunks(len(samples), self.columns):
-            yield rows, _as_complex(self.components(samples[rows]))
-
-
-def _as_complex(components: Floats) -> Complexes:
-    half = len(components) // 2
-    return components[:half] + 1j * components[half:]
 
 
 def after_preparations(steps: Sequence[Step]) -> int:
@@ -218,7 +164,17 @@ def starts_from_zero(step: Step, earlier: Sequence[Step]) -> bool:
     )
 
 
-def pauli_terms(part: Preparation, samples: Samples, fresh: bool) -> dict[PauliString, Complexes]:
+def prepare(step: Step, earlier: Sequence[Step], samples: Samples, states: Complexes) -> Complexes:
+    """Apply a placed preparation to the states of the samples, which are columns."""
+    assert isinstance(step.part, Preparation)
+    generators, after = list(zip(step.axes, step.signs, strict=True)), np.zeros_like(states)
+    for local, values in _pauli_terms(step.part, samples, starts_from_zero(step, earlier)).items():
+        string, sign = signed_product(generators, local)
+        after += sign * values * apply_string(string, states)
+    return after
+
+
+def _pauli_terms(part: Preparation, samples: Samples, fresh: bool) -> dict[PauliString, Complexes]:
     """Write the instruction as a sum of strings on its own qubits, with coefficients by sample.
 
     If ``fresh``, the sum only has to act as the instruction does on ``|0…0⟩``.

@@ -40,6 +40,7 @@ from qiskit_magic_bounds.model.representation.transfer_matrices import (
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, restrict, to_label
 from qiskit_magic_bounds.simulate.backends.compiled import AngleTable, CompiledEngine
 from qiskit_magic_bounds.simulate.backends.contraction_order import Path, contraction_order
+from qiskit_magic_bounds.simulate.backends.program import loops
 from qiskit_magic_bounds.simulate.binding import Samples
 
 _WIDEST_GATE, _MOST_LEGS, _MOST_PRODUCTS = 4, 30, 12_000_000
@@ -121,7 +122,7 @@ class NetworkEngine(CompiledEngine):
         self.run_work = costs.PRODUCT_WORK * (total + head * len(strings) / 4) + head
 
     def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
-        return self._jit.run_products, (*self._terms, *self._tables)
+        return loops("whole_circuit_jit").run_products, (*self._terms, *self._tables)
 
     def _tensor(self, part: GatePart) -> _Tensor:
         """Give a part's transfer matrix, with the input legs first. The legs are named later."""

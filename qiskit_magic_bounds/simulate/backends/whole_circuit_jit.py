@@ -15,6 +15,7 @@ from numba.extending import register_jitable
 
 from qiskit_magic_bounds.common.costs import LANES
 from qiskit_magic_bounds.common.jit import jit
+from qiskit_magic_bounds.simulate.backends.compiled import FORWARD, STATES, VALUES, WEIGHTED
 from qiskit_magic_bounds.simulate.backends.lanes import (
     load,
     mul,
@@ -24,10 +25,6 @@ from qiskit_magic_bounds.simulate.backends.lanes import (
     splat,
     store,
 )
-
-#: What a call computes: the values; with them each output's derivatives, by the adjoint method or
-#: by carrying each derivative forward; those of a weighted sum; or the final states.
-VALUES, REVERSE, FORWARD, WEIGHTED, STATES = range(5)
 
 # A part of a loop needs no way to be called from Python, which shortens its compilation.
 _part = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
@@ -122,12 +119,12 @@ def _exchange(
 ) -> None:
     """Add ``rows`` to ``table[vector, sample, part]`` for each run, or ``read`` them from there.
 
-    With ``part = -1``, the table has one entry for all samples, which receives their sum. The lanes
-    past the last sample then have to hold 0.
+    With ``part = -1``, a table with one entry for all samples receives their sum. The lanes past
+    the last sample then have to hold 0.
     """
     for lane in range(LANES):
         w = vector + lane * across_weights
-        s = 0 if part < 0 else sample + lane * (1 - across_weights)
+        s = 0 if part < 0 and table.shape[1] == 1 else sample + lane * (1 - across_weights)
         inside = w < table.shape[0] and s < table.shape[1]
         if read:
             for j in range(table.shape[3]):
