@@ -1,4 +1,6 @@
 import pickle
+import re
+from pathlib import Path
 
 import dill
 import numpy as np
@@ -25,6 +27,7 @@ from qiskit_machine_learning.utils import algorithm_globals
 
 from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.ml import check_qnn
+from qiskit_magic_bounds.ml.checks import messages
 from tests.ml.test_network import laid_out, three_qubits
 from tests.ml.tutorials import TUTORIALS, estimator, qnn_of, ra, sampler, tutorial, vqc
 
@@ -61,6 +64,15 @@ def test_tutorial_models(name):
     expected = {"unreachable_class"} if len(set(TUTORIALS[name][2] or ())) == 3 else set()
     expected = set() if "regressor" in name or "vqr" in name else expected
     assert codes(check, "error") == ({"pooled_batch"} if "digits" in name else expected)
+
+
+def test_every_finding_has_a_message_and_a_code_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/reference/findings.md").read_text("utf-8")
+    files = Path(messages.__file__).parent.glob("*.py")
+    used = set(re.findall(r'finding\(\s*"(.+?)"', "".join(f.read_text("utf-8") for f in files)))
+    keys = {*messages._ERRORS, *messages._WARNINGS, *messages._NOTES}
+    assert used <= keys
+    assert all(f"`{key.partition('/')[0]}`" in manual for key in keys)
 
 
 def test_reports_are_those_of_analyze():

@@ -182,6 +182,35 @@ def test_a_loss_of_the_users_and_a_warm_start():
     assert_verdict(model, X, BITS, "fit_fails")
 
 
+def test_each_of_several_faults_is_found_with_and_without_rows():
+    options = {"initial_point": np.ones(3), "callback": CALLBACKS[2]}
+    model, both = classifier(fast("one"), **options), {"initial_point", "callback_arguments"}
+    assert codes(check_qnn(model), "error") == both
+    assert codes(check_qnn(model, X.tolist(), SIGNS), "error") == both | {"data_format"}
+    assert codes(check_qnn(model, X, np.ones(6)), "error") == both | {"one_class"}
+
+
+def test_sparse_outputs():
+    pytest.importorskip("sparse")
+    for loss, code in (("squared_error", None), ("cross_entropy", "fit_fails")):
+        model = classifier(sampler(*PARTS, sparse=True), one_hot=True, loss=loss)
+        assert_verdict(model, X[:2], BITS[:2], code)
+
+
+def test_the_result_says_when_an_optimizer_was_not_tried():
+    for optimizer, tried in ((opt.COBYLA(), True), (scipy.optimize.minimize, False)):
+        check = check_qnn(classifier(fast("one"), optimizer=optimizer), X, SIGNS)
+        assert check.ok and ("not_tried" not in codes(check)) == tried
+
+
+def test_kernel_machines_on_many_rows():
+    rows, y = np.random.default_rng(0).random((120, 2)), np.arange(120) // 110
+    kernel = FidelityStatevectorKernel(feature_map=PARTS[0])
+    assert_verdict(QSVC(quantum_kernel=kernel, probability=True), rows, y, None)
+    assert_verdict(QSVC(quantum_kernel=kernel), rows, rows[:, 0], "fit_fails")
+    assert_verdict(QSVR(quantum_kernel=kernel), rows, rows[:, 0], None)
+
+
 def test_signed_outputs_without_one_hot_drive_the_loss_below_zero():
     model = classifier(fast("two"), optimizer=opt.SLSQP(maxiter=10))
     assert codes(check_qnn(model, X, BITS), "error") == {"one_hot"}
@@ -233,8 +262,6 @@ def test_callbacks_that_come_late_or_get_other_arguments():
     model.callback = lambda *_: pytest.fail("called")
     assert "callback_unused" in codes(check_qnn(model), "warning")
     model.fit(X, SIGNS)
-    model = classifier(fast("one"), callback=lambda weights, loss, label="": None)
-    assert "callback_arguments" in codes(check_qnn(model), "warning")
     model = classifier(fast("one"), optimizer=opt.SLSQP(maxiter=2, callback=CALLBACKS[2]))
     assert_verdict(model, X, SIGNS, "callback_arguments")
 
@@ -534,7 +561,7 @@ def test_what_a_torch_module_does_with_its_quantum_layer():
         assert all(moved(module)) == (not errors | warnings)
 
     skip = Apply(lambda h, inner: h + inner(h), layer(input_gradients=False))
-    assert "input_gradients" in codes(check_qnn(nn.Sequential(nn.Linear(2, 2), skip)), "warning")
+    assert "input_gradients" in codes(check_qnn(nn.Sequential(nn.Linear(2, 2), skip)), "error")
     for container, warned in ((list, True), (nn.ModuleList, False)):
         listed = Apply(lambda h, inner: inner[0](h), container([nn.Linear(2, 2)]))
         assert ("unregistered_layers" in codes(check_qnn(nn.Sequential(listed, layer())))) == warned

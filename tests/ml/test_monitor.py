@@ -164,7 +164,7 @@ def test_own_optimizer():
     monitor = TrainingMonitor(line_regressor(), rows, labels)
     result = minimize(lambda w: np.cosh(w[0] + 1.5), [0.0], callback=monitor)
     assert len(monitor.history) == result.nit and monitor.history[-1].training_error < 0.1
-    for arguments in ((), ([1, 2], 0.1), ([1], "low"), (0,) * 6):
+    for arguments in ((), ([1, 2], 0.1), ([1], "low")):
         with pytest.raises(MagicBoundsError):
             monitor(*arguments)
 

@@ -114,29 +114,24 @@ class Check(Printable):
         return all(finding.severity != "error" for finding in self.findings)
 
     def __repr__(self) -> str:
-        return f"<Check of {self.model}: {self._counts()}>"
-
-    def _counts(self) -> str:
-        counts = {s: sum(finding.severity == s for finding in self.findings) for s in SEVERITIES}
-        return ", ".join(f"{severity}: {count}" for severity, count in counts.items())
+        counts = (f"{s}: {sum(f.severity == s for f in self.findings)}" for s in SEVERITIES)
+        return f"<Check of {self.model}: {', '.join(counts)}>"
 
     def _blocks(self) -> list[Section]:
         findings = [(f.severity, f.code, f.message) for f in self.findings]
         blocks: list[Section] = [self.model, Table(("Severity", "Code", "Finding"), findings)]
         reports = self.reports
-        if isinstance(reports, OutputReports):
-            made, quick = reports.drafts | reports.made, reports.drafts.keys() - reports.made.keys()
-        else:
-            made, quick = dict(enumerate(reports)), set()
+        if not isinstance(reports, OutputReports):  # a kernel model has none
+            return blocks
+        made = reports.drafts | reports.made
         rows = [
             (str(j), str(r.best), r.best_name, str(r.gap()) if r.num_samples else "needs X")
             for j, r in sorted(made.items())[:16]
         ]
-        if rows:
-            first = next(iter(made.values()))
-            blocks.append(f"Magic {first.magic}; Lie algebra of {algebra_text(first.dla)}.")
-            blocks.append(Table(("Output", "Rademacher complexity", "Bound", "Gap"), rows))
-        if quick:
+        first = next(iter(made.values()))
+        blocks.append(f"Magic {first.magic}; Lie algebra of {algebra_text(first.dla)}.")
+        blocks.append(Table(("Output", "Rademacher complexity", "Bound", "Gap"), rows))
+        if len(reports.made) < len(made):
             blocks.append("These are quick bounds. reports[j] takes longer, and may be tighter.")
         if len(rows) < len(reports):
             blocks.append(f"reports[j] gives the report of any of the {len(reports)} outputs.")

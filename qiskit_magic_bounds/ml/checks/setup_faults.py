@@ -1,167 +1,143 @@
-"""Faults on the way from a network's circuit to its outputs."""
+"""Faults on the way from a network's circuit to its outputs and their gradients."""
 
 from __future__ import annotations
 
+import copy
+import re
 from collections.abc import Iterator
+from typing import Any, NoReturn
 
-from qiskit.primitives import StatevectorEstimator
-from qiskit_machine_learning.algorithms import VQC
+import numpy as np
+from qiskit.primitives import BaseEstimatorV2, BaseSamplerV2, StatevectorEstimator
+from qiskit.primitives.containers import ObservablesArray
+from qiskit.providers import BackendV2
 
-from qiskit_magic_bounds.ml.certificates.records import HYBRID
-from qiskit_magic_bounds.ml.checks.records import Finding
+from qiskit_magic_bounds.dependencies import machine_learning
+from qiskit_magic_bounds.ml.checks.messages import finding
+from qiskit_magic_bounds.ml.checks.records import Finding, Severity
+from qiskit_magic_bounds.ml.checks.stand_ins import TrialOver, failure_of, library_class, plain_copy
 from qiskit_magic_bounds.ml.reading.qnn import Network
-from qiskit_magic_bounds.ml.reading.sampler_readout import (
-    DROPPED,
-    OUTSIDE,
-    TABULATED_QUBITS,
-    Readout,
-)
-from qiskit_magic_bounds.ml.reading.user_model import UserModel
+from qiskit_magic_bounds.ml.reading.sampler_readout import DROPPED, OUTSIDE, TABULATED_QUBITS
+from qiskit_magic_bounds.ml.reading.user_model import UserModel, overridden
 from qiskit_magic_bounds.model.observable import final_positions
-from qiskit_magic_bounds.pauli.strings import PauliSum, bits, place, support
+from qiskit_magic_bounds.model.parameters import describe
+from qiskit_magic_bounds.pauli.strings import bits, place, support
+
+# The library's time to build a gradient's circuits grows with the square of their parameters.
+_FEW_PARAMETERS = 128
 
 
-def setup_faults(user_model: UserModel, network: Network) -> Iterator[Finding]:
-    """Check the way from the circuit to the outputs."""
-    if network.readout:
-        yield from _readout_faults(user_model, network, network.readout)
-    else:
-        yield from _observable_faults(user_model, network)
-    if network.rewritten:
-        yield Finding(
-            "custom_forward",
-            "warning",
-            f"{type(user_model.qnn).__name__} has its own forward(). The reports describe its "
-            "circuit and observables, not what it does with them; certify() runs it.",
-        )
-    if user_model.hybrid:
-        yield Finding(
-            "hybrid_model",
-            "warning",
-            f"The reports do not cover the whole module: {HYBRID}. For the whole model, call "
-            "fit_certified(), or pass holdout= to certify().",
-        )
-    elif user_model.in_torch and user_model.qnn.input_gradients:
-        yield Finding(
-            "hybrid_model",
-            "info",
-            "The network computes input gradients. If classical layers before it also train, they "
-            "are outside these theorems, and the reports cover the quantum part only.",
-        )
-    yield from _noise_notes(network)
-
-
-def _readout_faults(user_model: UserModel, network: Network, readout: Readout) -> Iterator[Finding]:
-    if readout.wires != readout.intended:
-        yield Finding(
-            "measurement_ignores_layout",
-            "error",
-            "The circuit was measured before it was transpiled, and SamplerQNN applies the layout "
-            f"to the classical bits again: it reads wires {_wires(readout.wires)} in place of "
-            f"{_wires(readout.intended)}. Transpile without measurements and let a SamplerQNN add "
-            "them; VQC(pass_manager=...) is right only on the trivial layout.",
-        )
-    if readout.pooled:
-        names = [register.name for register in network.circuit.cregs]
-        yield Finding(
-            "pooled_batch",
-            "error" if network.inputs else "info",
-            f"The classical registers are named {names}, so SamplerQNN gives every row of a batch "
-            "the average over the batch. Name the register 'meas', as measure_all() does. The "
-            "reports describe one sample at a time.",
-        )
-    if (readout.table == OUTSIDE).any():
-        yield Finding(
-            "output_shape",
-            "error",
-            f"interpret gives values outside output_shape {user_model.qnn.output_shape}, so "
-            "forward() fails there. Enlarge output_shape, or change interpret.",
-        )
-    if (readout.table == DROPPED).any():
-        yield Finding(
-            "dropped_outcomes",
-            "warning",
-            "The circuit has more classical bits than qubits, and SamplerQNN drops each outcome "
-            "that sets one of the extra bits. Measure into the first bits only.",
-        )
-    if not readout.tabulated:
-        yield Finding(
-            "interpret_sampled",
-            "info",
-            f"More than {TABULATED_QUBITS} qubits are measured, so interpret was recognised from a "
-            "sample of outcomes. The reports assume that it follows that pattern on all of them.",
-        )
-    one_wire = len(readout.masks) == 1 and readout.masks[0].bit_count() == 1
-    if isinstance(user_model.model, VQC) and one_wire and len(readout.wires) > 1:
-        yield Finding(
-            "reads_one_qubit",
-            "info",
-            "The prediction depends on one measured qubit: VQC's default interpret is x % 2, not "
-            "the parity. To read all qubits, pass both interpret= and output_shape=.",
-        )
-
-
-def _wires(wires: tuple[int | None, ...]) -> str:
-    return f"[{', '.join('none' if wire is None else str(wire) for wire in wires[:12])}]"
-
-
-def _observable_faults(user_model: UserModel, network: Network) -> Iterator[Finding]:
+def readout_faults(qnn: Any, network: Network) -> Iterator[Finding]:
+    """Check how a sampler's outcomes or an estimator's observables become the outputs."""
     positions = final_positions(network.circuit.layout)
-    used = set(bits(support(network.strings)))
-    if positions is not None and (stray := sorted(used - set(positions))):
-        yield Finding(
-            "observable_ignores_layout",
-            "error",
-            f"The circuit's qubits end on wires {positions[:12]}, but the observable acts on wires "
-            f"{stray[:12]}, which hold none of them: EstimatorQNN never applies the layout. Pass "
-            "observables=observable.apply_layout(circuit.layout).",
-        )
-    elif positions is not None and max(used, default=0) < len(positions):
-        observables = map(network.observable, range(network.num_outputs))
-        if any(_moved(terms, positions) for terms in observables):
-            yield Finding(
-                "layout_permutes_qubits",
-                "info",
-                f"The circuit's qubits end on wires {positions[:12]}, and the observable is taken "
-                "on the wires as they are. Make sure that it went through apply_layout().",
-            )
-    measures = "measure" in network.circuit.count_ops()
-    if measures and isinstance(user_model.qnn.estimator, StatevectorEstimator):
-        yield Finding(
-            "measured_estimator_circuit",
-            "error",
-            f"The circuit holds measurements, which {network.noise.primitive} rejects, so "
-            "forward() fails. Remove them; VQR(pass_manager=...) adds them, so transpile the "
-            "circuit yourself and use a NeuralNetworkRegressor.",
-        )
+    if readout := network.readout:
+        if readout.wires != readout.intended:
+            read, meant = list(readout.wires[:12]), list(readout.intended[:12])
+            yield finding("measurement_ignores_layout", read=read, meant=meant)
+        if readout.pooled:
+            yield finding("pooled_batch", "error" if network.inputs else "info")
+        if (readout.table == OUTSIDE).any():
+            yield finding("output_shape", shape=qnn.output_shape)
+        if (readout.table == DROPPED).any():
+            yield finding("dropped_outcomes")
+        if not readout.tabulated:
+            yield finding("interpret_sampled", qubits=TABULATED_QUBITS)
+        by_default = getattr(qnn.interpret, "__qualname__", "").startswith("VQC.")
+        if by_default and len(readout.wires) > 1 and sum(map(int.bit_count, readout.masks)) == 1:
+            yield finding("reads_one_qubit")
+        return
+    if "measure" in network.circuit.count_ops() and isinstance(qnn.estimator, StatevectorEstimator):
+        yield finding("measured_estimator_circuit")
+    if positions is not None:
+        used = set(bits(support(network.strings)))
+        if stray := sorted(used - set(positions)):
+            yield finding("observable_ignores_layout", stray=stray[:12])
+        elif max(used, default=0) < len(positions) and any(
+            terms != {place(string, positions): value for string, value in terms.items()}
+            for terms in map(network.observable, range(network.num_outputs))
+        ):
+            yield finding("layout_permutes_qubits", wires=positions[:12])
 
 
-def _moved(terms: PauliSum, positions: list[int]) -> bool:
-    return terms != {place(string, positions): value for string, value in terms.items()}
-
-
-def _noise_notes(network: Network) -> Iterator[Finding]:
+def coverage_notes(user_model: UserModel, network: Network) -> Iterator[Finding]:
+    """Say which parts of the model and of its noise the figures leave out."""
+    if network.rewritten:
+        yield finding("custom_forward")
+    if user_model.hybrid:
+        yield finding("hybrid_model")
+    elif user_model.in_torch and user_model.qnn.input_gradients:  # it is meant to follow a layer
+        yield finding("hybrid_model", "info")
     noise = network.noise
     if noise.unread:
-        yield Finding(
-            "unread_noise",
-            "warning",
-            f"We cannot read the noise of {noise.primitive}. {noise.caveat} The reports, the dead "
-            "weights and the variances describe the noiseless circuit. Run on one of Aer's "
-            "primitives with a noise model to include it; certify() runs the network itself.",
-        )
+        yield finding("unread_noise", primitive=noise.primitive, caveat=noise.caveat)
         return
     if noise.caveat:
         yield Finding("unread_noise", "warning", noise.caveat)
     if noise.left_out:
         yield Finding("accelerated", "info", noise.left_out)
     if noise.shots or noise.deviation:
-        fix = "Leave out sampler=" if network.readout else "Leave out estimator="
-        if noise.known and noise.deviation:
-            fix = "Pass default_precision=0"
-        yield Finding(
-            "noisy_outputs",
-            "info",
-            f"{noise}. The reports describe the mean of the outputs, and certify() includes the "
-            f"noise. {fix} for exact outputs in a simulation.",
-        )
+        yield finding("noisy_outputs", noise=noise)
+
+
+def forward_faults(user_model: UserModel, network: Network) -> Iterator[Finding]:
+    """Check that the primitive takes what the network gives it. It is not run."""
+    primitive = user_model.primitive
+    other = BaseEstimatorV2 if network.readout else BaseSamplerV2
+    if isinstance(primitive, other | type) or not hasattr(primitive, "run"):
+        yield finding("forward_fails", error=f"its primitive is a {type(primitive).__name__}")
+    observables = () if network.readout else user_model.qnn.observables
+    if error := failure_of(lambda: [ObservablesArray.coerce(each) for each in observables]):
+        yield finding("forward_fails", error=error)
+    backend = getattr(primitive, "backend", None)
+    if isinstance(backend, BackendV2) or type(primitive).__module__.startswith("qiskit_aer."):
+        from qiskit_aer import AerSimulator  # fake devices run on it too
+
+        known = {"barrier", *AerSimulator().operation_names, *getattr(backend, "target", ())}
+        # An open control adds a suffix such as _o0.
+        names = {re.sub(r"_o\d+$", "", name) for name in network.circuit.count_ops()}
+        if unknown := sorted(names - known):
+            yield finding("forward_fails/gates", names=describe(unknown))
+
+
+def gradient_faults(qnn: Any, network: Network, severity: Severity) -> Iterator[Finding]:
+    """Check that ``backward`` gets as far as its primitive, and is right."""
+    own = overridden(qnn, library_class(qnn), machine_learning.BACKWARD_METHODS)
+    if own or library_class(qnn.gradient) is not type(qnn.gradient):
+        yield finding("not_tried", what="your own gradient")
+    elif error := failure_of(lambda: _prepare_gradient(qnn, network)):
+        yield finding("no_gradient", severity, error=error)
+    elif network.readout and (positions := final_positions(network.circuit.layout)):
+        # The gradient passes outcomes to interpret as they lie on the wires.
+        def compare() -> None:
+            for outcome in np.random.default_rng(0).integers(2, size=(64, len(positions))).tolist():
+                meant = sum(bit << qubit for qubit, bit in enumerate(outcome))
+                read = sum(bit << wire for wire, bit in zip(positions, outcome, strict=True))
+                if qnn.interpret(read) != qnn.interpret(meant):
+                    raise ValueError
+
+        if failure_of(compare):
+            yield finding("no_gradient/layout", severity)
+
+
+class _Stop(BaseEstimatorV2, BaseSamplerV2):  # type: ignore[misc]
+    """Stands for a gradient's primitive and its pass manager, and ends the trial at either."""
+
+    def run(self, *_circuits: Any, **_options: Any) -> NoReturn:
+        raise TrialOver
+
+
+def _prepare_gradient(qnn: Any, network: Network) -> None:
+    """Run ``backward`` on a copy and on one row, until the gradient's circuits are built."""
+    passes, circuit = machine_learning.gradient_passes(qnn.gradient), network.circuit
+    if passes is not None:
+        copy.deepcopy(passes).run(circuit)  # it stands for the gradient's many similar circuits
+    standard = all(item.is_standard_gate() for item in circuit if item.is_parameterized())
+    if standard and circuit.num_parameters > _FEW_PARAMETERS:
+        return  # standard gates have derivatives
+    sampler = machine_learning.gradient_sampler.find(qnn.gradient)
+    primitive = sampler or machine_learning.gradient_estimator(qnn.gradient)
+    twin = plain_copy(qnn)
+    replaced = {id(part): _Stop() for part in (primitive, passes) if part is not None}
+    twin.gradient = copy.deepcopy(qnn.gradient, replaced)
+    row = np.full(qnn.num_inputs, 0.5) if qnn.num_inputs else None
+    twin.backward(row, np.full(qnn.num_weights, 0.5))
