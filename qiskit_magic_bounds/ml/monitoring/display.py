@@ -39,16 +39,11 @@ def history_blocks(steps: Sequence[TrainingStep]) -> list[Section]:
         return ["No step is recorded yet. Call fit, or call the monitor in your training loop."]
     names = [name for name in SERIES if _has_values(steps, name)]
     shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_ROWS).round().astype(int))
-    rows = [
-        [
-            str(step.index),
-            *(
-                str(step.certificate) if name == "certificate" else f"{SERIES[name][1](step):.4g}"
-                for name in names
-            ),
-        ]
-        for step in (steps[j] for j in shown)
-    ]
+    rows = []
+    for step in (steps[j] for j in shown):
+        cells = {name: f"{SERIES[name][1](step):.4g}" for name in names}
+        cells["certificate"] = str(step.certificate)  # it says whether it is a bound
+        rows.append([str(step.index), *(cells[name] for name in names)])
     header = ["Step", *(SERIES[name][0] for name in names)]
     return [f"Steps of training: {len(steps)}", Table(header, rows)]
 

@@ -13,6 +13,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from operator import getitem
 from typing import Any
 
@@ -22,7 +23,6 @@ from qiskit_machine_learning.optimizers import UMDA, OptimizerResult, SciPyOptim
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.monitoring.recorder import Recorder
 from qiskit_magic_bounds.ml.reading.tables import to_numpy
 
@@ -33,11 +33,6 @@ class _StopFitError(Exception):
 
 def weights_and_loss(arguments: tuple[Any, ...], *, holds_weights: bool) -> tuple[Any, Any]:
     """Pick the two out of any optimizer's callback arguments; ``None`` for one that is absent."""
-    if len(arguments) > 5:
-        raise MagicBoundsError(
-            f"The monitor was called with {len(arguments)} arguments. Call it as monitor(weights, "
-            "loss), or as monitor(loss) in a torch loop."
-        )
     if len(arguments) > 2:
         return arguments[1], arguments[2]
     if len(arguments) == 2:
@@ -56,23 +51,12 @@ def users_callback(model: Any) -> Any:
     return callback.own if isinstance(callback, Listener) else callback
 
 
-def recorder_behind(monitor: Any) -> Recorder:
-    """Give a monitor's state."""
-    return vars(monitor)["_recorder"]
-
-
-def monitor_on(model: Any) -> Any:
-    """Give the monitor that is attached to ``model``, or ``None``."""
-    hook = machine_learning.minimize.find(model)
-    return hook.watcher if isinstance(hook, FitHook) and hook.watcher.model is model else None
-
-
 def rows_stopped_on(model: Any) -> Floats | None:
     """Give the held-out rows that a monitor may have used to stop the model's last fit."""
     hook = machine_learning.minimize.find(model)
     if not isinstance(hook, FitHook):
         return None
-    recorder = recorder_behind(hook.watcher)
+    recorder = hook.recorder
     stopped = recorder.stop_when and recorder.stop is not None
     return recorder.held[0] if recorder.held and stopped else None
 
@@ -83,25 +67,30 @@ class FitHook:
     def __init__(self, watcher: Any) -> None:
         self.watcher = watcher
 
+    @property
+    def recorder(self) -> Recorder:
+        """The monitor's state, which an old file restores after this hook."""
+        return vars(self.watcher)["_recorder"]
+
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.watcher, "_hook")  # a saved model names no internal class
 
     def __call__(self, function: Any) -> OptimizerResult:
         """Minimise as the model does, until a stopping rule fires."""
-        recorder = recorder_behind(self.watcher)
-        model = recorder.model
+        recorder, model = self.recorder, self.recorder.model
         minimize = machine_learning.minimize(type(model))
         # A shallow copy of the model shares this hook, and only the calling frame tells them apart.
         caller = sys._getframe(1).f_locals.get("self")  # noqa: SLF001
         if caller is not model and machine_learning.minimize.find(caller) is self:
             return minimize(caller, function)
         watched, result = _WatchedObjective(function, recorder), None
-        recorder.start_fit(*watched.training_set())
+        rows = machine_learning.objective_rows.find(function) if watched.standard else None
+        recorder.start_fit(rows, machine_learning.objective_labels.find(function))
         try:
             with _steps_reported(model.optimizer, watched), suppress(_StopFitError):
                 result = minimize(model, watched)
-            if step := recorder.stopping_step():
-                result = OptimizerResult()
+            if recorder.stop is not None:
+                result, step = OptimizerResult(), recorder.steps[recorder.stop]
                 result.x, result.fun = step.weights.copy(), step.loss
                 result.nfev, result.njev = watched.values, watched.gradients
             return result
@@ -163,20 +152,11 @@ class _WatchedObjective:
     def __init__(self, function: Any, recorder: Recorder) -> None:
         self._function, self.recorder, self.records = function, recorder, True
         # A subclass of the model may have made an objective that hides its rows and outputs.
-        self._standard = isinstance(function, ObjectiveFunction)
+        self.standard = isinstance(function, ObjectiveFunction)
         self._last: Floats | None = None
         self._process = os.getpid()
-        self._shared = not self._standard
+        self._shared = not self.standard
         self.values = self.gradients = 0
-
-    def training_set(self) -> tuple[Any, Any]:
-        """Give the objective's rows and labels, if it shows them."""
-        if not self._standard:
-            return None, None
-        function = self._function
-        return machine_learning.objective_rows(function), machine_learning.objective_labels(
-            function
-        )
 
     def objective(self, weights: Floats) -> float:
         self._check_stop()
@@ -201,7 +181,8 @@ class _WatchedObjective:
         if not self._shared and (last := machine_learning.last_outputs(self._function)) is not None:
             self._shared = True
             weights = np.array(machine_learning.last_weights(self._function), dtype=float)
-            self.recorder.compare(weights, np.array(to_numpy(last), dtype=float))
+            outputs = np.array(to_numpy(last), dtype=float)
+            self.recorder.pending.append(partial(self.recorder.metrics.compare, weights, outputs))
 
     def _report(self, weights: Floats, value: float) -> None:
         self._last = np.array(weights)
@@ -214,12 +195,12 @@ class _WatchedObjective:
 
     def value_for_free(self, weights: Floats) -> float:
         """Evaluate the objective on the outputs that it has cached, or else on simulated ones."""
-        if not self._standard:
+        if not self.standard:
             return math.nan
         twin = copy.copy(self._function)
         cached = machine_learning.last_weights(twin)
         if cached is None or not np.allclose(weights, cached):
-            outputs = self.recorder.simulated(np.asarray(weights, dtype=float))
+            outputs = self.recorder.metrics.simulated(np.asarray(weights, dtype=float))
             if outputs is None or outputs.shape[1:] != machine_learning.network(twin).output_shape:
                 return math.nan
             machine_learning.last_weights.set(twin, weights)

@@ -72,10 +72,8 @@ def recorder_of(state: dict[str, Any]) -> Recorder:
     certified again, for its own weights, when the history is first read.
     """
     gauge, stop = state["_gauge"], state["_stop"]
-    steps = [
-        TrainingStep(**{field.name: getattr(step, field.name) for field in fields(TrainingStep)})
-        for step in state["_steps"]
-    ]
+    names = [field.name for field in fields(TrainingStep)]
+    steps = [TrainingStep(*(getattr(step, name) for name in names)) for step in state["_steps"]]
     recorder = Recorder(
         model=state["_subject"].model,
         training=_rows_and_labels(gauge.case),

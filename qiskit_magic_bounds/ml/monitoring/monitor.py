@@ -14,13 +14,7 @@ from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.models.searches import Search
 from qiskit_magic_bounds.ml.monitoring import migration
 from qiskit_magic_bounds.ml.monitoring.display import SERIES, history_blocks, plot_history
-from qiskit_magic_bounds.ml.monitoring.fit_hook import (
-    FitHook,
-    monitor_on,
-    recorder_behind,
-    users_callback,
-    weights_and_loss,
-)
+from qiskit_magic_bounds.ml.monitoring.fit_hook import FitHook, users_callback, weights_and_loss
 from qiskit_magic_bounds.ml.monitoring.recorder import Recorder
 from qiskit_magic_bounds.ml.monitoring.steps import TrainingStep
 from qiskit_magic_bounds.ml.reading.tables import Sample
@@ -126,17 +120,18 @@ class TrainingMonitor(Printable):
             )
         if recorder.user_model.task:
             own = users_callback(model)
-            replaced = isinstance(own, TrainingMonitor)
-            recorder.own_callback = recorder_behind(own).own_callback if replaced else own
+            if isinstance(own, TrainingMonitor):  # an earlier monitor, assigned as the callback
+                own = own._recorder.own_callback  # noqa: SLF001
+            recorder.own_callback = own
             machine_learning.minimize.set(model, self._hook)
 
     @classmethod
     def of(cls, model: Any) -> TrainingMonitor:
         """Give the monitor that is attached to ``model``, such as one that was saved with it."""
-        monitor = monitor_on(model)
-        if monitor is None:
+        hook = machine_learning.minimize.find(model)
+        if not isinstance(hook, FitHook) or hook.recorder.model is not model:
             raise MagicBoundsError("No monitor is attached. Call TrainingMonitor(model, X, y).")
-        return cast(TrainingMonitor, monitor)
+        return cast(TrainingMonitor, hook.watcher)
 
     @property
     def model(self) -> Any:
@@ -166,7 +161,7 @@ class TrainingMonitor(Printable):
     def detach(self) -> None:
         """Leave the model as it was before the monitor was made. The history stays."""
         model = self.model
-        if monitor_on(model) is self:
+        if getattr(machine_learning.minimize.find(model), "watcher", None) is self:
             delattr(model, machine_learning.minimize.name)
         for holder in (model, getattr(model, "optimizer", None)):
             if getattr(holder, "callback", None) is self:
@@ -198,15 +193,14 @@ class TrainingMonitor(Printable):
 
     def __getstate__(self) -> dict[str, Any]:
         """Give plain data, so that a saved model opens whatever becomes of our internals."""
-        steps = [asdict(step) for step in self.history]
-        return {f.name: getattr(self._recorder, f.name) for f in fields(Recorder)} | {
-            "steps": steps
-        }
+        steps = [asdict(step) for step in self.history]  # first, since it may find faults
+        state = {field.name: getattr(self._recorder, field.name) for field in fields(Recorder)}
+        return state | {"steps": steps}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "steps" in state:
-            steps: dict[str, Any] = {"steps": [*map(TrainingStep.from_dict, state["steps"])]}
-            self._recorder = Recorder(**state | steps)
+            self._recorder = Recorder(**state)
+            self._recorder.steps = [TrainingStep.from_dict(step) for step in state["steps"]]
         else:
             self._recorder = migration.recorder_of(state)
 

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from qiskit_magic_bounds.common.progress import progress
-from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.models.kinds import adapt
-from qiskit_magic_bounds.ml.monitoring.steps import BestSoFar, StepMetrics, TrainingStep, find_rows
+from qiskit_magic_bounds.ml.monitoring.steps import StepMetrics, TrainingStep, find_rows
 from qiskit_magic_bounds.ml.reading.qnn import read_network
 from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
@@ -73,8 +73,8 @@ class Recorder:
         #: The number of steps, measured or not.
         self.count = self._first = len(self.steps)
         self.in_fit = False
-        self._fit_rows: Indices | None = None
-        self._best = BestSoFar()
+        # The steps of this fit with the least loss and with the least certificate, once it has any.
+        self._best: list[TrainingStep] = []
 
     @cached_property
     def user_model(self) -> UserModel:
@@ -135,13 +135,15 @@ class Recorder:
             raise MagicBoundsError(f"The loss is {loss!r}. Pass one number.") from None
         self.pending.append(partial(self.measure, values, value, self.metrics))
         self.count += 1
-        if self.patience or self.stop_when:
+        if self.stop is None and (self.patience or self.stop_when):
             step = self.history()[-1]
-            waited = self._best.add(step)
-            if self.stop is None and self.stop_when and self.stop_when(step):
+            steps = *self._best, step
+            self._best = [min(steps, key=_loss_then_bound), min(steps, key=_bound)]
+            waited = step.index - max(best.index for best in self._best)
+            if self.stop_when and self.stop_when(step):
                 self.stop = step.index
-            elif self.stop is None and self.patience and waited >= self.patience:
-                self.stop = self._best.best
+            elif self.patience and waited >= self.patience:
+                self.stop = self._best[0].index
 
     def measure(self, weights: Floats, loss: float, metrics: StepMetrics | None = None) -> None:
         """Append the step at ``weights``, as measured by the reading that was current then."""
@@ -153,32 +155,18 @@ class Recorder:
 
     def start_fit(self, rows: Any, targets: Any) -> None:
         """Read the model again, as ``fit`` has set it up, and find its rows among ours."""
-        self._first, self.stop, self._best = self.count, None, BestSoFar()
+        self._first, self.stop, self._best = self.count, None, []
         try:
             self.metrics = self._read(fitting=True)
-            self._fit_rows = find_rows(self.metrics.labelled, rows, targets)
+            self.metrics.fit_rows = find_rows(self.metrics.labelled, rows, targets)
         except MagicBoundsError:
-            self.metrics, self._fit_rows = copy.copy(self.metrics), None
-        if self._fit_rows is None:
+            self.metrics = copy.copy(self.metrics)  # earlier steps keep their own reading
+            self.metrics.fit_rows = None
+        if self.metrics.fit_rows is None:
             unseen = "the model has an objective of its own, whose rows the monitor cannot see"
             self.metrics.fault = unseen if rows is None else _OTHER_ROWS
             warnings.warn(f"The monitor gives no guarantee: {self.metrics.fault}.", stacklevel=5)
         self.in_fit = True
-
-    def compare(self, weights: Floats, outputs: Floats) -> None:
-        """Check our reading against outputs that the network gave in ``fit``."""
-        if self._fit_rows is not None:
-            self.pending.append(partial(self.metrics.compare, weights, outputs, self._fit_rows))
-
-    def simulated(self, weights: Floats) -> Floats | None:
-        """Give the exact outputs on the rows of this ``fit``, if they can be simulated."""
-        simulation = self.metrics.labelled and self.metrics.labelled.simulation
-        known = simulation and self._fit_rows is not None and not self.metrics.fault
-        return simulation.outputs(weights)[self._fit_rows] if simulation and known else None
-
-    def stopping_step(self) -> TrainingStep | None:
-        """Give the step at which ``fit`` has to end, once a stopping rule has fired."""
-        return None if self.stop is None else self.steps[self.stop]
 
     def finish_fit(self, kept: Floats | None) -> None:
         """Note the weights that ``fit`` keeps, which the last step's certificate has to cover."""
@@ -188,5 +176,13 @@ class Recorder:
 
     def _cover(self, metrics: StepMetrics, kept: Floats) -> None:
         last, bound = self.steps[-1], metrics.certify(kept)
-        if bound and last.certificate and bound.value > last.certificate.value:
+        if bound and bound.value > _bound(last):
             self.steps[-1] = replace(last, certificate=bound)
+
+
+def _bound(step: TrainingStep) -> float:
+    return math.inf if step.certificate is None else step.certificate.value
+
+
+def _loss_then_bound(step: TrainingStep) -> tuple[float, float]:
+    return math.inf if math.isnan(step.loss) else step.loss, _bound(step)

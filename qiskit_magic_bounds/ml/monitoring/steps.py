@@ -62,9 +62,7 @@ class TrainingStep:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> TrainingStep:
         """Rebuild a step from what ``dataclasses.asdict`` gives."""
-        nested: dict[str, Any] = {
-            name: Quantity(**v) for name, v in fields.items() if isinstance(v, dict)
-        }
+        nested: dict[str, Any] = {k: Quantity(**v) for k, v in fields.items() if type(v) is dict}
         return cls(**fields | nested)
 
 
@@ -80,6 +78,7 @@ class StepMetrics:
 
     Attributes:
         fault: Why our reading does not describe the user's model, if it does not.
+        fit_rows: The positions among the training rows of those that ``fit`` got.
         refutation: Set once the held-out rows have refuted a certificate.
     """
 
@@ -96,28 +95,37 @@ class StepMetrics:
         # The share that certify() gives this method, so that its guarantee and ours are one event.
         self._delta = SHARES["rounding"] * delta
         self.fault: str | None = None
+        self.fit_rows: NDArray[np.intp] | None = None
         if labelled and labelled.pools:
             self.fault = POOLED
         elif labelled and labelled.user_model.own_predict:
             self.fault = "the model has its own prediction rule, which the monitor never runs"
 
-    def compare(self, weights: Floats, outputs: Floats, rows: NDArray[np.intp]) -> None:
-        """Set ``fault`` unless the network's own ``outputs`` on ``rows`` are the simulated ones."""
+    def simulated(self, weights: Floats) -> Floats | None:
+        """Give the exact outputs on the rows of this ``fit``, if they can be simulated."""
+        simulation = self.labelled.simulation if self.labelled else None
+        if simulation is None or self.fit_rows is None or self.fault:
+            return None
+        return simulation.outputs(weights)[self.fit_rows]
+
+    def compare(self, weights: Floats, outputs: Floats) -> None:
+        """Set ``fault`` unless the network's own ``outputs`` in ``fit`` are the simulated ones."""
         labelled = self.labelled
-        if labelled and labelled.faithful and labelled.simulation:
-            simulated = labelled.simulation.outputs(weights)[rows]
-            if not outputs_agree(labelled.user_model, self.network, outputs, simulated):
-                self.fault = "the network's outputs in fit are not those of its circuit"
+        if not labelled or not labelled.faithful or (simulated := self.simulated(weights)) is None:
+            return
+        if not outputs_agree(labelled.user_model, self.network, outputs, simulated):
+            self.fault = "the network's outputs in fit are not those of its circuit"
 
     def measure(self, index: int, weights: Floats, loss: float) -> TrainingStep:
         """Make the record of one step."""
         ordered = weights[self.network.order]
-        indices = ohno_indices(self._generator_norms, ordered)
+        ohno = ohno_indices(self._generator_norms, ordered)
         magic = product(self._layer_norms(ordered))
-        risks = self._risk(self.labelled, weights), self._risk(self.held, weights)
-        return TrainingStep(
-            index, weights, loss, magic, indices.p_max, indices.cr, *risks, self.certify(weights)
-        )
+        losses = self._losses(self.labelled, weights), self._losses(self.held, weights)
+        cap = self.labelled.task.cap if self.labelled else math.nan
+        own, held = (math.nan if each is None else cap * float(each.mean()) for each in losses)
+        bound = self.certify(weights)
+        return TrainingStep(index, weights, loss, magic, ohno.p_max, ohno.cr, own, held, bound)
 
     def certify(self, weights: Floats) -> Quantity | None:
         """Bound the true risk at ``weights``."""
@@ -153,12 +161,6 @@ class StepMetrics:
             return None
         return labelled.task.expected(labelled.simulation.outputs(weights), self.network.noise)
 
-    def _risk(self, labelled: LabelledModel | None, weights: Floats) -> float:
-        losses = self._losses(labelled, weights)
-        if labelled is None or losses is None:
-            return math.nan
-        return labelled.task.cap * float(losses.mean())
-
     @cached_property
     def _layer_norms(self) -> LayerNorms:
         return LayerNorms(self.network.ideal, 1.0, math.inf)
@@ -166,31 +168,6 @@ class StepMetrics:
     @cached_property
     def _generator_norms(self) -> Floats:
         return generator_norms(self.network.ideal)
-
-
-class BestSoFar:
-    """Follows the least loss and the least certificate of a run of steps.
-
-    Attributes:
-        best: The index of the step with the least loss; without losses, the least certificate.
-    """
-
-    def __init__(self) -> None:
-        self.best: int | None = None
-        self._least = math.inf, math.inf
-        self._least_bound = math.inf
-        self._improved = 0
-
-    def add(self, step: TrainingStep) -> int:
-        """Take in the next step, and count the steps since either number last fell."""
-        bound = math.inf if step.certificate is None else step.certificate.value
-        key = math.inf if math.isnan(step.loss) else step.loss, bound
-        if self.best is None or key[0] < self._least[0] or bound < self._least_bound:
-            self._improved = step.index
-        if self.best is None or key < self._least:
-            self.best, self._least = step.index, key
-        self._least_bound = min(self._least_bound, bound)
-        return step.index - self._improved
 
 
 def find_rows(labelled: LabelledModel | None, rows: Any, targets: Any) -> NDArray[np.intp] | None:
