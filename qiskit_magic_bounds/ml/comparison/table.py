@@ -149,7 +149,12 @@ class Comparison(Printable):
         ):
             values = np.array([self.columns[name].get(key) for name in names], float)
             if not np.isnan(values).all():
-                style = {"marker": marker, "c": color, "zorder": 3, "clip_on": False}
+                style: dict[str, Any] = {
+                    "marker": marker,
+                    "c": color,
+                    "zorder": 3,
+                    "clip_on": False,
+                }
                 entries.append((axes.scatter(values, range(len(names)), **style), label))
         axes.set_yticks(range(len(names)), map(canvas.label_text, names), **canvas.PLAIN)
         axes.set_xlabel(self.certificates[self.best].risk.capitalize())
