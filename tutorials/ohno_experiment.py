@@ -2,8 +2,8 @@
 
 An Ising-chain model with 20 weights learns a random circuit from 10 samples, and the gap between
 its test risk and its training risk is followed from 2 to 8 qubits.
-docs/reference/ohno.md lists the choices
-that the paper's prose leaves open, and what comes out. The tables are printed as Markdown.
+docs/reference/ohno.md lists the choices that the paper's prose leaves open, and what comes out.
+The tables are printed as Markdown.
 """
 
 import argparse
@@ -26,7 +26,9 @@ from qiskit_magic_bounds.ml import accelerate
 
 NUM_WEIGHTS, NUM_TRAIN, NUM_TEST = 20, 10, 100
 READINGS, BOUNDARIES = ("alternating", "single"), ("open", "closed")
-MEASURES = "first", "sum", "product"
+MEASURES, LAYOUTS = ("first", "sum", "product"), ("chain", "brick")
+#: The brick wall was picked after its results on seeds 0 to 4, so it is tested on others.
+FRESH_SEEDS = range(5, 25)
 #: The paper's Table 1.
 PAPER_SLOPES = {
     ("SPSA", "open"): 0.011,
@@ -48,6 +50,7 @@ class Settings:
     seed: int = 0
     input_range: float = 2 * np.pi
     rounds: int = 2
+    layout: str = "chain"
 
     @property
     def widths(self):
@@ -70,24 +73,33 @@ class Run:
     p_max: float
 
 
-def encoding(n, rounds):
-    """Rounds of RY(x) on each qubit and a chain of CX."""
+def entangle(circuit, layout):
+    """Add a CX on each bond: in order for a chain, or the even bonds first for a brick wall."""
+    controls = list(range(circuit.num_qubits - 1))
+    if layout == "brick":
+        controls = controls[::2] + controls[1::2]
+    for control in controls:
+        circuit.cx(control, control + 1)
+
+
+def encoding(n, settings):
+    """Rounds of RY(x) on each qubit and of CX."""
     circuit, x = QuantumCircuit(n), ParameterVector("x", n)
-    for _ in range(rounds):
+    for _ in range(settings.rounds):
         for qubit in range(n):
             circuit.ry(x[qubit], qubit)
-        circuit.cx(range(n - 1), range(1, n))
+        entangle(circuit, settings.layout)
     return circuit
 
 
-def target(n, rounds):
+def target(n, settings):
     """The circuit that makes the labels: two rounds of RZ, RY, RZ on each qubit and of CX."""
-    circuit, angles = encoding(n, rounds), iter(ParameterVector("v", 6 * n))
+    circuit, angles = encoding(n, settings), iter(ParameterVector("v", 6 * n))
     for _ in range(2):
         for qubit in range(n):
             for rotate in (circuit.rz, circuit.ry, circuit.rz):
                 rotate(next(angles), qubit)
-        circuit.cx(range(n - 1), range(1, n))
+        entangle(circuit, settings.layout)
     return circuit
 
 
@@ -99,9 +111,9 @@ def generators(n, boundary, reading):
     return [coupling, field] if reading == "alternating" else [coupling + field]
 
 
-def model(n, boundary, reading, rounds, gates=NUM_WEIGHTS):
+def model(n, boundary, reading, settings, gates=NUM_WEIGHTS):
     """The encoding, then exp(iθG) for each weight."""
-    circuit, turns = encoding(n, rounds), generators(n, boundary, reading)
+    circuit, turns = encoding(n, settings), generators(n, boundary, reading)
     for k, weight in enumerate(ParameterVector("θ", gates)):
         circuit.append(PauliEvolutionGate(turns[k % len(turns)], -weight), range(n))
     circuit.name = f"{reading}, {boundary}, {n} qubits"
@@ -138,7 +150,7 @@ def make_labels(inputs, settings):
     n = inputs.shape[-1]
     rng = np.random.default_rng([settings.seed, n, 1])
     angles = rng.uniform(0, 2 * np.pi, (len(inputs), 6 * n))
-    teacher = network(target(n, settings.rounds), observable(n, settings.measure))
+    teacher = network(target(n, settings), observable(n, settings.measure))
     return np.array([teacher.forward(*own)[:, 0] for own in zip(inputs, angles, strict=True)])
 
 
@@ -192,9 +204,7 @@ def run_experiment(settings):
 def _train(n, reading, boundary, settings):
     inputs = make_inputs(n, settings)
     labels = make_labels(inputs, settings)
-    circuit = model(
-        n, boundary, reading, settings.rounds, 1 if reading == "single" else NUM_WEIGHTS
-    )
+    circuit = model(n, boundary, reading, settings, 1 if reading == "single" else NUM_WEIGHTS)
     qnn = network(circuit, observable(n, settings.measure))
     risks, test_risks = (
         [
@@ -296,14 +306,47 @@ def sweep_rows(settings):
     return rows
 
 
+def brick_wall_rows(settings):
+    """Fit the positive gaps for each fresh seed and layout, and average the slopes over the seeds.
+
+    The setting is ΣZ, one round, alternating gates, random search and the even widths.
+    """
+    slopes = {}
+    for layout, seed in progress(list(product(LAYOUTS, FRESH_SEEDS)), "Training"):
+        chosen = replace(settings, measure="sum", rounds=1, layout=layout, seed=seed)
+        for boundary in BOUNDARIES:
+            runs = [
+                r for n in chosen.widths[::2] for r in _train(n, "alternating", boundary, chosen)
+            ]
+            searched = [run for run in runs if run.optimiser == "random search"]
+            fits = {
+                "Positive gaps": [(run.qubits, run.gap) for run in searched if run.gap > 0],
+                "All gaps": [(run.qubits, run.gap) for run in searched],
+                "Test RMSE": [(run.qubits, run.test_rmse) for run in searched],
+            }
+            found = [linregress(*zip(*points, strict=True)).slope for points in fits.values()]
+            slopes.setdefault(f"{layout}, {boundary}", []).append(found)
+    # The settings share each seed's random numbers, so differences are taken seed by seed.
+    table = {name: np.array(found) for name, found in slopes.items()}
+    table["brick: open less closed"] = table["brick, open"] - table["brick, closed"]
+    both = {
+        layout: (table[f"{layout}, open"] + table[f"{layout}, closed"]) / 2 for layout in LAYOUTS
+    }
+    table["brick less chain"] = both["brick"] - both["chain"]
+    rows = []
+    for name, found in table.items():
+        means = [f"{column.mean():+.4f} ± {sem(column):.4f}" for column in found.T]
+        above = f"{np.sum(found[:, 0] > 0)} of {len(found)}"
+        rows.append({"Slope": name, **dict(zip(fits, means, strict=True)), "Seeds above 0": above})
+    return rows
+
+
 def bound_rows(settings):
     """Bound each model's Rademacher complexity on the training samples of the first data set."""
     rows = []
     for reading, boundary, n in product(READINGS, BOUNDARIES, settings.widths):
         data, operator = make_inputs(n, settings)[0, :NUM_TRAIN], observable(n, settings.measure)
-        report = analyze(
-            model(n, boundary, reading, settings.rounds), observable=operator, data=data
-        )
+        report = analyze(model(n, boundary, reading, settings), observable=operator, data=data)
         dimension, norm = lie_algebra(generators(n, boundary, reading)).dimension, len(operator)
         covering = ohno_covering(NUM_WEIGHTS, dimension, norm)
         rows.append(
@@ -338,6 +381,8 @@ def main():
     parser.add_argument("--input-range", type=float, help="inputs are uniform from 0 to this")
     parser.add_argument("--rounds", type=int, choices=(1, 2, 3), help="of the encoding")
     parser.add_argument("--sweep", action="store_true", help="vary step, observable and range")
+    parser.add_argument("--layout", choices=LAYOUTS, help="of the CX gates")
+    parser.add_argument("--brick-wall", action="store_true", help="compare layouts on fresh seeds")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--csv", metavar="FILE", help="write every run to this file")
     parser.set_defaults(**asdict(Settings()))
@@ -345,6 +390,9 @@ def main():
     settings = Settings(*(getattr(given, field.name) for field in fields(Settings)))
     if given.sweep:
         print(markdown(sweep_rows(settings)))
+        return
+    if given.brick_wall:
+        print(markdown(brick_wall_rows(settings)))
         return
     runs = run_experiment(settings)
     if given.csv:
