@@ -66,11 +66,10 @@ ESTIMATE_LIMIT = 1e11  # the lower estimate may go this far to get its fewest dr
 TRAINING = 2.4e10  # fit_certified, for all its splits and its search
 COMPARISON = 1e10  # compare, for each model
 ROUNDING_SEARCH = 2e9  # certify, for a short code word near the trained weights
-#: The parts of ``check_qnn``: each report on one of many outputs, dead weights and variances.
+#: The parts of ``check_qnn``: each report on one of many outputs, dead inputs and variances.
 CHECK = {
     "one_of_many_reports": 1e9,
     "quick_reports": 2e8,
-    "dead_weights": 2e8,
     "dead_inputs": 2e8,
     "simulated_variance": 1.5e8,
     "sampled_variance": 1.5e9,

@@ -26,7 +26,7 @@ from qiskit_machine_learning.optimizers import COBYLA
 from qiskit_machine_learning.utils import algorithm_globals
 
 from qiskit_magic_bounds import MagicBoundsError, analyze
-from qiskit_magic_bounds.ml import check_qnn
+from qiskit_magic_bounds.ml import accelerate, check_qnn
 from qiskit_magic_bounds.ml.checks import messages
 from tests.ml.test_network import laid_out, three_qubits
 from tests.ml.tutorials import TUTORIALS, estimator, qnn_of, ra, sampler, tutorial, vqc
@@ -210,6 +210,16 @@ def test_parametrisation_and_ohno():
     deep = check_qnn(estimator(zz_feature_map(2), ra(2, 3)), weights=np.full(8, 0.7496))
     assert "overparametrised" in codes(deep)
     assert any("p_max = 0.375" in f.message and "9.79" in f.message for f in deep.findings)
+
+
+def test_ohnos_indices_are_given_only_on_request():
+    model, rows, labels = tutorial("02a iris")
+    model.optimizer = COBYLA(maxiter=20)
+    assert "ohno_corollary" not in codes(check_qnn(model, rows, labels))
+    fitted = accelerate(model).fit(rows, labels)
+    assert "p_max" not in str(check_qnn(fitted, rows, labels))
+    asked = check_qnn(fitted, rows, labels, weights=fitted.weights)
+    assert f"p_max = {np.abs(fitted.weights).max() / 2:.3g}" in str(asked.findings)
 
 
 def test_dead_weights_follow_the_order_of_weight_params_and_the_initial_state():

@@ -190,6 +190,7 @@ def test_torch_loop():
     monitor = TrainingMonitor(*tutorial("05 hybrid"))
     monitor(0.5)
     assert monitor.history[0].certificate is None and "classical layers" in str(monitor)
+    assert len(monitor.plot().axes) == 2  # it has no errors to draw
     with pytest.raises(MagicBoundsError, match="patience"):
         TrainingMonitor(*tutorial("05 hybrid"), patience=2)
 
@@ -201,10 +202,20 @@ def test_plot():
         monitor.plot()
     model.fit(ROWS, BITS)
     figure, ax = pyplot.subplots()
-    assert monitor.plot(ax, title=r"$\bad{$") is figure and len(figure.axes) == 1
+    assert monitor.plot(ax, title=r"$\bad{$") is figure
     figure.canvas.draw()
     assert list(ax.lines[0].get_ydata()) == [row["loss"] for row in monitor.rows()]
-    assert len(monitor.plot().axes) == 3 and len(monitor.plot(show="cr").axes[0].lines) == 1
+    assert [len(axes.lines) for axes in figure.axes] == [1, 2]  # the loss has an axis of its own
+    assert list(figure.axes[1].lines[1].get_ydata()) == [r["certificate"] for r in monitor.rows()]
+
+    def labels(figure):
+        return [[t.get_text().split()[0] for t in a.get_legend().texts] for a in figure.axes]
+
+    assert labels(monitor.plot()) == [["Loss"], ["Training", "Certificate"], ["log₂"]]
+    asked = monitor.plot(show=["p_max", "cr"])
+    assert labels(asked) == [["p_max", "CR"]]
+    assert list(asked.axes[0].lines[0].get_ydata()) == [step.p_max for step in monitor.history]
+    assert len(monitor.plot(show="cr").axes[0].lines) == 1
     with pytest.raises(MagicBoundsError, match="choose among"):
         monitor.plot(show=["accuracy"])
     pyplot.close("all")

@@ -52,7 +52,7 @@ def check_qnn(
         gap: A generalisation gap for which the samples have to suffice. With it, the full reports
             are made at once, which can take seconds.
         delta: The probability with which the gap may fail.
-        weights: The weights at which to take Ohno's indices; by default the model's, if it has any.
+        weights: Weights, such as a fitted model's, at which to add Ohno's indices to the findings.
         weight_range: As for :func:`~qiskit_magic_bounds.analyze`.
         seed: The seed of all random draws.
         budget: A cap on the work of a network's reports, simulations and variances together;

@@ -157,18 +157,16 @@ def parametrisation_findings(
         yield finding("overparametrised", figures=figures)
 
 
-def ohno_finding(network: Network, weights: Floats | None) -> Finding:
-    """Give Ohno's Corollary 1 as a diagnostic, at the current weights if there are any."""
-    figures = "It needs ‖θG‖ < ln 2 for each gate. Pass weights= for its p_max and CR."
-    if weights is not None:
-        indices = ohno_indices(generator_norms(network.ideal), weights)
-        figures = f"Here p_max = {indices.p_max:.3g} and CR = {indices.cr:.3g}, "
-        if math.isnan(indices.p_max):
-            figures = "It does not apply, since no angle is affine in its weights."
-        elif (limit := indices.gate_limit) is None:
-            figures += "so its condition p_max < ln 2 fails. Smaller weights would meet it."
-        else:
-            figures += f"so it allows {limit:.3g} trainable gates, for {len(weights)} weights."
+def ohno_finding(network: Network, weights: Floats) -> Finding:
+    """Give Ohno's Corollary 1 as a diagnostic."""
+    indices = ohno_indices(generator_norms(network.ideal), weights)
+    figures = f"Here p_max = {indices.p_max:.3g} and CR = {indices.cr:.3g}, "
+    if math.isnan(indices.p_max):
+        figures = "It does not apply, since no angle is affine in its weights."
+    elif (limit := indices.gate_limit) is None:
+        figures += "so its condition p_max < ln 2 fails. Smaller weights would meet it."
+    else:
+        figures += f"so it allows {limit:.3g} trainable gates, for {len(weights)} weights."
     return finding("ohno_corollary", figures=figures)
 
 

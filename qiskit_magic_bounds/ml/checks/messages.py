@@ -166,7 +166,8 @@ _NOTES = {
         al. 2023), and more layers of the same kind add nothing.""",
     "overparametrised/reuploads": """{figures} The circuit re-uploads its inputs, so each further
         layer that encodes them again adds frequencies, and can fit more.""",
-    "ohno_corollary": "Ohno's Corollary 1 is a diagnostic, not a guarantee. {figures}",
+    "ohno_corollary": """Ohno's Corollary 1, as we reconstruct it, is a diagnostic and not a
+        guarantee. {figures}""",
     "kernel_margin": """The kernel margin bound on the true error of {machine} is {bound}, with
         probability {level:.12g}. certify() with holdout= is often far tighter.""",
 }

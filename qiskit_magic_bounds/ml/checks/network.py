@@ -44,7 +44,8 @@ def check_network(
 ) -> Check:
     """Give the faults of a model on a network, and its figures."""
     network, seed = read_network(user_model.qnn), int(options.seed)
-    values, rows = user_model.weights(weights), None
+    values = None if weights is None else user_model.weights(weights)
+    rows = None
     if sample is not None:
         samples = sample.rows(None if user_model.hybrid else len(network.inputs))
         options = replace(options, num_samples=len(samples))
@@ -96,7 +97,9 @@ def check_network(
         )
     else:
         findings.append(finding("dead_weights/all"))
-    findings += [sample_finding(made, gap, live), ohno_finding(network, values)]
+    findings.append(sample_finding(made, gap, live))
+    if values is not None:  # only on request, since the formula is our reconstruction
+        findings.append(ohno_finding(network, values))
     words = (
         f"{type(user_model.model).__name__} on {network.circuit.num_qubits} qubits (inputs: "
         f"{len(network.inputs)}, weights: {len(network.weights)}, outputs: {network.num_outputs})"

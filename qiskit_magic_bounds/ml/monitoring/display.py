@@ -29,7 +29,8 @@ SERIES: dict[str, tuple[str, Callable[[TrainingStep], float]]] = {
     "cr": ("CR", lambda step: step.cr),
 }
 
-_PANELS = ([*SERIES][:4], ["magic_log2"], ["p_max", "cr"])
+# Ohno's indices rest on a formula that we reconstructed, so they are drawn only on request.
+_PANELS = ["loss"], ["training_error", "holdout_error", "certificate"], ["magic_log2"]
 _MOST_ROWS = 11
 
 
@@ -52,40 +53,54 @@ def plot_history(
     steps: Sequence[TrainingStep], ax: Axes | None, show: Sequence[str] | None, title: str | None
 ) -> Figure:
     """Draw what :meth:`~qiskit_magic_bounds.ml.TrainingMonitor.plot` describes."""
-    from matplotlib.ticker import MaxNLocator
-
     if not steps:
         raise MagicBoundsError("The monitor has no steps to plot. Train the model first.")
-    if show is None:
-        panels = list(_PANELS if ax is None else _PANELS[:1])
-    else:
+    if show is not None:
         panels = [[show] if isinstance(show, str) else as_list(show) or []]
         if not panels[0] or not all(isinstance(n, str) and n in SERIES for n in panels[0]):
             raise MagicBoundsError(f"show={show!r}: choose among {', '.join(SERIES)}.")
-    all_axes = [canvas.axes(ax, (7.0, 2.6 + 1.4 * len(panels)))]
-    figure = canvas.figure_of(all_axes[0])
+    elif ax is not None:
+        panels = [_PANELS[0] + _PANELS[1]]
+    else:
+        panels = [names for names in _PANELS if any(_has_values(steps, n) for n in names)]
+    first = canvas.axes(ax, (7.0, 2.6 + 1.2 * len(panels)))
+    figure, all_axes = canvas.figure_of(first), [first]
     if len(panels) > 1:
-        grid = figure.add_gridspec(len(panels), 1, height_ratios=(2, 1, 1))
-        all_axes[0].set_subplotspec(grid[0])
-        all_axes += [figure.add_subplot(grid[j], sharex=all_axes[0]) for j in (1, 2)]
+        top, *others = figure.add_gridspec(len(panels), 1)
+        first.set_subplotspec(top)
+        all_axes += [figure.add_subplot(place, sharex=first) for place in others]
     for axes, names in zip(all_axes, panels, strict=True):
-        entries = []
-        for name in (name for name in names if _has_values(steps, name)):
-            label, read = SERIES[name]
-            if name == "certificate" and getattr(steps[-1].certificate, "kind", "") == "estimate":
-                label += " (estimate)"
-            color, marker = f"C{[*SERIES].index(name)}", "o" if len(steps) == 1 else ""
-            (line,) = axes.plot([read(step) for step in steps], color=color, marker=marker)
-            entries.append((line, label))
-        canvas.legend(axes, entries)
-        axes.grid(alpha=0.25)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        if axes is not all_axes[-1]:
-            axes.tick_params(labelbottom=False)
+        _draw_panel(axes, steps, [name for name in names if _has_values(steps, name)])
+    for axes in all_axes[:-1]:
+        axes.tick_params(labelbottom=False)
     all_axes[-1].set_xlabel("Step")
     if title is not None:
-        canvas.title(all_axes[0], title)
+        canvas.title(first, title)
     return figure
+
+
+def _draw_panel(axes: Axes, steps: Sequence[TrainingStep], names: list[str]) -> None:
+    """Draw some series. A loss can be far larger than an error, so it shares its axis with none."""
+    from matplotlib.ticker import MaxNLocator
+
+    others = axes.twinx() if "loss" in names and len(names) > 1 else axes
+    entries = []
+    for name in names:
+        label, read = SERIES[name]
+        if name == "certificate" and getattr(steps[-1].certificate, "kind", "") == "estimate":
+            label += " (estimate)"
+        color, marker = f"C{[*SERIES].index(name)}", "o" if len(steps) == 1 else ""
+        own = axes if name == "loss" else others
+        (line,) = own.plot([read(step) for step in steps], color=color, marker=marker)
+        entries.append((line, label))
+    canvas.legend(axes, entries)
+    if others is not axes:
+        axes.set_ylabel("Loss", color="C0")
+        box = axes.get_legend()
+        assert box is not None
+        box.set_bbox_to_anchor((1.12, 1))  # clear of the ticks on the right
+    axes.grid(alpha=0.25)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _has_values(steps: Sequence[TrainingStep], name: str) -> bool:

@@ -180,10 +180,11 @@ class TrainingMonitor(Printable):
         """Plot the history, and return the figure.
 
         Args:
-            ax: The axes to draw on. Without them, a new figure has a panel for the loss and the
-                errors, one for magic, and one for Ohno's indices.
-            show: The series to draw on one panel, from the keys of :meth:`rows`. On given axes,
-                the default is the loss and the errors.
+            ax: The axes to draw on. Without them, a new figure has a panel for the loss, one for
+                the errors and the certificate, and one for magic.
+            show: The series to draw on one panel, from the keys of :meth:`rows`, such as Ohno's
+                ``"p_max"`` and ``"cr"``. On given axes, the default is all of the first two panels.
+                The loss keeps the left axis to itself.
             title: Plain text to put above the plot.
         """
         return plot_history(self.history, ax, show, title)
