@@ -13,10 +13,11 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble, refusing
 from qiskit_magic_bounds.diagnostics.fisher import generic_rank
-from qiskit_magic_bounds.diagnostics.gradients import PRECISION, weight_variances
+from qiskit_magic_bounds.diagnostics.gradients import PRECISION
 from qiskit_magic_bounds.diagnostics.random_states import haar_divergence, meyer_wallach
 from qiskit_magic_bounds.diagnostics.spectrum import circuit_spectrum
 from qiskit_magic_bounds.diagnostics.stabilizer import circuit_entropy
+from qiskit_magic_bounds.diagnostics.variances import Effort, estimate_variances
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.model.representation.layers import first_layers
 from qiskit_magic_bounds.pauli.strings import PauliSum
@@ -137,7 +138,8 @@ def _measure(
     def variances(budget: Budget, rng: np.random.Generator) -> object:
         if not parameters.weights:
             raise NotApplicableError("the circuit has no weights. Leave them unbound")
-        return weight_variances(ensemble, terms, PRECISION, budget, rng)
+        effort = Effort(budget.left / 2, budget.left / 2, PRECISION)
+        return estimate_variances(ensemble, terms, effort, rng).gradients
 
     def entropy(budget: Budget, _: np.random.Generator) -> object:
         if parameters.inputs and (parameters.trained is None or ensemble.data is None):

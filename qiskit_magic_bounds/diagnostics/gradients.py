@@ -95,21 +95,14 @@ def gradient_variance(
     ('estimate', 0.5, '= 0')
     """
     precision, rng = check_number("precision", precision, below=1), generator(seed)
-    allowed = Budget.from_option(budget, costs.SIMULATION)
+    work = Budget.from_option(budget, costs.SIMULATION).left
     ensemble = read_ensemble(circuit, inputs, data, noise_model, observable, weight_range)
     measured = read_observable(
         observable, circuit.num_qubits, ensemble.positions, observable_qubits
     )
     with refusing("gradient variance"):
-        return weight_variances(ensemble, measured.terms, precision, allowed, rng)
-
-
-def weight_variances(
-    ensemble: Ensemble, terms: PauliSum, precision: float, budget: Budget, rng: np.random.Generator
-) -> list[Quantity]:
-    """Give :func:`gradient_variance` for a circuit that has been read."""
-    effort = Effort(budget.left / 2, budget.left / 2, precision)
-    return list(estimate_variances(ensemble, terms, effort, rng).gradients)
+        effort = Effort(work / 2, work / 2, precision)
+        return estimate_variances(ensemble, measured.terms, effort, rng).gradients
 
 
 @checks_keywords

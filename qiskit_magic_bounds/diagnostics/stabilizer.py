@@ -126,7 +126,7 @@ def _work(width: int, order: float) -> float:
 
 
 def _entropy(vector: Complexes, order: float) -> float:
-    from qiskit_magic_bounds.diagnostics.stabilizer_jit import power_sum
+    from qiskit_magic_bounds.magic.jit import power_sum
 
     size, vector = len(vector), vector / np.linalg.norm(vector)
     real, imag = vector.real.copy(), vector.imag.copy()

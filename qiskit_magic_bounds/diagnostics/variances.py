@@ -67,7 +67,7 @@ class Spread:
     """
 
     value: Quantity
-    gradients: tuple[Quantity, ...]
+    gradients: list[Quantity]
     limit: float | None
     how: str
 
@@ -129,7 +129,7 @@ def estimate_variances(
     rates = _rates(steps, count)
     if not rates.any():
         zero = Quantity.of(0, "exact")
-        return Spread(zero, (zero,) * count, None, "no weight is in the light cone")
+        return Spread(zero, [zero] * count, None, "no weight is in the light cone")
     cliffords = _Cliffords(ensemble, steps, measured)
     found: list[_Tally] = []
     reason = "is not made of Pauli rotations by independent uniform angles, on a product state"
@@ -180,7 +180,7 @@ def _spread(tally: _Tally, rates: Floats, size: float) -> Spread:
         for mean, error, bound in zip(means, errors, largest, strict=True)
     )
     limit = 3 * float(step[0]) * size * size if few[0] and means[0] < step[0] else None
-    return Spread(value, tuple(gradients), limit, tally.how)
+    return Spread(value, gradients, limit, tally.how)
 
 
 def _simulate(

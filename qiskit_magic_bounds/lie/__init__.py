@@ -10,7 +10,7 @@ Entry points:
 - ``per_layer``: ``layer_dimensions`` and ``LayerDimension``, for a report.
 - ``growth``: ``dla_growth`` and ``Growth``, over a family of widths.
 - ``dimension``: ``dimension_range``, on which those three rest.
-- ``conjugate_generators``: ``float_generators``.
+- ``conjugate_generators``: ``float_generators`` and ``fixed_start``.
 
 The three folders name their own entry points.
 """

@@ -21,11 +21,13 @@ from qiskit_magic_bounds.common.types import (
 )
 from qiskit_magic_bounds.common.validation import as_list
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.lie.conjugate_generators import fixed_start
 from qiskit_magic_bounds.lie.dimension import DimensionRange, dimension_range
 from qiskit_magic_bounds.lie.structure.ideals import Ideal
-from qiskit_magic_bounds.lie.structure.queries import Output, Structure, blocking_channel
+from qiskit_magic_bounds.lie.structure.queries import Output, Structure
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit, refuse_qnode
+from qiskit_magic_bounds.model.representation.gate_parts import Channel
 from qiskit_magic_bounds.model.representation.generators import Generator, GeneratorSequence
 from qiskit_magic_bounds.pauli.from_pennylane import is_pennylane_operator, wire_count
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
@@ -179,8 +181,11 @@ def at_output(
     fields = vars(algebra)  # reading the name as an attribute would work it out
     if fields["_structure"] is None:
         return algebra
-    form = model.noiseless.form
-    output = Output(form.frame, blocking_channel(form.ansatz), positions or range(form.num_qubits))
+    form, channel = model.noiseless.form, None
+    if any(isinstance(step.part, Channel) for step in form.ansatz):
+        steps = fixed_start(form.ansatz)[1]
+        channel = next((step.gate.name for step in steps if isinstance(step.part, Channel)), None)
+    output = Output(form.frame, channel, positions or range(form.num_qubits))
     return replace(algebra, name=fields["name"], _structure=fields["_structure"].at(output))
 
 

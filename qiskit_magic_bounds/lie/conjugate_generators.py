@@ -17,6 +17,7 @@ from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import CALL_WORK, PYTHON_STEP
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.lie.closure.prime_field import ExactSum, Residues
+from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.generators import (
     FixedRotation,
     GeneratorSequence,
@@ -69,6 +70,19 @@ def trim_front(sequence: GeneratorSequence) -> GeneratorSequence:
         for string in strings_of(item):
             before.add(string)
     return kept
+
+
+def fixed_start(ansatz: list[Step]) -> tuple[list[Step], list[Step]]:
+    """Part the fixed steps that commute to the front, and so prepare the state, from the others."""
+    start, others, passed = [], [], Span()
+    for step in ansatz:
+        if not step.trainable and all(map(passed.commutes, step.axes)):
+            start.append(step)
+        else:
+            others.append(step)
+            for axis in step.axes:
+                passed.add(axis)
+    return start, others
 
 
 def dress(sequence: GeneratorSequence, residues: Residues, budget: Budget) -> Iterator[Dressed]:

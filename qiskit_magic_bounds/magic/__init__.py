@@ -6,11 +6,11 @@ over several, which the (p, q) norm measures (arXiv:2101.06154).
 Entry points:
 
 - ``measures``: ``magic_norm``, ``product_norm``, ``mean_norm`` and ``path_norm``, for users.
-- ``per_layer``: ``layer_norms`` and ``LayerNorms``, for a circuit that has been read.
+- ``per_layer``: ``layer_norms`` and ``CircuitLayers``, for a circuit that has been read.
 - ``path_norm``: ``layered_path_norm`` and ``channel_norm``, with ``circuits.norm_cache``.
 - ``read_input``: ``read_layers`` and ``as_circuit``.
 - ``group_norm``: ``Orders``, ``Norm`` and the arithmetic of norms.
 - ``minimise``: ``least_magic`` and ``merge_rotations``.
 
-``channels``, ``jit`` and the rest of ``circuits`` are internal.
+``channels`` and the rest of ``circuits`` are internal. ``jit`` has the compiled loops.
 """

@@ -1,4 +1,4 @@
-"""The compiled loops of ``channels`` and ``path_vector``. Importing this loads Numba."""
+"""The compiled loops of the magic norms and the stabilizer entropy. Importing this loads Numba."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ import numpy as np
 
 from qiskit_magic_bounds.common.jit import jit
 from qiskit_magic_bounds.common.types import Floats, Indices
+
+# A squared expectation below this is rounding, which a small order would magnify.
+_ROUNDED_SQUARE = 1e-26
 
 
 @jit
@@ -137,3 +140,44 @@ def move_rows(
         if order == 2:
             for j in range(run):
                 target[j] = math.sqrt(target[j])
+
+
+@jit
+def _sum_of_powers(values: Floats, order: float) -> float:
+    total = 0.0
+    if order == 2 and len(values) >= 4:
+        a = b = c = d = 0.0  # separate sums, so that no addition waits for the last
+        for j in range(len(values) // 4):
+            a, b = a + values[4 * j] ** 4, b + values[4 * j + 1] ** 4
+            c, d = c + values[4 * j + 2] ** 4, d + values[4 * j + 3] ** 4
+        return a + b + c + d
+    for value in values:
+        square = min(value * value, 1.0)
+        if square > _ROUNDED_SQUARE:
+            if order == 1:
+                total += square * math.log(square)
+            elif abs(order - 1) < 0.5:
+                total += square * math.expm1((order - 1) * math.log(square))
+            else:
+                total += 1.0 if square > 1 - 1e-14 else square**order
+    return total
+
+
+@jit
+def power_sum(real: Floats, imag: Floats, start: int, stop: int, order: float) -> float:
+    """Sum ``p^order`` over ``p = ⟨P⟩²``, for the strings whose X part is in ``range(start, stop)``.
+
+    At order 1 the term is ``p·ln p``, and within 1/2 of it ``p^order − p``, which keeps its digits.
+
+    The expectations for one X part ``x`` are the Walsh-Hadamard transform of ``ψ*[b]·ψ[b ^ x]``.
+    Each is real or imaginary, so one real transform of the sum of both parts gives them all.
+    """
+    size, total = len(real), 0.0
+    minus, plus = real - imag, real + imag
+    values, spare = np.empty(size), np.empty(size)
+    for x in range(start, stop):
+        for b in range(size):
+            other = np.uintp(b ^ x)
+            values[b] = minus[b] * real[other] + plus[b] * imag[other]
+        total += _sum_of_powers(_transform(values, spare), order)
+    return total

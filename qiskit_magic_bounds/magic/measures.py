@@ -24,12 +24,8 @@ from qiskit_magic_bounds.magic.group_norm import (
     product,
     read_orders,
 )
-from qiskit_magic_bounds.magic.read_input import (
-    ChannelLayers,
-    CircuitLayers,
-    read_layers,
-    whole_norm,
-)
+from qiskit_magic_bounds.magic.per_layer import CircuitLayers
+from qiskit_magic_bounds.magic.read_input import ChannelLayers, read_layers, whole_norm
 from qiskit_magic_bounds.quantity import Quantity
 
 if TYPE_CHECKING:

@@ -38,14 +38,13 @@ from qiskit_magic_bounds.magic.channels import (
     matrix_path_norm,
     read_matrices,
 )
-from qiskit_magic_bounds.magic.circuits.norm_cache import NormCache, parts_of, require_unital
-from qiskit_magic_bounds.magic.circuits.row_norms import transfer_matrix_on_wires
 from qiskit_magic_bounds.magic.group_norm import ZERO, Norm, Orders, cap, log_mean, log_norm, tensor
+from qiskit_magic_bounds.magic.per_layer import CircuitLayers
 from qiskit_magic_bounds.model.lowering.custom_gates import MAX_MATRIX_QUBITS
 from qiskit_magic_bounds.model.lowering.flatten import on_wires
 from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.model.reader import read_circuit
-from qiskit_magic_bounds.model.representation.gate_parts import CLIFFORD_KINDS, CLIFFORD_NAMES
+from qiskit_magic_bounds.model.representation.gate_parts import CLIFFORD_NAMES
 from qiskit_magic_bounds.model.user_arrays import known_weights
 from qiskit_magic_bounds.pauli.components import components, mask_of
 from qiskit_magic_bounds.pauli.matrices import apply_matrix
@@ -70,62 +69,23 @@ def as_circuit(thing: Any) -> QuantumCircuit | None:
     return circuit
 
 
-class CircuitLayers:
-    """A circuit cut into layers. The arguments are those of :func:`~.measures.path_norm`."""
-
-    def __init__(
-        self,
-        circuit: QuantumCircuit,
-        work: float,
-        *,
-        layers: str = "auto",
-        inputs: Any = None,
-        weights: Any = None,
-        noise_model: Any = None,
-    ) -> None:
-        if inputs is None and _covers(weights, circuit):
-            inputs = ()
-        read = partial(read_circuit, circuit, layers=layers, noise_model=noise_model)
-        model = read(inputs=inputs)
-        if inputs is None and model.parameters.trained == ():  # no weights: measure the feature map
-            model = read(inputs=())
-        self._gates = [gate for layer in model.layers for gate in layer]
-        self._layers = [parts_of(layer) for layer in model.layers]
-        self._norm_cache = NormCache(self._gates, work)
-        if (values := known_weights(weights, model.parameters)) is not None:
-            self._norm_cache.assign(model.parameters, values)
-        self.widths = [model.num_qubits] * (len(self._layers) + 1)
-        self._rank = 2 * model.num_qubits
-        self._norms = paths.layer_norms_at(self._norm_cache, self._layers, self._rank)
-
-    def norms(self, orders: Orders) -> list[Norm]:
-        """Give each layer's norm."""
-        return list(self._norms(self._checked(orders)))
-
-    def channel(self, orders: Orders) -> Norm:
-        """Give the norm of all layers as one channel."""
-        orders = self._checked(orders)
-        return paths.channel_norm(self._norm_cache, self._layers, orders, self._rank, self._norms)
-
-    def path(self, orders: Orders) -> Norm:
-        """Give the path norm."""
-        orders = self._checked(orders)
-        return paths.layered_path_norm(
-            self._norm_cache, self._layers, orders, self._rank, self._norms
-        )
-
-    def matrix(self) -> Floats | None:
-        """Give the transfer matrix in Qiskit's order, or ``None`` if an angle is free."""
-        parts = [part for layer in self._layers for part in layer]
-        angles = [self._norm_cache.angle(p) for p in parts if type(p) not in CLIFFORD_KINDS]
-        if None in angles:
-            return None
-        return transfer_matrix_on_wires(parts, np.array(angles), self.widths[0])
-
-    def _checked(self, orders: Orders) -> Orders:
-        if orders.unital:
-            require_unital(self._gates)
-        return orders
+def circuit_layers(
+    circuit: QuantumCircuit,
+    work: float,
+    *,
+    layers: str = "auto",
+    inputs: Any = None,
+    weights: Any = None,
+    noise_model: Any = None,
+) -> CircuitLayers:
+    """Cut a circuit into layers. The arguments are those of :func:`~.measures.path_norm`."""
+    if inputs is None and _covers(weights, circuit):
+        inputs = ()
+    read = partial(read_circuit, circuit, layers=layers, noise_model=noise_model)
+    model = read(inputs=inputs)
+    if inputs is None and model.parameters.trained == ():  # no weights: measure the feature map
+        model = read(inputs=())
+    return CircuitLayers(model, work).at(known_weights(weights, model.parameters))
 
 
 def _covers(weights: Any, circuit: QuantumCircuit) -> bool:
@@ -153,7 +113,7 @@ def whole_norm(thing: Any, orders: Orders, work: float, **reading: Any) -> Norm:
     has_free_weights = split_parameters(circuit.parameters, None).weights
     if has_free_weights and reading.get("inputs") is None and reading.get("weights") is None:
         reading["inputs"] = ()
-    return CircuitLayers(circuit, work, **reading).channel(orders)
+    return circuit_layers(circuit, work, **reading).channel(orders)
 
 
 def _default(name: str, value: Any) -> bool:
@@ -207,7 +167,7 @@ class ChannelLayers:
             matrix: Floats | None
             if (circuit := as_circuit(thing)) is None:
                 matrix = read_matrices(thing).matrix()
-            elif (matrix := CircuitLayers(circuit, self.work, inputs=()).matrix()) is None:
+            elif (matrix := circuit_layers(circuit, self.work, inputs=()).matrix()) is None:
                 return None
             if orders.unital:
                 MatrixChannel(n_in, n_out, None, matrix).require_unital()
@@ -218,7 +178,7 @@ class ChannelLayers:
 def read_layers(thing: Any, work: float, **reading: Any) -> CircuitLayers | ChannelLayers:
     """Read a circuit or a gate, one channel, or a list of any of those."""
     if (circuit := as_circuit(thing)) is not None:
-        return CircuitLayers(circuit, work, **reading)
+        return circuit_layers(circuit, work, **reading)
     _require_plain(thing, reading)
     things = list(thing) if isinstance(thing, list | tuple) else [thing]
     if not things:

@@ -19,8 +19,8 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.lie.classify.components import classify
-from qiskit_magic_bounds.lie.closure.float_basis import Subspace
-from qiskit_magic_bounds.lie.conjugate_generators import float_generators
+from qiskit_magic_bounds.lie.closure.float_basis import Subspace, distance
+from qiskit_magic_bounds.lie.conjugate_generators import fixed_start, float_generators
 from qiskit_magic_bounds.lie.dimension import dimension_range
 from qiskit_magic_bounds.lie.structure.ideals import ideals
 from qiskit_magic_bounds.lie.structure.invariant_subspace import invariant_subspace
@@ -68,7 +68,8 @@ def deep_variance(
         raise NotApplicableError("noise acts after the weights, and the formulas hold without it")
     if model.form.reupload or not all(isinstance(s.part, Rotation) for s in model.form.ansatz):
         raise NotApplicableError("the ansatz is not a product of Pauli rotations without inputs")
-    form = _with_fixed_start(model.form)
+    start, ansatz = fixed_start(model.form.ansatz)
+    form = replace(model.form, encoding=[*model.form.encoding, *start], ansatz=ansatz)
     sequence = generator_sequence(form.ansatz, {})
     axes = list(dict.fromkeys(step.axes[0] for step in form.ansatz))
     if least_dimension >= sum(component.dimension for component in classify(axes)):
@@ -97,18 +98,6 @@ def deep_variance(
     if rows is None:
         raise NotApplicableError("it needs the samples")
     raise NotApplicableError("the observable is not in it, or it is too large")
-
-
-def _with_fixed_start(form: NormalForm) -> NormalForm:
-    """Count the fixed rotations that commute to the front of the ansatz as part of the state."""
-    encoding, ansatz, span = list(form.encoding), [], Span()
-    for step in form.ansatz:
-        if not step.trainable and span.commutes(step.axes[0]):
-            encoding.append(step)
-        else:
-            ansatz.append(step)
-            span.add(step.axes[0])
-    return replace(form, encoding=encoding, ansatz=ansatz)
 
 
 def _at_front(terms: PauliSum, sequence: GeneratorSequence) -> PauliSum:
@@ -150,14 +139,7 @@ def _ideals(sequence: GeneratorSequence, terms: PauliSum, budget: Budget) -> lis
     if size.lower < size.upper:  # rounding may have broken a relation
         raise NotApplicableError
     parts = ideals(sequence, budget)
-    # Measure what the projections leave. A difference of squared norms would hide a small term.
-    rest = defaultdict(float, terms)
-    for part in parts:
-        values = np.array([terms.get(string, 0.0) for string in part.strings])
-        inside = values if part.rows is None else part.rows @ values @ part.rows
-        for string, value in zip(part.strings, inside, strict=True):
-            rest[string] -= value
-    if math.hypot(*rest.values()) > _NORM_ERROR * math.hypot(*terms.values()):
+    if distance(terms, parts) > _NORM_ERROR * math.hypot(*terms.values()):
         raise NotApplicableError
     # The group leaves the centre as it is, so that only adds to the mean.
     return [part for part in parts if not part.is_centre]
@@ -179,8 +161,7 @@ def _from_parts(
     for part, way in product(parts, totals):
         if weight := part.weight(terms):
             values = expectations(model, rows, part.strings, budget, way, form)
-            projected = values if part.rows is None else values @ part.rows.T
-            totals[way] += weight * np.square(projected).sum(axis=1).mean() / part.dimension
+            totals[way] += weight * part.mean_weight(values) / part.dimension
     largest = max(totals.values())
     return Quantity.upper(largest) if len(totals) > 1 else Quantity.of(largest, "exact")
 

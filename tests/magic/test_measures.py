@@ -27,7 +27,7 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.magic.circuits import path_vector as moves
 from qiskit_magic_bounds.magic.group_norm import Orders
 from qiskit_magic_bounds.magic.measures import measure_work
-from qiskit_magic_bounds.magic.per_layer import LayerNorms, layer_norms
+from qiskit_magic_bounds.magic.per_layer import CircuitLayers, layer_norms
 from qiskit_magic_bounds.model.reader import read_circuit
 from tests.magic import oracle
 from tests.magic.oracle import INF, ORDERS, group_norm, random_layer, transfer
@@ -317,11 +317,11 @@ def test_prepared_layers_follow_the_weights():
     circuit = QuantumCircuit(2)
     circuit.ry(a * b, 0)
     circuit.crx(2 * b + a.sin(), 0, 1)
-    norms = LayerNorms(read_circuit(circuit, layers="barriers"), 1, 2)
+    layers = CircuitLayers(read_circuit(circuit, layers="barriers"))
     for weights in np.random.default_rng(0).normal(size=(3, 2)):
         value = group_norm(transfer(circuit.assign_parameters(weights)), 1, 2)
-        assert close(norms(weights)[0], value)
-        assert norms()[0].kind == "upper"
+        assert close(layers.at(weights).norms(Orders(1, 2))[0].quantity(), value)
+        assert not layers.at(None).norms(Orders(1, 2))[0].exact
 
 
 def test_other_things_that_are_channels():

@@ -12,7 +12,7 @@ from qiskit_aer import AerSimulator, noise
 
 from qiskit_magic_bounds import MagicBoundsError, analyze, magic_norm, path_norm, product_norm
 from qiskit_magic_bounds.magic.per_layer import layer_norms
-from qiskit_magic_bounds.magic.read_input import CircuitLayers
+from qiskit_magic_bounds.magic.read_input import circuit_layers
 from qiskit_magic_bounds.model.lowering.aer_noise import read_noise
 from qiskit_magic_bounds.model.reader import read_circuit
 from tests.magic import oracle
@@ -30,7 +30,7 @@ def simulated(circuit, model):
 
 
 def read(circuit, model=None):
-    return CircuitLayers(circuit, 0, noise_model=model).matrix()
+    return circuit_layers(circuit, 0, noise_model=model).matrix()
 
 
 def everywhere(error, *keys):

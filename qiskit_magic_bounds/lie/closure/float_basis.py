@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,15 +49,24 @@ class Subspace:
 
     def weight(self, terms: PauliSum) -> float:
         """Give the squared 2-norm of the Pauli coefficients of a sum's projection."""
-        return self._projected([terms.get(string, 0.0) for string in self.strings])
+        return self.mean_weight(np.array([[terms.get(string, 0.0) for string in self.strings]]))
 
-    def state_weight(self, expectations: Callable[[list[PauliString]], Any]) -> float:
-        """Give ``Σ⟨B⟩²`` over the basis, from a function that gives ``⟨P⟩`` for strings."""
-        return self._projected(expectations(self.strings))
+    def mean_weight(self, table: Floats) -> float:
+        """Average that over the rows of a table of coefficients, or expectations, by string."""
+        projected = table if self.rows is None else table @ self.rows.T
+        return float(np.square(projected).sum(axis=1).mean())
 
-    def _projected(self, values: Iterable[float]) -> float:
-        column = np.asarray(values, float)
-        return float(np.square(column if self.rows is None else self.rows @ column).sum())
+
+def distance(terms: PauliSum, spaces: Iterable[Subspace]) -> float:
+    """Give the 2-norm of what is left of a sum without its projections on orthogonal spaces."""
+    # A difference of squared norms would hide a small term.
+    rest = defaultdict(float, terms)
+    for space in spaces:
+        values = np.array([terms.get(string, 0.0) for string in space.strings])
+        inside = values if space.rows is None else space.rows @ values @ space.rows
+        for string, value in zip(space.strings, inside, strict=True):
+            rest[string] -= value
+    return math.hypot(*rest.values())
 
 
 class OrthonormalCoordinates:

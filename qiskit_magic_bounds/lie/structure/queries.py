@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -19,7 +18,7 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.lie.classify.components import classify
 from qiskit_magic_bounds.lie.closure.despite_rounding import NOISE
-from qiskit_magic_bounds.lie.closure.float_basis import Subspace, unit
+from qiskit_magic_bounds.lie.closure.float_basis import Subspace, distance, unit
 from qiskit_magic_bounds.lie.closure.prime_field import Residues
 from qiskit_magic_bounds.lie.conjugate_generators import dress
 from qiskit_magic_bounds.lie.dimension import dimension_range, range_of_strings
@@ -32,8 +31,7 @@ from qiskit_magic_bounds.lie.structure.ideals import (
     summands,
 )
 from qiskit_magic_bounds.lie.structure.invariant_subspace import UnstableError
-from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame, Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel
+from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame
 from qiskit_magic_bounds.model.representation.generators import (
     FixedRotation,
     Generator,
@@ -41,8 +39,7 @@ from qiskit_magic_bounds.model.representation.generators import (
     strings_of,
 )
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
-from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, to_label, to_sparse
+from qiskit_magic_bounds.pauli.strings import PauliSum, to_label, to_sparse
 
 #: An operator of norm 1 that is this close to the algebra is a rounded element of it.
 _INSIDE = 1e-13
@@ -95,20 +92,6 @@ class Output:
                 "on that. If apply_layout() has mapped it, call it on "
                 f"QuantumCircuit({num_qubits}).compose(transpiled), which has no layout."
             )
-
-
-def blocking_channel(ansatz: list[Step]) -> str | None:
-    """Name the first channel that does not commute to the front, where it is part of the state."""
-    if not any(isinstance(step.part, Channel) for step in ansatz):
-        return None
-    after_weights = Span()
-    for step in ansatz:
-        if step.trainable or not all(map(after_weights.commutes, step.axes)):
-            if isinstance(step.part, Channel):
-                return step.gate.name
-            for axis in step.axes:
-                after_weights.add(axis)
-    return None
 
 
 class Structure:
@@ -188,24 +171,19 @@ class Structure:
             return found.upper == self._dimension
         # Rounding, or want of work, has left it open. Measure the distance from the algebra.
         known = [string for item in self._sequence for string in strings_of(item)]
-        rest = dict(zip(terms, unit(list(terms.values())), strict=True))
-        meant = [string for string, value in rest.items() if not _DELIBERATE < abs(value) < _INSIDE]
+        scaled = dict(zip(terms, unit(list(terms.values())), strict=True))
+        meant = [s for s, value in scaled.items() if not _DELIBERATE < abs(value) < _INSIDE]
         without, within = (range_of_strings(classify(known + new)).upper for new in ([], meant))
         if within > without:
             return False
-        squares = 0.0
-        for span in self._spans:
-            part = np.array([rest.pop(string, 0.0) for string in span.strings])
-            if span.rows is not None:
-                squares += np.square(part - span.rows @ part @ span.rows).sum()
-        distance = math.hypot(squares**0.5, *rest.values())
+        away = distance(scaled, self._spans)
         # A basis for rounded generators is itself only that accurate.
-        if _INSIDE < distance <= 10 * NOISE and self._rounded():
+        if _INSIDE < away <= 10 * NOISE and self._rounded():
             raise MagicBoundsError(
-                f"The operator is a relative {distance:.0e} from the algebra, which may or may not "
+                f"The operator is a relative {away:.0e} from the algebra, which may or may not "
                 "be rounding. Pass generators whose coefficients are small fractions."
             )
-        return distance <= _INSIDE
+        return away <= _INSIDE
 
     def purities(self, thing: Any) -> tuple[float, ...]:
         """Give the squared Hilbert-Schmidt norm of the projection on each ideal."""
@@ -218,14 +196,9 @@ class Structure:
         self._check_qubits(thing.num_qubits, "The state")
         if not thing.is_valid():
             raise MagicBoundsError("The state is not normalised or not positive. Pass a valid one.")
-        known: dict[PauliString, float] = {}
-
-        def expectations(strings: list[PauliString]) -> list[float]:
-            for string in set(strings).difference(known):
-                known[string] = np.real(thing.expectation_value(Pauli(to_label(string, n))))
-            return [known[string] for string in strings]
-
-        return tuple(float(np.ldexp(i.state_weight(expectations), -n)) for i in self.ideals)
+        strings = {string for ideal in self.ideals for string in ideal.strings}
+        state = {s: np.real(thing.expectation_value(Pauli(to_label(s, n)))) for s in strings}
+        return tuple(float(np.ldexp(ideal.weight(state), -n)) for ideal in self.ideals)
 
     def _rounded(self) -> bool:
         residues = Residues()

@@ -17,7 +17,8 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit_magic_bounds.dependencies import qiskit_core
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.group_norm import Orders, product
-from qiskit_magic_bounds.magic.read_input import CircuitLayers
+from qiskit_magic_bounds.magic.per_layer import CircuitLayers
+from qiskit_magic_bounds.magic.read_input import circuit_layers
 from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.lowering.standard_gates import ROTATIONS
 from qiskit_magic_bounds.model.parameters import split_parameters
@@ -89,7 +90,7 @@ def rewritten_layers(
 ) -> CircuitLayers:
     """Cut a rewritten circuit into layers. Some of the original's ``inputs`` may have cancelled."""
     kept = [parameter for parameter in circuit.parameters if parameter.name in inputs]
-    return CircuitLayers(circuit, work, layers=layers, inputs=kept)
+    return circuit_layers(circuit, work, layers=layers, inputs=kept)
 
 
 def _fenced(circuit: QuantumCircuit) -> QuantumCircuit:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import is_refuted
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
-from qiskit_magic_bounds.magic.group_norm import product
-from qiskit_magic_bounds.magic.per_layer import LayerNorms
+from qiskit_magic_bounds.magic.group_norm import Orders
+from qiskit_magic_bounds.magic.measures import take_measure
+from qiskit_magic_bounds.magic.per_layer import CircuitLayers
 from qiskit_magic_bounds.ml.certificates.qnn import SHARES
 from qiskit_magic_bounds.ml.certificates.rounding import Rounding
 from qiskit_magic_bounds.ml.reading.qnn import Network
@@ -119,7 +120,7 @@ class StepMetrics:
     def measure(self, index: int, weights: Floats, loss: float) -> TrainingStep:
         """Make the record of one step."""
         ohno = ohno_indices(self._generator_norms, weights)
-        magic = product(self._layer_norms(weights))
+        magic = take_measure(self._layers.at(weights), "product", Orders(1.0, math.inf))
         losses = self._losses(self.labelled, weights), self._losses(self.held, weights)
         cap = self.labelled.task.cap if self.labelled else math.nan
         own, held = (math.nan if each is None else cap * float(each.mean()) for each in losses)
@@ -163,8 +164,8 @@ class StepMetrics:
         )
 
     @cached_property
-    def _layer_norms(self) -> LayerNorms:
-        return LayerNorms(self.network.ideal, 1.0, math.inf)
+    def _layers(self) -> CircuitLayers:
+        return CircuitLayers(self.network.ideal)
 
     @cached_property
     def _generator_norms(self) -> Floats:
