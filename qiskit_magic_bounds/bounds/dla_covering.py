@@ -7,7 +7,7 @@ import math
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import Covering
 from qiskit_magic_bounds.errors import NotApplicableError
-from qiskit_magic_bounds.lie.classify.components import classify
+from qiskit_magic_bounds.lie.classify import classify
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
 from qiskit_magic_bounds.model.representation.generators import Generator
 

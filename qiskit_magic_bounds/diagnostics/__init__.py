@@ -2,7 +2,7 @@
 
 Entry points:
 
-- ``random_states``, ``fisher``, ``gradients``, ``stabilizer`` and ``spectrum``: the measures.
+- ``random_states``, ``gradients``, ``stabilizer`` and ``spectrum``: the measures.
 - ``variances``: ``estimate_variances``, which the two variances and the checks in ``ml`` share.
 - ``by_layer``: ``diagnose``, which takes every measure that suits a circuit, layer by layer.
 - ``plots``: ``plot_gradient_variance`` and ``plot_spectrum``.

@@ -12,9 +12,12 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble, refusing
-from qiskit_magic_bounds.diagnostics.fisher import generic_rank
 from qiskit_magic_bounds.diagnostics.gradients import PRECISION
-from qiskit_magic_bounds.diagnostics.random_states import haar_divergence, meyer_wallach
+from qiskit_magic_bounds.diagnostics.random_states import (
+    generic_rank,
+    haar_divergence,
+    meyer_wallach,
+)
 from qiskit_magic_bounds.diagnostics.spectrum import circuit_spectrum
 from qiskit_magic_bounds.diagnostics.stabilizer import circuit_entropy
 from qiskit_magic_bounds.diagnostics.variances import Effort, estimate_variances

@@ -10,7 +10,8 @@ Entry points:
 - ``per_layer``: ``layer_dimensions`` and ``LayerDimension``, for a report.
 - ``growth``: ``dla_growth`` and ``Growth``, over a family of widths.
 - ``dimension``: ``dimension_range``, on which those three rest.
+- ``classify``: ``classify``, and ``root_graph`` for the Majorana modes of free fermions.
 - ``conjugate_generators``: ``float_generators`` and ``fixed_start``.
 
-The three folders name their own entry points.
+The two folders name their own entry points.
 """

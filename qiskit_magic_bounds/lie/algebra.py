@@ -29,8 +29,7 @@ from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit, refuse_qnode
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
 from qiskit_magic_bounds.model.representation.generators import Generator, GeneratorSequence
-from qiskit_magic_bounds.pauli.from_pennylane import is_pennylane_operator, wire_count
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
+from qiskit_magic_bounds.pauli.operators import is_pennylane_operator, read_operator, wire_count
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum, from_label, pack
 from qiskit_magic_bounds.quantity import Kind
 

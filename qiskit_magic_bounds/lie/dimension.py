@@ -17,7 +17,7 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.lie.classify.components import Component, classify
+from qiskit_magic_bounds.lie.classify import Component, classify
 from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, QubitSymmetry
 from qiskit_magic_bounds.lie.closure.despite_rounding import (
     UnitaryBlocks,

@@ -12,7 +12,7 @@ from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
 from qiskit_magic_bounds.lie.algebra import LieAlgebra, record
-from qiskit_magic_bounds.lie.classify.components import StringAlgebra
+from qiskit_magic_bounds.lie.classify import StringAlgebra
 from qiskit_magic_bounds.lie.conjugate_generators import trim_back, trim_front
 from qiskit_magic_bounds.lie.dimension import DimensionRange, dimension_range, range_of_strings
 from qiskit_magic_bounds.model.representation.generators import (

@@ -14,8 +14,8 @@ from qiskit.transpiler import TranspileLayout
 from qiskit_magic_bounds.common.validation import check_choice
 from qiskit_magic_bounds.dependencies import qiskit_core
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
+from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.pauli.strings import PauliSum, place
 
 # Past this size or its inverse, a bound may not fit a float.

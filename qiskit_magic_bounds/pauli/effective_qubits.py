@@ -10,8 +10,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from qiskit_magic_bounds.pauli.arrays import to_key
-from qiskit_magic_bounds.pauli.gf2 import Coordinates
-from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.span import Coordinates, Span
 from qiskit_magic_bounds.pauli.strings import (
     IDENTITY,
     PauliString,

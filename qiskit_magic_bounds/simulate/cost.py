@@ -26,7 +26,7 @@ from qiskit_magic_bounds.common.types import (
 )
 from qiskit_magic_bounds.common.validation import checks_keywords
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
-from qiskit_magic_bounds.lie.classify.components import classify
+from qiskit_magic_bounds.lie.classify import classify
 from qiskit_magic_bounds.model.observable import final_positions, read_observable
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.model.representation.clifford_frame import Step

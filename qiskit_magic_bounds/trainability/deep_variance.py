@@ -18,7 +18,7 @@ from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
-from qiskit_magic_bounds.lie.classify.components import classify
+from qiskit_magic_bounds.lie.classify import classify
 from qiskit_magic_bounds.lie.closure.float_basis import Subspace, distance
 from qiskit_magic_bounds.lie.conjugate_generators import fixed_start, float_generators
 from qiskit_magic_bounds.lie.dimension import dimension_range

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from qiskit_magic_bounds.lie.classify import components as module
-from qiskit_magic_bounds.lie.classify.components import StringAlgebra, classify
+from qiskit_magic_bounds.lie import classify as module
+from qiskit_magic_bounds.lie.classify import StringAlgebra, classify
 from qiskit_magic_bounds.pauli.arrays import anticommutation
 from qiskit_magic_bounds.pauli.strings import from_label, to_label
 from tests.lie.oracle import enumerate_strings, product

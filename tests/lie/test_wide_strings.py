@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 from qiskit.circuit.random import random_clifford_circuit
 
-from qiskit_magic_bounds.lie.classify import quadratic_form
-from qiskit_magic_bounds.lie.classify.components import StringAlgebra
+from qiskit_magic_bounds.lie import classify
+from qiskit_magic_bounds.lie.classify import StringAlgebra
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.arrays import anticommutation
-from qiskit_magic_bounds.pauli.gf2 import Coordinates
 from qiskit_magic_bounds.pauli.matrices import matrix_entries
-from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.span import Coordinates, Span
 from qiskit_magic_bounds.pauli.strings import anticommute, to_sparse
 
 
@@ -36,7 +35,7 @@ def test_both_bases_give_one_algebra(seed, monkeypatch):
     batches = [list(walk(rng, width, min(width, 40))) for _ in range(rng.choice([2, 3, 12]))]
     found = []
     for widest in (0, 1000):
-        monkeypatch.setattr(quadratic_form, "WIDEST_IN_LISTS", widest)
+        monkeypatch.setattr(classify, "WIDEST_IN_LISTS", widest)
         algebra = StringAlgebra(batches)
         shapes = sorted((part.family, part.size, part.copies) for part in algebra.components())
         found.append((algebra.dimensions, shapes))

@@ -34,7 +34,7 @@ from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
 from qiskit_magic_bounds.model.reader import read_circuit
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
+from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.simulate.evolved_observables import EvolvedObservables
 from tests.ml.test_certify import line_data, line_sampler
 from tests.ml.test_kernels import kernel

@@ -20,7 +20,7 @@ from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.ml import check_qnn
 from qiskit_magic_bounds.model.reader import read_circuit
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
+from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.trainability.deep_variance import deep_variance
 from qiskit_magic_bounds.trainability.sampled_variance import clifford_moments
 from tests.ml.test_check import codes

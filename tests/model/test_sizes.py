@@ -12,7 +12,7 @@ from qiskit_magic_bounds.model.array_expressions import derivative
 from qiskit_magic_bounds.model.limits import synthesised_gates
 from qiskit_magic_bounds.model.lowering.custom_gates import alone, definition
 from qiskit_magic_bounds.model.reader import read_circuit
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
+from qiskit_magic_bounds.pauli.operators import read_operator
 
 
 def block():

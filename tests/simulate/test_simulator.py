@@ -14,7 +14,7 @@ from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout
 from qiskit_magic_bounds.model.array_expressions import Formula
 from qiskit_magic_bounds.model.reader import read_circuit
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
+from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.simulate.backends import compiled, program
 from qiskit_magic_bounds.simulate.backends.tensor_network import NetworkEngine
 from qiskit_magic_bounds.simulate.pictures import Pictures

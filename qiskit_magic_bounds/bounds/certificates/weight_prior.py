@@ -30,7 +30,7 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
 from qiskit_magic_bounds.pauli.arrays import anticommutation
-from qiskit_magic_bounds.pauli.gf2 import Echelon
+from qiskit_magic_bounds.pauli.span import Echelon
 from qiskit_magic_bounds.pauli.strings import PauliString, bits
 
 #: The most binary digits of a weight.

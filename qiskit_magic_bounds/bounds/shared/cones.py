@@ -21,7 +21,7 @@ import numpy as np
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
-from qiskit_magic_bounds.lie.classify.components import Component, classify
+from qiskit_magic_bounds.lie.classify import Component, classify
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Rotation

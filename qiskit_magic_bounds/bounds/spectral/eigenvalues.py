@@ -23,7 +23,7 @@ from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.lie.classify.components import Component, root_graph
+from qiskit_magic_bounds.lie.classify import Component, root_graph
 from qiskit_magic_bounds.pauli.arrays import anticommutation
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.matrices import BlockMatrices, walsh_hadamard

@@ -26,7 +26,7 @@ from qiskit_magic_bounds.bounds.spectral.methods import FEWEST, PerDrawBound, ei
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.pauli.gf2 import Echelon
+from qiskit_magic_bounds.pauli.span import Echelon
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, support
 
 # Sums of up to 2048 products modulo this prime are exact in a float.

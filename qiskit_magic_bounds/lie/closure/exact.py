@@ -19,12 +19,12 @@ import numpy as np
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import COMPILER_WORK, PYTHON_STEP, STORED_ENTRY
 from qiskit_magic_bounds.common.types import Indices
-from qiskit_magic_bounds.lie.classify.quadratic_form import signed_vector
+from qiskit_magic_bounds.lie.classify import signed_vector
 from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, Edges, Vector
 from qiskit_magic_bounds.lie.closure.dense_loop import add_images, subtract_product
 from qiskit_magic_bounds.lie.closure.prime_field import ExactSum, Modular
 from qiskit_magic_bounds.pauli.arrays import run_starts
-from qiskit_magic_bounds.pauli.gf2 import Echelon
+from qiskit_magic_bounds.pauli.span import Echelon
 
 #: About the least work for one coordinate of a dense closure.
 _DENSE_COORDINATE = 10_000

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.pauli.arrays import brackets, find, to_keys
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum
 
@@ -86,12 +86,15 @@ class OrthonormalCoordinates:
         """Give the sparse matrix of commutators with a sum that is scaled to norm 1."""
         from scipy.sparse import csr_array
 
-        keys = self._keys
-        term, source, images, sign = brackets(to_keys(terms, self.width), keys, self.width)
-        places, inside = find(keys[self._order], images)
-        target = self._order[places]
+        term, source, target, sign = self.brackets(terms)
         values = sign * unit(list(terms.values()))[term]
-        return csr_array((values[inside], (target[inside], source[inside])), (len(keys),) * 2)
+        return csr_array((values, (target, source)), (len(self.strings),) * 2)
+
+    def brackets(self, left: Iterable[PauliString]) -> tuple[Indices, Indices, Indices, Indices]:
+        """Give each ``(i, j, k, sign)`` with ``left[i]·strings[j] = sign·i·strings[k]``."""
+        i, j, images, sign = brackets(to_keys(left, self.width), self._keys, self.width)
+        places, inside = find(self._keys[self._order], images)
+        return i[inside], j[inside], self._order[places[inside]], sign[inside]
 
 
 def unit(values: Sequence[float]) -> Floats:

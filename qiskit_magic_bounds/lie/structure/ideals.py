@@ -16,15 +16,15 @@ import numpy as np
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STORED_ENTRY, STRING_COST
 from qiskit_magic_bounds.common.types import Floats
-from qiskit_magic_bounds.lie.classify.components import Component
-from qiskit_magic_bounds.lie.closure.float_basis import Subspace
+from qiskit_magic_bounds.lie.classify import Component
+from qiskit_magic_bounds.lie.closure.float_basis import OrthonormalCoordinates, Subspace
 from qiskit_magic_bounds.lie.closure.prime_field import Residues
 from qiskit_magic_bounds.lie.conjugate_generators import dress, trim_front
 from qiskit_magic_bounds.lie.dimension import peel, split_summands
 from qiskit_magic_bounds.lie.simple_algebras import EXCEPTIONAL, U1, SimpleAlgebra, name_of
 from qiskit_magic_bounds.lie.structure.invariant_subspace import UnstableError, closed_span
 from qiskit_magic_bounds.model.representation.generators import GeneratorSequence
-from qiskit_magic_bounds.pauli.arrays import brackets, close_strings, find, pair_cost, to_keys
+from qiskit_magic_bounds.pauli.arrays import close_strings, pair_cost
 from qiskit_magic_bounds.pauli.components import components
 from qiskit_magic_bounds.pauli.strings import pack, support
 
@@ -217,17 +217,13 @@ class AdjointRepresentation:
         size = algebra.dimension * len(algebra.strings)
         budget.spend(size * (STORED_ENTRY + 5 * pair_cost(width) + algebra.dimension / 2))
         self._budget, self._rows = budget, algebra.rows
-        keys = to_keys(algebra.strings, width)
-        chosen = np.arange(len(keys))
+        chosen = np.arange(len(algebra.strings))
         if self._rows is not None:
             chosen = qr(self._rows, mode="r", pivoting=True)[1][: algebra.dimension]
             self._recover = np.linalg.inv(self._rows[:, chosen].T)
-        order = np.argsort(keys)
-        output, source, factors, sign = brackets(keys[chosen], keys, width)
-        place, inside = find(keys[order], factors)
-        self._where = output[inside], source[inside]
-        self._factor, self._sign = order[place[inside]], sign[inside]
-        self._shape = len(chosen), len(keys)
+        frame = OrthonormalCoordinates(algebra.strings, width)
+        output, source, self._factor, self._sign = frame.brackets(frame.strings[j] for j in chosen)
+        self._where, self._shape = (output, source), (len(chosen), len(frame.strings))
 
     def __call__(self, element: Floats) -> Floats:
         """Give ``M`` with ``[A, B_j] = i Σ_k M[k, j] B_k``, from the coordinates of ``A``."""

@@ -16,7 +16,7 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import STORED_ENTRY, STRING_COST
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.lie.classify.components import classify
+from qiskit_magic_bounds.lie.classify import classify
 from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable
 from qiskit_magic_bounds.lie.closure.exact import ExactClosure
 from qiskit_magic_bounds.lie.closure.float_basis import OrthonormalCoordinates, Subspace, unit

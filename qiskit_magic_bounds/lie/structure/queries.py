@@ -16,7 +16,7 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import STORED_ENTRY
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
-from qiskit_magic_bounds.lie.classify.components import classify
+from qiskit_magic_bounds.lie.classify import classify
 from qiskit_magic_bounds.lie.closure.despite_rounding import NOISE
 from qiskit_magic_bounds.lie.closure.float_basis import Subspace, distance, unit
 from qiskit_magic_bounds.lie.closure.prime_field import Residues
@@ -38,7 +38,7 @@ from qiskit_magic_bounds.model.representation.generators import (
     GeneratorSequence,
     strings_of,
 )
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
+from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.pauli.strings import PauliSum, to_label, to_sparse
 
 #: An operator of norm 1 that is this close to the algebra is a rounded element of it.

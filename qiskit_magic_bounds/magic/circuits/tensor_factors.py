@@ -29,8 +29,7 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
 from qiskit_magic_bounds.pauli.arrays import anticommutation, to_key
 from qiskit_magic_bounds.pauli.components import DisjointSets, components, mask_of
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
-from qiskit_magic_bounds.pauli.gf2 import Coordinates
-from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.span import Coordinates, Span
 from qiskit_magic_bounds.pauli.strings import PauliString, restrict, support
 
 

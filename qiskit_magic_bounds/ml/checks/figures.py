@@ -13,8 +13,8 @@ from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble
-from qiskit_magic_bounds.diagnostics.fisher import generic_rank
 from qiskit_magic_bounds.diagnostics.gradients import ties_generators
+from qiskit_magic_bounds.diagnostics.random_states import generic_rank
 from qiskit_magic_bounds.diagnostics.variances import Effort, estimate_variances
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.lie.algebra import LieAlgebra

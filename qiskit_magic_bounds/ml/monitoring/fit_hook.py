@@ -23,7 +23,7 @@ from qiskit_machine_learning.optimizers import UMDA, OptimizerResult, SciPyOptim
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.ml.monitoring.recorder import Recorder
+from qiskit_magic_bounds.ml.monitoring.steps import Recorder
 from qiskit_magic_bounds.ml.reading.tables import to_numpy
 
 

@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_magic_bounds.ml.monitoring.fit_hook import FitHook, Listener
-from qiskit_magic_bounds.ml.monitoring.recorder import Recorder
-from qiskit_magic_bounds.ml.monitoring.steps import TrainingStep
+from qiskit_magic_bounds.ml.monitoring.steps import Recorder, TrainingStep
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
 
 _RECORDS = {

@@ -1,31 +1,49 @@
-"""Watching a model while it trains."""
+"""``TrainingMonitor``, and its history as a table and as a plot."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any, cast
 
-from qiskit_magic_bounds.common.validation import check_count, check_flag, check_number
+import numpy as np
+
+from qiskit_magic_bounds.common.validation import as_list, check_count, check_flag, check_number
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.records import HYBRID
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.models.searches import Search
 from qiskit_magic_bounds.ml.monitoring import migration
-from qiskit_magic_bounds.ml.monitoring.display import SERIES, history_blocks, plot_history
 from qiskit_magic_bounds.ml.monitoring.fit_hook import FitHook, users_callback, weights_and_loss
-from qiskit_magic_bounds.ml.monitoring.recorder import Recorder
-from qiskit_magic_bounds.ml.monitoring.steps import TrainingStep
+from qiskit_magic_bounds.ml.monitoring.steps import Recorder, TrainingStep
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import read_holdout
-from qiskit_magic_bounds.report.display.tables import Printable, Section
+from qiskit_magic_bounds.report.display import axes as canvas
+from qiskit_magic_bounds.report.display.tables import Printable, Section, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+#: The label of each series, and its value at a step.
+SERIES: dict[str, tuple[str, Callable[[TrainingStep], float]]] = {
+    "loss": ("Loss", lambda step: step.loss),
+    "training_error": ("Training error", lambda step: step.training_error),
+    "holdout_error": ("Held-out error", lambda step: step.holdout_error),
+    "certificate": ("Certificate", lambda step: getattr(step.certificate, "value", math.nan)),
+    "magic_log2": ("log₂ magic", lambda step: step.magic.log2),
+    "p_max": ("p_max", lambda step: step.p_max),
+    "cr": ("CR", lambda step: step.cr),
+}
+
+# Ohno's indices rest on a formula that we reconstructed, so they are drawn only on request.
+_PANELS = ["loss"], ["training_error", "holdout_error", "certificate"], ["magic_log2"]
+_MOST_ROWS = 11
 
 
 class TrainingMonitor(Printable):
@@ -187,7 +205,31 @@ class TrainingMonitor(Printable):
                 The loss keeps the left axis to itself.
             title: Plain text to put above the plot.
         """
-        return plot_history(self.history, ax, show, title)
+        steps = self.history
+        if not steps:
+            raise MagicBoundsError("The monitor has no steps to plot. Train the model first.")
+        if show is not None:
+            panels = [[show] if isinstance(show, str) else as_list(show) or []]
+            if not panels[0] or not all(isinstance(n, str) and n in SERIES for n in panels[0]):
+                raise MagicBoundsError(f"show={show!r}: choose among {', '.join(SERIES)}.")
+        elif ax is not None:
+            panels = [_PANELS[0] + _PANELS[1]]
+        else:
+            panels = [names for names in _PANELS if any(_has_values(steps, n) for n in names)]
+        first = canvas.axes(ax, (7.0, 2.6 + 1.2 * len(panels)))
+        figure, all_axes = canvas.figure_of(first), [first]
+        if len(panels) > 1:
+            top, *others = figure.add_gridspec(len(panels), 1)
+            first.set_subplotspec(top)
+            all_axes += [figure.add_subplot(place, sharex=first) for place in others]
+        for axes, names in zip(all_axes, panels, strict=True):
+            _draw_panel(axes, steps, [name for name in names if _has_values(steps, name)])
+        for axes in all_axes[:-1]:
+            axes.tick_params(labelbottom=False)
+        all_axes[-1].set_xlabel("Step")
+        if title is not None:
+            canvas.title(first, title)
+        return figure
 
     def __repr__(self) -> str:
         return f"<TrainingMonitor: {self._recorder.count} steps>"
@@ -219,7 +261,7 @@ class TrainingMonitor(Printable):
         return "the circuit is too large to simulate"
 
     def _blocks(self) -> list[Section]:
-        blocks, metrics = history_blocks(self.history), self._recorder.metrics
+        blocks, metrics = _history_blocks(self.history), self._recorder.metrics
         if metrics.labelled is None or metrics.labelled.simulation is None:
             blocks.append(f"There is no certificate: {self._gap}.")
         elif metrics.void:
@@ -239,6 +281,49 @@ class TrainingMonitor(Printable):
         if self.stopped:
             blocks.append(f"The stopping rule chose step {self._recorder.stop}.")
         return blocks
+
+
+def _history_blocks(steps: Sequence[TrainingStep]) -> list[Section]:
+    """Tabulate evenly spaced steps."""
+    if not steps:
+        return ["No step is recorded yet. Call fit, or call the monitor in your training loop."]
+    names = [name for name in SERIES if _has_values(steps, name)]
+    shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_ROWS).round().astype(int))
+    rows = []
+    for step in (steps[j] for j in shown):
+        cells = {name: f"{SERIES[name][1](step):.4g}" for name in names}
+        cells["certificate"] = str(step.certificate)  # it says whether it is a bound
+        rows.append([str(step.index), *(cells[name] for name in names)])
+    header = ["Step", *(SERIES[name][0] for name in names)]
+    return [f"Steps of training: {len(steps)}", Table(header, rows)]
+
+
+def _draw_panel(axes: Axes, steps: Sequence[TrainingStep], names: list[str]) -> None:
+    """Draw some series. A loss can be far larger than an error, so it shares its axis with none."""
+    from matplotlib.ticker import MaxNLocator
+
+    others = axes.twinx() if "loss" in names and len(names) > 1 else axes
+    entries = []
+    for name in names:
+        label, read = SERIES[name]
+        if name == "certificate" and getattr(steps[-1].certificate, "kind", "") == "estimate":
+            label += " (estimate)"
+        color, marker = f"C{[*SERIES].index(name)}", "o" if len(steps) == 1 else ""
+        own = axes if name == "loss" else others
+        (line,) = own.plot([read(step) for step in steps], color=color, marker=marker)
+        entries.append((line, label))
+    canvas.legend(axes, entries)
+    if others is not axes:
+        axes.set_ylabel("Loss", color="C0")
+        box = axes.get_legend()
+        assert box is not None
+        box.set_bbox_to_anchor((1.12, 1))  # clear of the ticks on the right
+    axes.grid(alpha=0.25)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _has_values(steps: Sequence[TrainingStep], name: str) -> bool:
+    return any(not math.isnan(SERIES[name][1](step)) for step in steps)
 
 
 migration.register(TrainingMonitor)

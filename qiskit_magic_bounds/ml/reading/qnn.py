@@ -24,8 +24,8 @@ from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.parameters import split_parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.gate_parts import Channel
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
+from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, to_sparse
 from qiskit_magic_bounds.report.analyze import build_report
 from qiskit_magic_bounds.report.cache import CircuitFacts

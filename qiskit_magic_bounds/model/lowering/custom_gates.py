@@ -28,8 +28,8 @@ from qiskit.transpiler.passes import HighLevelSynthesis
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, GatePart, rotation_parts
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.pauli.matrices import apply_matrix, same_state
+from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.pauli.rounding import net
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, bits, place, support

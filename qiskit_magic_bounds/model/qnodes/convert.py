@@ -30,7 +30,7 @@ from qiskit_magic_bounds.model.qnodes.symbols import (
     symbols_like,
 )
 from qiskit_magic_bounds.model.qnodes.verification import run_example, verify
-from qiskit_magic_bounds.pauli.from_pennylane import is_qubit_number
+from qiskit_magic_bounds.pauli.operators import is_qubit_number
 
 _UNTRACEABLE = (
     "The QNode cannot be traced ({!r}). Its arguments may only enter the angles of gates and a "

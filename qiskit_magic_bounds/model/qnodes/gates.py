@@ -23,8 +23,7 @@ from qiskit_magic_bounds.model.qnodes.symbols import (
     is_built_in,
     parameters_of,
 )
-from qiskit_magic_bounds.pauli.from_pennylane import MAX_MATRIX_WIRES
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
+from qiskit_magic_bounds.pauli.operators import MAX_MATRIX_WIRES, read_operator
 from qiskit_magic_bounds.pauli.strings import place, restrict, to_sparse
 
 # Each pair has one matrix, global phase included, and one order of parameters and wires.

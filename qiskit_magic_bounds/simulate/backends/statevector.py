@@ -33,8 +33,8 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
     Rotation,
 )
 from qiskit_magic_bounds.pauli.effective_qubits import Signed, align, signed_product
-from qiskit_magic_bounds.pauli.gf2 import Coordinates
 from qiskit_magic_bounds.pauli.matrices import apply_string
+from qiskit_magic_bounds.pauli.span import Coordinates
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, anticommute, pack
 from qiskit_magic_bounds.simulate.backends.program import (
     LinearMap,

@@ -1,9 +1,16 @@
-"""Users' Hermitian operators, read as Pauli sums."""
+"""Users' Hermitian operators, from Qiskit or PennyLane, read as Pauli sums.
+
+PennyLane's wire ``k`` is qubit ``k``. It is never imported here: whoever holds one of its objects
+has imported it.
+"""
 
 from __future__ import annotations
 
+import numbers
 import re
+import sys
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +19,6 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
 
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.pauli.from_pennylane import is_pennylane_operator, to_sparse_operator
 from qiskit_magic_bounds.pauli.rounding import DENOMINATOR, net
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, pack
 
@@ -20,6 +26,10 @@ from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, p
 MAX_TERMS = 2**16
 #: The widest operator that is read from its matrix.
 MAX_OPERATOR_QUBITS = 11
+#: The most wires of a PennyLane operator that is known only by its matrix.
+MAX_MATRIX_WIRES = 10
+#: The highest wire that is read, which is that of the widest circuit.
+_LAST_WIRE = 4095
 
 
 def read_operator(
@@ -37,7 +47,7 @@ def read_operator(
         width: The least width of a PennyLane operator, which names its wires and has no width.
     """
     if is_pennylane_operator(operator):
-        operator = to_sparse_operator(operator, role, width, _from_matrix)
+        operator = _from_pennylane(operator, role, width)
     sparse = _as_sparse(operator, role)
     try:
         coefficients = np.asarray(sparse.coeffs, dtype=complex)
@@ -119,3 +129,63 @@ def _from_matrix(matrix: Operator | NDArray[Any], role: str) -> SparsePauliOp:
         close = np.abs(simple - sparse.coeffs) <= 2.0**-51
         sparse.coeffs = np.where(close & (simple != 0), simple, sparse.coeffs)
     return sparse * scale
+
+
+def is_pennylane_operator(thing: Any) -> bool:
+    """Tell whether ``thing`` is PennyLane's ``Operator``, ``PauliWord`` or ``PauliSentence``."""
+    qml = sys.modules.get("pennylane")
+    return qml is not None and isinstance(
+        thing, qml.operation.Operator | qml.pauli.PauliWord | qml.pauli.PauliSentence
+    )
+
+
+def is_qubit_number(wire: Any) -> bool:
+    """Tell whether a wire's label can be the number of a qubit."""
+    return isinstance(wire, numbers.Integral) and 0 <= int(wire) <= _LAST_WIRE
+
+
+def wire_count(operator: Any) -> int:
+    """Give the fewest qubits that hold an operator's wires, or refuse their labels."""
+    if others := [wire for wire in operator.wires if not is_qubit_number(wire)]:
+        raise MagicBoundsError(
+            f"A PennyLane operator acts on the wire {others[0]!r}, which is not the number of a "
+            f"qubit from 0 to {_LAST_WIRE}. Number the wires with its map_wires(), or take the "
+            "observables that from_pennylane() gives."
+        )
+    return int(max(operator.wires, default=0)) + 1
+
+
+def _from_pennylane(operator: Any, role: str, width: int) -> SparsePauliOp:
+    """Convert an operator, on ``width`` qubits or as many as its wires need."""
+    qml = sys.modules["pennylane"]
+    width = max(width, wire_count(operator))
+
+    def convert(op: Any) -> SparsePauliOp:
+        if (sentence := op.pauli_rep) is not None:
+            terms = [
+                ("".join(word.values()), [*map(int, word)], complex(value))
+                for word, value in sentence.items()
+            ]
+            return SparsePauliOp.from_sparse_list(terms, width)
+        if isinstance(op, qml.ops.SProd):
+            return convert(op.base) * complex(op.scalar)
+        if isinstance(op, qml.ops.Sum):
+            return SparsePauliOp.sum([*map(convert, op.operands)])
+        if isinstance(op, qml.ops.Prod):
+            return reduce(SparsePauliOp.dot, map(convert, op.operands))
+        if len(op.wires) > MAX_MATRIX_WIRES:
+            raise ValueError(f"{op.name} is a matrix on more than {MAX_MATRIX_WIRES} wires")
+        # PennyLane's first wire is the most significant, and Qiskit's first qubit the least.
+        matrix = np.array(qml.math.toarray(qml.matrix(op, wire_order=op.wires)), dtype=complex)
+        qubits = [int(wire) for wire in op.wires][::-1]
+        return _from_matrix(Operator(matrix), role).apply_layout(qubits, width)
+
+    try:
+        return convert(operator)
+    except MagicBoundsError:
+        raise
+    except Exception as error:  # PennyLane's own errors have no common base
+        raise MagicBoundsError(
+            f"{role} cannot be read: {error!r}. Write it as a sum of Pauli operators with fixed "
+            "coefficients."
+        ) from None
