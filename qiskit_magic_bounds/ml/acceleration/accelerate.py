@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TypeVar
 
+import numpy as np
 from qiskit_machine_learning.algorithms import TrainableModel
 from qiskit_machine_learning.kernels import BaseKernel
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
+from qiskit_magic_bounds.common.validation import check_count
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
 from qiskit_magic_bounds.ml.acceleration.estimator import make_estimator
@@ -18,19 +20,21 @@ from qiskit_magic_bounds.ml.reading.user_model import original_class
 Model = TypeVar("Model")
 
 
-def accelerate(model: Model) -> Model:
+def accelerate(model: Model, *, shots: bool | int = False, seed: int | None = None) -> Model:
     """Give a copy of a model that computes its outputs and gradients on our simulator.
 
-    The results are the exact means of the original's. An Aer noise model on its primitive is
-    simulated exactly; shots, and an estimator's Gaussian noise, are not drawn. The copy is an
-    instance of the model's class, and shares nothing with the model but its callbacks and the
-    callables within its optimizer.
+    By default the results are the exact means of the original's. An Aer noise model on its
+    primitive is simulated exactly. The copy is an instance of the model's class, and shares nothing
+    with the model but its callbacks and the callables within its optimizer.
 
     Args:
         model: An ``EstimatorQNN``, a ``SamplerQNN``, a fidelity kernel or PennyLane's
             ``TorchLayer``, or anything that holds some: a classifier, a regressor, a support vector
             machine, a torch module, or a scikit-learn pipeline or search. It may be fitted, and is
             not changed.
+        shots: With ``True``, the copy draws what the original primitive would: shots, or an
+            estimator's Gaussian noise. With a number, it draws that many shots of each circuit.
+        seed: Starts the one stream of random numbers from which all of them are drawn.
 
     Returns:
         The copy, with the model's weights or fitted state.
@@ -48,6 +52,9 @@ def accelerate(model: Model) -> Model:
     >>> isinstance(fast, VQC), fast.score(X, y)
     (True, 1.0)
     """
+    if not isinstance(shots, bool):
+        shots = bool(shots) if isinstance(shots, np.bool_) else check_count("shots", shots, least=1)
+    rng = np.random.default_rng(seed if seed is None else check_count("seed", seed, least=0))
     twin, copies = copy_model(model)
     parts = [
         c for c in copies if isinstance(c, NeuralNetwork | BaseKernel) or is_pennylane_layer(c)
@@ -60,6 +67,7 @@ def accelerate(model: Model) -> Model:
     for part in parts:
         if not isinstance(part, Accelerated):
             part.__class__ = accelerated_class(part.__class__)
+        part._sampling = shots, rng if shots else None  # noqa: SLF001
         part._prepare()  # noqa: SLF001
     for part in copies:
         make_estimator(part)

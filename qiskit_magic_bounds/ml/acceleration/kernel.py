@@ -14,6 +14,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.primitives import StatevectorSampler
 from qiskit.quantum_info import Statevector
 from qiskit_machine_learning.kernels import (
+    BaseKernel,
     FidelityQuantumKernel,
     FidelityStatevectorKernel,
     TrainableKernel,
@@ -23,9 +24,10 @@ from qiskit_machine_learning.primitives import QMLSampler
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
-from qiskit_magic_bounds.ml.acceleration.network import RUNS, probe_rows
+from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
+from qiskit_magic_bounds.ml.acceleration.network import RUNS
 from qiskit_magic_bounds.ml.acceleration.refusals import (
+    probe_rows,
     refusal,
     require_agreement,
     require_numbers,
@@ -33,6 +35,7 @@ from qiskit_magic_bounds.ml.acceleration.refusals import (
     require_standard,
     within_reach,
 )
+from qiskit_magic_bounds.ml.acceleration.shots import Draws
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import has_channels, read_in_order
@@ -41,12 +44,14 @@ from qiskit_magic_bounds.ml.reading.quantum_kernel import (
     fidelity_matrix,
     is_plain_fidelity,
     kernel_base,
+    kernel_noise,
     kernel_sampler,
     measures_fidelities,
 )
 from qiskit_magic_bounds.ml.reading.sampler_readout import DROPPED, TABULATED_QUBITS, Readout
+from qiskit_magic_bounds.ml.reading.user_model import sampling_of
 from qiskit_magic_bounds.model.observable import final_positions
-from qiskit_magic_bounds.model.reader import read_circuit
+from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
@@ -55,6 +60,7 @@ class KernelMethods(Accelerated):
     """The steps of both kinds of ``evaluate``, on whole tables of rows and not on pairs."""
 
     feature_map: Any
+    enforce_psd: bool
     _follows = machine_learning.KERNEL_SETTINGS
 
     @staticmethod
@@ -66,7 +72,13 @@ class KernelMethods(Accelerated):
         return self._prepared
 
     def _evaluate(self, x_vec: Floats, y_vec: Floats, is_symmetric: bool) -> Floats:
-        return self._matrix(self._bound(x_vec), None if is_symmetric else self._bound(y_vec))
+        left, right = self._bound(x_vec), self._bound(y_vec)
+        if not (is_symmetric and self._sampling[0]):
+            return self._matrix(left, None if is_symmetric else right)
+        # The statevector kernel draws both triangles, and repairs the matrix in its own way.
+        matrix = self._matrix(left, right)
+        repairs = self._prepared.shots and self.enforce_psd
+        return BaseKernel._make_psd(self, matrix) if repairs else matrix  # noqa: SLF001
 
     def _get_parameterization(self, x_vec: Floats, y_vec: Floats) -> tuple[Floats, Floats, None]:
         return self._bound(x_vec), self._bound(y_vec), None
@@ -80,7 +92,7 @@ class KernelMethods(Accelerated):
     _get_symmetric_kernel_matrix = _get_kernel_matrix
 
     def _make_psd(self, matrix: Floats) -> Floats:
-        if self._prepared.is_gram:
+        if self._prepared.is_gram and not self._prepared.shots:
             return matrix
         try:
             np.linalg.cholesky(matrix)
@@ -110,10 +122,11 @@ class KernelMethods(Accelerated):
 
 
 class KernelEntries:
-    """The exact means of one kernel's entries, on values for all parameters of its feature map.
+    """One kernel's entries, on values for all parameters of its feature map.
 
     Attributes:
         is_gram: Whether the entries are fidelities of pure states, so that a matrix is positive.
+        shots: The shots that are drawn for each entry, or 0.
 
     Raises:
         MagicBoundsError: If they would not be the kernel's own.
@@ -122,15 +135,25 @@ class KernelEntries:
     def __init__(self, kernel: Any) -> None:
         _require_readable(kernel)
         self._feature_map = kernel.feature_map.copy()
-        self.is_gram = measures_fidelities(kernel)
+        self.is_gram, self.shots = measures_fidelities(kernel), 0
         self._model = read_in_order(self._feature_map, self._feature_map.parameters)
         if has_channels(self._model):
             reason = "its feature map holds a reset or a measurement, so it has no one state"
             raise refusal(kernel, f"{reason}. Remove it")
         rows = probe_rows(16, self._feature_map.num_parameters)
         with within_reach(kernel):
-            self._simulator = None if self.is_gram else _compute_uncompute(kernel, rows)
+            self._simulator: Simulator | None = None
+            self._draws: Draws | None = None
+            if not self.is_gram:
+                model, measured = _compute_uncompute(kernel)
+                self._simulator = Simulator(model, measured, rows, runs=RUNS)
             self._compare(kernel, rows[:1], rows[1:2])
+            self.shots, self._rng = kernel_noise(kernel).shots, sampling_of(kernel)[1]
+            if self.shots and not self.is_gram:
+                try:
+                    self._draws = Draws(model, measured, self.shots, 0.0, RUNS)
+                except NotApplicableError as reason:
+                    raise refusal(kernel, str(reason)) from None
 
     def __call__(self, left: Floats, right: Floats | None = None) -> Floats:
         """Give the entries between the rows of ``left`` and those of ``right``, or of ``left``."""
@@ -144,12 +167,17 @@ class KernelEntries:
             return np.zeros((len(left), len(other)))
         what = f"The kernel matrix between {len(left):,} and {len(other):,} rows"
         require_numbers(len(left) * len(other), MOST_ENTRIES, what)
-        if self._simulator is None:
-            matrix = fidelity_matrix(self._model, left, right)
-        else:
+        if self._draws:
+            matrix = self._draws(left, other, self._rng)[:, :, 0].T
+        elif self._simulator:
             matrix = self._simulator.on(left).values(other)[:, :, 0].T
-            if right is None:  # noise breaks the symmetry, and the kernel runs one triangle
-                matrix = np.triu(matrix) + np.triu(matrix, 1).T
+        else:
+            matrix = fidelity_matrix(self._model, left, right)
+            if self.shots and self._rng:
+                matrix = self._rng.binomial(self.shots, np.clip(matrix, 0.0, 1.0)) / self.shots
+        if right is None and (self.shots or not self.is_gram):
+            # Noise breaks the symmetry, and the kernel runs one triangle.
+            matrix = np.triu(matrix) + np.triu(matrix, 1).T
         return np.clip(matrix, 0.0, 1.0, out=matrix)
 
     def describes(self, feature_map: QuantumCircuit) -> bool:
@@ -212,8 +240,8 @@ def _scratch(fidelity: Any) -> Any:
     return twin
 
 
-def _compute_uncompute(kernel: Any, rows: Floats) -> Simulator:
-    """Simulate the circuit that the fidelity runs: the left row as inputs, the right as weights."""
+def _compute_uncompute(kernel: Any) -> tuple[CircuitModel, list[PauliSum] | Readout]:
+    """Read the circuit that the fidelity runs: the left row as inputs, the right as weights."""
     feature_map, count = kernel.feature_map, kernel.feature_map.num_parameters
     circuit = machine_learning.build_circuits(_scratch(kernel.fidelity))(feature_map, feature_map)[
         0
@@ -226,8 +254,7 @@ def _compute_uncompute(kernel: Any, rows: Floats) -> Simulator:
         )
     noise = read_primitive(kernel_sampler(kernel), circuit=circuit)
     model = read_circuit(circuit, inputs=list(circuit.parameters[:count]), noise_model=noise.model)
-    measured = _measured(kernel, circuit)
-    return Simulator(model, measured, rows, runs=RUNS)
+    return model, _measured(kernel, circuit)
 
 
 def _measured(kernel: Any, circuit: QuantumCircuit) -> list[PauliSum] | Readout:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from qiskit.primitives import StatevectorEstimator, StatevectorSampler
+from qiskit_machine_learning.gradients import ParamShiftEstimatorGradient, ParamShiftSamplerGradient
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 from qiskit_machine_learning.primitives import QMLEstimator, QMLSampler
 
@@ -17,26 +19,30 @@ from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.acceleration.refusals import (
     OUT_OF_REACH,
+    probe_rows,
     refusal,
     require_agreement,
     require_numbers,
     require_sound,
     require_standard,
 )
+from qiskit_magic_bounds.ml.acceleration.shots import Draws, with_shifts
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated, shallow_copy
-from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
-from qiskit_magic_bounds.ml.reading.qnn import Network, has_channels, is_ambiguous, read_network
+from qiskit_magic_bounds.ml.reading.primitive_noise import drawn_noise, read_primitive
+from qiskit_magic_bounds.ml.reading.qnn import (
+    Network,
+    has_channels,
+    is_ambiguous,
+    network_draws,
+    read_network,
+)
 from qiskit_magic_bounds.ml.reading.tables import to_numpy
-from qiskit_magic_bounds.ml.reading.user_model import original_class
+from qiskit_magic_bounds.ml.reading.user_model import original_class, sampling_of
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
 #: The runs of a typical fit, for which every picture is prepared at once.
 RUNS = 4e5
-
-
-def probe_rows(count: int, columns: int) -> Floats:
-    """Give fixed rows within (0, 1), where the usual feature maps are all defined."""
-    return np.random.default_rng(0).uniform(0.1, 0.9, (count, columns))
+_NO_GRADIENTS = "With shots=, train it with an optimizer that needs no gradients, such as SPSA"
 
 
 class NetworkMethods(Accelerated):
@@ -50,7 +56,7 @@ class NetworkMethods(Accelerated):
         return issubclass(original, EstimatorQNN | SamplerQNN)
 
     def _prepare(self) -> NetworkOutputs:
-        self._prepared = NetworkOutputs(self)
+        self._prepared = DrawnOutputs(self) if self._sampling[0] else NetworkOutputs(self)
         return self._prepared
 
     def _forward(self, input_data: Floats | None, weights: Floats | None) -> Any:
@@ -65,6 +71,8 @@ class NetworkMethods(Accelerated):
             slopes = (self._prepared or self._prepare()).slopes(input_data, weights)
         except (OverBudgetError, MemoryError):
             raise refusal(self, OUT_OF_REACH) from None
+        except NotApplicableError as reason:
+            raise refusal(self, f"{reason}. {_NO_GRADIENTS}") from None
         return tuple(map(_sparse, slopes)) if self.sparse else slopes
 
     def _validate_backward_output(self, input_grad: Any, weight_grad: Any, shape: Any) -> Any:
@@ -91,12 +99,11 @@ class NetworkOutputs:
         base = SamplerQNN if isinstance(qnn, SamplerQNN) else EstimatorQNN
         methods = *machine_learning.FORWARD_METHODS, *machine_learning.BACKWARD_METHODS
         require_standard(qnn, base, methods)
-        network = read_network(qnn, needs_weights=False)
+        self._network = network = read_network(qnn, needs_weights=False)
         require_sound(qnn, network)
         self._shape = tuple(qnn.output_shape)
         self._inputs, self._weights = len(network.inputs), len(network.weights)
         self._input_slopes = bool(qnn.input_gradients and self._inputs)
-        self._probabilities = network.readout is not None
         rows = probe_rows(16, self._inputs)
         try:
             self._simulator = Simulator(
@@ -114,7 +121,7 @@ class NetworkOutputs:
         if rows is not None and not len(rows):
             return np.zeros((0, *self._shape))
         values = self._on(rows, 1).values(() if weights is None else weights)
-        if self._probabilities:
+        if self._network.readout:
             values = np.maximum(values, 0.0)
         return values if len(self._shape) == 1 else values.reshape(-1, *self._shape)
 
@@ -133,8 +140,7 @@ class NetworkOutputs:
             by_input, slopes = slopes[..., self._weights :], slopes[..., : self._weights]
         return by_input, slopes if self._weights else None
 
-    def _on(self, rows: Floats | None, each: int) -> Simulator:
-        """Give the simulator on some rows, for a result with ``each`` numbers for an output."""
+    def _checked(self, rows: Floats | None, each: int) -> Floats:
         if not self._inputs:
             rows = np.zeros((1 if rows is None else len(rows), 0))
         elif rows is None or rows.shape[1] != self._inputs:
@@ -143,6 +149,11 @@ class NetworkOutputs:
             )
         numbers = len(rows) * math.prod(self._shape) * each
         require_numbers(numbers, costs.MAX_NUMBERS, "The network's result")
+        return rows
+
+    def _on(self, rows: Floats | None, each: int) -> Simulator:
+        """Give the simulator on some rows, for a result with ``each`` numbers for an output."""
+        rows = self._checked(rows, each)
         # Rows are known by their values, so an edit in place is never missed.
         content = rows.tobytes() or bytes(len(rows))
         for known, simulator in self._kept:
@@ -173,11 +184,65 @@ class NetworkOutputs:
         require_agreement(
             qnn,
             network.ideal,
-            lambda: self.values(row, weights),
+            lambda: self._on(row, 1).values(weights),
             own if runs and not has_channels(network.ideal) else None,
             "its own outputs are not those of its circuit as read. Run check_qnn() on it",
             1.0 if network.readout else _sizes(network),
         )
+
+
+class DrawnOutputs(NetworkOutputs):
+    """The same, with the shots or the Gaussian noise of ``accelerate(shots=...)``."""
+
+    def __init__(self, qnn: Any) -> None:
+        super().__init__(qnn)
+        network, (asked, self._rng) = self._network, sampling_of(qnn)
+        self._gradient = qnn.gradient
+        primitive = machine_learning.gradient_sampler.find(qnn.gradient)
+        primitive = primitive or machine_learning.gradient_estimator(qnn.gradient)
+        # A gradient runs its estimator at the default precision, and not at the network's.
+        self._gradient_noise = drawn_noise(asked, primitive)
+        shots, deviation = network_draws(qnn)
+        try:
+            if shots and network.ideal_outputs and network.ideal_outputs != network.outputs:
+                raise NotApplicableError(
+                    "it measures a qubit in several bases, with errors that we know only on "
+                    "average. Leave out shots=, or measure each qubit in one basis"
+                )
+            self._draws = Draws(network.noisy, network.outputs, shots, deviation, RUNS)
+        except NotApplicableError as reason:
+            raise refusal(qnn, str(reason)) from None
+        except OverBudgetError:
+            raise refusal(qnn, OUT_OF_REACH) from None
+
+    def values(self, rows: Floats | None, weights: Floats | None) -> Floats:
+        """Draw the outputs."""
+        if rows is not None and not len(rows):
+            return super().values(rows, weights)
+        drawn = self._draws(self._checked(rows, 1), () if weights is None else weights, self._rng)
+        return drawn.reshape(-1, *self._shape)
+
+    def slopes(
+        self, rows: Floats | None, weights: Floats | None
+    ) -> tuple[Floats | None, Floats | None]:
+        """Draw the derivatives, from two circuits for each rotation that trains."""
+        if not any(self._gradient_noise) or weights is None or (rows is not None and not len(rows)):
+            return super().slopes(rows, weights)
+        (draws, rates), rows = self._shift_rule, self._checked(rows, self._weights)
+        slopes = np.zeros((len(rows), math.prod(self._shape), self._weights))
+        for shift, rate in zip(np.eye(len(rates)) * math.pi / 2, rates, strict=True):
+            up, down = draws(rows, [[*weights, *shift], [*weights, *-shift]], self._rng)
+            slopes += (up - down)[..., None] / 2 * rate
+        return None, slopes.reshape(len(rows), *self._shape, -1)
+
+    @cached_property
+    def _shift_rule(self) -> tuple[Draws, Floats]:
+        if not isinstance(self._gradient, ParamShiftEstimatorGradient | ParamShiftSamplerGradient):
+            raise NotApplicableError("shots are drawn only for the parameter-shift gradient")
+        if self._input_slopes:
+            raise NotApplicableError("shots are not drawn for the gradients in its inputs")
+        model, rates = with_shifts(self._network.noisy)
+        return Draws(model, self._network.outputs, *self._gradient_noise, RUNS), rates
 
 
 def _sizes(network: Network) -> Floats:

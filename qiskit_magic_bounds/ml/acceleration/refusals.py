@@ -36,6 +36,11 @@ AMBIGUOUS = (
 )
 
 
+def probe_rows(count: int, columns: int) -> Floats:
+    """Give fixed rows within (0, 1), where the usual feature maps are all defined."""
+    return np.random.default_rng(0).uniform(0.1, 0.9, (count, columns))
+
+
 def refusal(thing: Any, reason: str) -> MagicBoundsError:
     """Give the error for a network or a kernel that our simulator cannot stand in for."""
     return MagicBoundsError(

@@ -28,6 +28,8 @@ class Accelerated:
     _method_sets: ClassVar[list[type[Accelerated]]] = []
     _follows: ClassVar[frozenset[str]]
     _prepared: Any = None
+    #: The ``shots=`` of :func:`accelerate`, and the generator from which they are drawn.
+    _sampling: tuple[int, Any] = False, None
 
     def __init_subclass__(cls) -> None:
         if "_serves" in vars(cls):
@@ -39,7 +41,8 @@ class Accelerated:
 
     def _release(self) -> None:
         """Become an object of the original class again."""
-        vars(self).pop("_prepared", None)
+        for name in ("_prepared", "_sampling"):
+            vars(self).pop(name, None)
         self.__class__ = self.original_class
 
     @staticmethod

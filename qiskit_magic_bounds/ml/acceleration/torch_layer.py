@@ -37,6 +37,8 @@ class LayerMethods(Accelerated):
     def _prepare(self) -> None:
         require_standard(self, pennylane_layer(), [pennylane.evaluate_qnode.name])
         pennylane.evaluate_qnode(pennylane_layer())
+        if self._sampling[0]:
+            raise refusal(self, "shots are drawn only for Qiskit's primitives. Leave out shots=")
 
     def _release(self) -> None:
         for name in ("neural_network", "result_shapes"):

@@ -16,7 +16,6 @@ from qiskit_magic_bounds.ml.reading.quantum_kernel import (
     Fidelities,
     kernel_noise,
     kernel_of,
-    kernel_sampler,
 )
 from qiskit_magic_bounds.ml.reading.svm import (
     PairwiseClassifier,
@@ -62,7 +61,7 @@ def verified_fidelities(model: Any, rows: Floats, *, trained: bool = False) -> F
         support = rows[:3]
         coefficients, intercepts = np.eye(len(support)), np.zeros(len(support))
     expected = fidelities(some, support) @ coefficients + intercepts
-    with random_state_kept(kernel_sampler(kernel)):
+    with random_state_kept(kernel):
         # A copy runs, since a fidelity keeps the first circuit that it meets.
         own = decision_values(model, some) if fitted else deepcopy(kernel).evaluate(some, support)
     scale = np.linalg.norm(coefficients, axis=0) / (2 * math.sqrt(shots)) if shots else 0.0

@@ -34,7 +34,6 @@ from qiskit_magic_bounds.ml.reading.quantum_kernel import (
     Fidelities,
     kernel_noise,
     kernel_of,
-    kernel_sampler,
     require_independent,
 )
 from qiskit_magic_bounds.ml.reading.svm import is_fitted_machine, read_machine, training_rows
@@ -100,7 +99,7 @@ class KernelMachine(Predictor):
 
         def runs(some: Sample) -> list[Any]:
             rows = some.rows(kernel.num_features)
-            with random_state_kept(kernel_sampler(kernel)):
+            with random_state_kept(kernel):
                 if fidelities and noise.exact:  # our kernel is far faster
                     with suppress(NotApplicableError):
                         return [self._simulated(fidelities, rows)]

@@ -116,12 +116,13 @@ class Predictor(Adapter):
         if sample.y is None:
             raise MagicBoundsError("y is None. Pass a label for each row of X.")
         twin = self.fresh_copy()
-        with suppress(MagicBoundsError):
-            twin = accelerate(twin)
+        was_accelerated = any(map(is_accelerated, quantum_parts(twin)))
+        if not was_accelerated:  # a second time would take away its shots
+            with suppress(MagicBoundsError):
+                twin = accelerate(twin)
         self.fit(twin, sample, rng)
 
         def install() -> None:
-            was_accelerated = any(map(is_accelerated, quantum_parts(self.model)))
             own = restore(twin) if quantum_parts(twin) and not was_accelerated else twin
             vars(self.model).update(vars(own))
 

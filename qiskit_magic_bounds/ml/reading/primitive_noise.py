@@ -47,7 +47,8 @@ class PrimitiveNoise:
         model: Its Aer noise model.
         unread: Whether it may have errors that we cannot apply. There is then no ``model``.
         caveat: Why they are unread, or which errors do not act as the user may expect.
-        left_out: For an accelerated model, a sentence on the sampling noise that it does not draw.
+        accelerated: Whether our simulator stands in for the primitive.
+        left_out: If so, a sentence on what the results then do not cover.
     """
 
     primitive: str
@@ -58,17 +59,13 @@ class PrimitiveNoise:
     model: Any = None
     unread: bool = False
     caveat: str = ""
+    accelerated: bool = False
     left_out: str = ""
 
     @property
     def exact(self) -> bool:
         """Whether the results are the exact ones, up to rounding."""
         return self.known and not (self.shots or self.deviation)
-
-    @property
-    def accelerated(self) -> bool:
-        """Whether our simulator stands in for the primitive."""
-        return bool(self.left_out)
 
     @property
     def seeded(self) -> bool:
@@ -84,22 +81,22 @@ class PrimitiveNoise:
         """Give up on the noise model, and say why."""
         return replace(self, model=None, unread=True, caveat=reason)
 
-    def as_accelerated(self) -> PrimitiveNoise:
-        """Give the noise once our simulator stands in for the primitive: its noise model alone."""
+    def as_accelerated(self, shots: int = 0, deviation: float = 0.0) -> PrimitiveNoise:
+        """Give the noise of our simulator in the primitive's place: its model, and what we draw."""
+        ours = PrimitiveNoise("The simulator", not self.unread, shots, deviation, accelerated=True)
         original = "" if self.exact else f", where {self}"
+        if shots or deviation:
+            results = "the simulator draws its noise. This does not cover its original primitive"
+        else:
+            results = (
+                "its results are exact means, and no shots are drawn. This does not cover the "
+                "shots of its original primitive"
+            )
         left_out = (
-            "The model is accelerated: its results are exact means, and no shots are drawn. This "
-            f"does not cover the shots of its original primitive{original}. For that model, pass "
-            "restore(model)."
+            f"The model is accelerated: {results}{original}. For that model, pass restore(model)."
         )
         return replace(
-            self,
-            primitive="The simulator",
-            known=not self.unread,
-            shots=0,
-            deviation=0.0,
-            repeats=False,
-            left_out=left_out,
+            ours, model=self.model, unread=self.unread, caveat=self.caveat, left_out=left_out
         )
 
     def __str__(self) -> str:
@@ -184,6 +181,18 @@ def read_primitive(
             deviation = math.hypot(deviation, size / math.sqrt(shots))
             noise = replace(noise, known=False)
     return replace(noise, deviation=deviation)
+
+
+def drawn_noise(asked: int, primitive: Any, precision: float | None = None) -> tuple[int, float]:
+    """Give the shots, and the deviation of the Gaussian noise, for ``accelerate(shots=asked)``."""
+    if asked is not True:
+        return int(asked), 0.0
+    noise = read_primitive(primitive, precision)
+    if isinstance(primitive, EstimatorV2):  # its deviation may also bound that of its trajectories
+        return 0, float(primitive.options.default_precision if precision is None else precision)
+    if noise.deviation and (isinstance(primitive, BackendEstimatorV2) or _runtime(primitive)):
+        return math.ceil(1 / noise.deviation**2), 0.0
+    return noise.shots, noise.deviation
 
 
 def basis_change(estimator: Any, letter: str, width: int) -> QuantumCircuit | None:

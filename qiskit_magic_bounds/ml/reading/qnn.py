@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,9 +17,13 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.ml.reading.estimator_readout import after_measurements, as_measured
-from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
+from qiskit_magic_bounds.ml.reading.primitive_noise import (
+    PrimitiveNoise,
+    drawn_noise,
+    read_primitive,
+)
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout, read_readout
-from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden
+from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden, sampling_of
 from qiskit_magic_bounds.model.lowering.aer_noise import read_noise
 from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.parameters import split_parameters
@@ -168,7 +173,7 @@ def read_in_order(
 
 
 def read_network(qnn: Any, *, needs_weights: bool = True) -> Network:
-    """Read a network, without changing it. An accelerated one is read as it computes: exactly."""
+    """Read a network, without changing it. An accelerated one is read as it computes."""
     base = next((kind for kind in (EstimatorQNN, SamplerQNN) if isinstance(qnn, kind)), None)
     if base is None:
         raise MagicBoundsError(
@@ -209,11 +214,23 @@ def read_network(qnn: Any, *, needs_weights: bool = True) -> Network:
     rewritten = bool(overridden(qnn, base, machine_learning.FORWARD_METHODS))
     network = Network(circuit, inputs, weights, outputs, noise, rewritten, ideal)
     if is_accelerated(qnn):
-        noise = noise.as_accelerated()
+        shots, deviation = network_draws(qnn)
+        if shots and base is EstimatorQNN:  # a mean of outcomes has no distribution that we use
+            noise = replace(noise.as_accelerated(0, size / math.sqrt(shots)), known=False)
+        else:
+            noise = noise.as_accelerated(shots, deviation)
         return replace(network, noise=replace(noise, known=noise.known and not rewritten))
     if rewritten or not has_one_result(network.ideal):
         return replace(network, noise=replace(noise, known=False))
     return network
+
+
+def network_draws(qnn: Any) -> tuple[int, float]:
+    """Give the shots, and the deviation of the noise, that an accelerated network draws."""
+    asked, _ = sampling_of(qnn)
+    if isinstance(qnn, SamplerQNN):
+        return drawn_noise(asked, qnn.sampler)
+    return drawn_noise(asked, qnn.estimator, qnn.default_precision)
 
 
 def has_one_result(model: CircuitModel) -> bool:

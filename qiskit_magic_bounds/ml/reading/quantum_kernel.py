@@ -26,7 +26,12 @@ from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, Ove
 from qiskit_magic_bounds.ml.reading.departures import own_code
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import has_one_result, read_in_order
-from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden, quantum_parts
+from qiskit_magic_bounds.ml.reading.user_model import (
+    is_accelerated,
+    overridden,
+    quantum_parts,
+    sampling_of,
+)
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.simulate.encoded_states import gram
 from qiskit_magic_bounds.simulate.expectations import clusters
@@ -97,7 +102,8 @@ def kernel_noise(kernel: Any) -> PrimitiveNoise:
             original = PrimitiveNoise(kernel_base(kernel).__name__, known=True, shots=shots)
         else:
             original = read_primitive(sampler)
-        noise = original.as_accelerated()
+        asked, _ = sampling_of(kernel)
+        noise = original.as_accelerated(original.shots if asked is True else int(asked))
         if measures_fidelities(kernel):
             return noise
         return replace(noise, primitive=f"This {kernel_base(kernel).__name__}", known=False)

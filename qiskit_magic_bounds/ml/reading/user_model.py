@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from qiskit_machine_learning.kernels import BaseKernel
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
@@ -97,6 +98,11 @@ def original_class(thing: Any) -> type:
 def is_accelerated(thing: Any) -> bool:
     """Tell whether a network or a kernel computes on our simulator."""
     return original_class(thing) is not type(thing)
+
+
+def sampling_of(thing: Any) -> tuple[int, np.random.Generator | None]:
+    """Give the ``shots=`` with which a network or a kernel was accelerated, and its generator."""
+    return getattr(thing, "_sampling", (False, None))
 
 
 def overridden(thing: Any, base: type, methods: Iterable[str]) -> str | None:

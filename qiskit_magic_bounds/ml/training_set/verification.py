@@ -22,8 +22,9 @@ from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.qnn import Network
+from qiskit_magic_bounds.ml.reading.quantum_kernel import kernel_sampler
 from qiskit_magic_bounds.ml.reading.tables import count_rows, read_labels, take, to_numpy
-from qiskit_magic_bounds.ml.reading.user_model import UserModel
+from qiskit_magic_bounds.ml.reading.user_model import UserModel, sampling_of
 from qiskit_magic_bounds.ml.training_set.losses import Task
 
 #: Why a ``SamplerQNN`` without a register named ``meas`` has no guarantee.
@@ -74,9 +75,11 @@ def evenly_spaced(count: int, most: int) -> NDArray[np.intp]:
 
 
 @contextmanager
-def random_state_kept(primitive: Any) -> Iterator[None]:
-    """Put back the random generators that a run on ``primitive`` may advance."""
-    candidates = algorithm_globals.random, getattr(primitive, "seed", None)
+def random_state_kept(thing: Any) -> Iterator[None]:
+    """Put back the random generators that a run of a network or a kernel may advance."""
+    primitives = getattr(thing, "sampler", None), getattr(thing, "estimator", None)
+    seeds = [getattr(own, "seed", None) for own in (*primitives, kernel_sampler(thing))]
+    candidates = algorithm_globals.random, sampling_of(thing)[1], *seeds
     generators = [g.bit_generator for g in candidates if isinstance(g, np.random.Generator)]
     states = [generator.state for generator in generators]
     try:
@@ -109,7 +112,7 @@ def run_model(user_model: UserModel, task: Task, rows: Floats, weights: Floats) 
         MagicBoundsError: If the model fails, or ``predict`` does not follow ``task``.
     """
     try:
-        with random_state_kept(user_model.primitive):
+        with random_state_kept(user_model.qnn):
             outputs, predicted = user_model.run(rows, weights)
         table = np.asarray(to_numpy(outputs), dtype=float).reshape(len(rows), -1)
         if predicted is not None:
