@@ -5,13 +5,13 @@ from .bounds.magic.for_channels import magic_bound as magic_bound
 from .bounds.sample_size import Covering as Covering
 from .bounds.sample_size import PowerLaw as PowerLaw
 from .diagnostics.by_layer import Diagnostics as Diagnostics
-from .diagnostics.fisher import fisher_rank as fisher_rank
 from .diagnostics.gradients import gradient_variance as gradient_variance
 from .diagnostics.gradients import loss_variance as loss_variance
 from .diagnostics.plots import plot_gradient_variance as plot_gradient_variance
 from .diagnostics.plots import plot_spectrum as plot_spectrum
 from .diagnostics.random_states import entangling_capability as entangling_capability
 from .diagnostics.random_states import expressibility as expressibility
+from .diagnostics.random_states import fisher_rank as fisher_rank
 from .diagnostics.spectrum import fourier_coefficients as fourier_coefficients
 from .diagnostics.stabilizer import stabilizer_entropy as stabilizer_entropy
 from .errors import MagicBoundsError as MagicBoundsError
