@@ -219,9 +219,9 @@ class TrainingMonitor(Printable):
         first = canvas.axes(ax, (7.0, 2.6 + 1.2 * len(panels)))
         figure, all_axes = canvas.figure_of(first), [first]
         if len(panels) > 1:
-            top, *others = figure.add_gridspec(len(panels), 1)
-            first.set_subplotspec(top)
-            all_axes += [figure.add_subplot(place, sharex=first) for place in others]
+            grid = figure.add_gridspec(len(panels), 1)
+            first.set_subplotspec(grid[0])
+            all_axes += [figure.add_subplot(grid[j], sharex=first) for j in range(1, len(panels))]
         for axes, names in zip(all_axes, panels, strict=True):
             _draw_panel(axes, steps, [name for name in names if _has_values(steps, name)])
         for axes in all_axes[:-1]:
