@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -31,7 +32,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.lie.algebra import at_output
 from qiskit_magic_bounds.magic.group_norm import product
 from qiskit_magic_bounds.model.observable import final_positions, read_observable
-from qiskit_magic_bounds.model.parameters import describe
+from qiskit_magic_bounds.model.parameters import Parameters, describe, element_of, is_feature_name
 from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
 from qiskit_magic_bounds.model.user_arrays import (
@@ -54,6 +55,19 @@ if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 _NO_LAYOUT = "A pass sees no layout from an earlier transpile, so it takes the wires as they are."
+# The names that Qiskit's library gives to the parts of a model.
+_FEATURE_MAPS = ("PauliFeatureMap", "ZFeatureMap", "ZZFeatureMap")
+_OTHER_PARTS = (
+    "EfficientSU2",
+    "EvolvedOps",
+    "ExcitationPreserving",
+    "HVA",
+    "nlocal",
+    "PauliTwoDesign",
+    "QFT",
+    "RealAmplitudes",
+    "TwoLocal",
+)
 
 
 def analyze(
@@ -221,7 +235,7 @@ def build_report(
     axes = (axis for step in problem.model.noiseless.form.ansatz for axis in step.axes)
     physical = options.observable_qubits == "physical"
     return Report(
-        name=str(facts.circuit.name),
+        name=_title(str(facts.circuit.name), parameters),
         num_qubits=problem.model.num_qubits,
         inputs=tuple(parameter.name for parameter in parameters.inputs),
         weights=tuple(parameter.name for parameter in parameters.weights),
@@ -250,6 +264,18 @@ def build_report(
             math.fsum(map(abs, problem.observable.terms.values())), "exact"
         ),
     )
+
+
+def _title(name: str, parameters: Parameters) -> str:
+    """Give the circuit's name, unless ``compose`` has handed on that of one library part."""
+    # Each part has at most one vector of parameters, and a trained circuit's angles make another.
+    vectors = {element_of(p.name)[0] for p in (*parameters.inputs, *parameters.weights)}
+    part = re.sub(r"(-\d+)+$", "", name)  # assign_parameters numbers its copies
+    if part in _FEATURE_MAPS:
+        composed = len(vectors) != 1 or not is_feature_name(vectors.pop())
+    else:
+        composed = part in _OTHER_PARTS and (len(vectors) > 1 or bool(parameters.inputs))
+    return "Model" if composed else name
 
 
 def _estimate(problem: Problem, options: Options) -> Quantity:

@@ -39,7 +39,7 @@ class Report(Results, Printable):
     in a notebook.
 
     Attributes:
-        name: The circuit's name.
+        name: The circuit's name, or ``"Model"`` if that only names one part from Qiskit's library.
         num_qubits: Its width.
         inputs: The names of the parameters that were taken as inputs.
         weights: The names of those that were taken as weights.

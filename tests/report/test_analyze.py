@@ -29,6 +29,30 @@ def iris():
     return analyze(iris_circuit(), num_samples=120)
 
 
+def test_a_report_is_not_named_after_one_part_of_a_composed_circuit():
+    encoding, ansatz = library.zz_feature_map(2), library.real_amplitudes(2)
+    trained = ansatz.assign_parameters(np.linspace(0.1, 0.8, 8))
+    for circuit in (
+        encoding.compose(ansatz),
+        encoding.compose(trained),
+        encoding.assign_parameters([0.3, 0.4]).compose(ansatz),
+        ansatz.compose(library.z_feature_map(2), front=True),
+        trained.compose(encoding, front=True),
+        ansatz.compose(library.efficient_su2(2, parameter_prefix="w")),
+    ):
+        assert circuit.name.startswith(("ZZFeatureMap", "RealAmplitudes"))
+        assert str(analyze(circuit)).startswith("Model: 2 qubits")
+
+
+def test_a_report_keeps_the_name_of_the_whole_circuit():
+    encoding, ansatz = library.zz_feature_map(2), library.real_amplitudes(2)
+    assert analyze(encoding, inputs=()).name == "ZZFeatureMap"
+    assert analyze(ansatz).name == "RealAmplitudes"
+    named = encoding.compose(ansatz)
+    named.name = "iris"
+    assert analyze(named).name == "iris"
+
+
 def test_iris(iris):
     assert [layer.magic.value for layer in iris.layers] == [4, 4, 4, 4]
     assert [layer.cumulative for layer in iris.layers] == [4, 63, 120, 120]
