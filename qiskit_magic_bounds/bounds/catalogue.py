@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -64,6 +65,7 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
             "the observable's largest terms vanish on idle qubits, and the rest is lost in their "
             "rounding; leave those terms out"
         )
+    start = time.perf_counter()
     bound = theorem(problem.normalised)
     curves = tuple(curve.scaled(scale) for curve in bound.curves)
     if any(isinstance(c, Covering) and math.inf in (s for _, s in c.terms) for c in curves):
@@ -72,7 +74,8 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
     if problem.num_samples is not None:
         values += [curve.at(problem.num_samples) for curve in curves]
     value = min(values, key=lambda v: v.log2, default=None)
-    logger.info("The bound %s gives %s.", theorem.__name__, value)
+    seconds = time.perf_counter() - start
+    logger.info("The bound %s gives %s, in %.2f s.", theorem.__name__, value, seconds)
     return replace(bound, curves=curves, value=value)
 
 

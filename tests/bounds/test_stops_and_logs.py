@@ -1,6 +1,7 @@
 """What a report and the log say about the methods that ran, and the work that a budget stopped."""
 
 import logging
+import re
 
 import pytest
 from qiskit import QuantumCircuit
@@ -9,6 +10,7 @@ from qiskit.circuit.library import real_amplitudes, zz_feature_map
 from qiskit_aer.noise import amplitude_damping_error
 
 from qiskit_magic_bounds import analyze, lie_algebra
+from qiskit_magic_bounds.common import progress
 from tests.bounds.suprema import uniform
 
 PLAIN = zz_feature_map(3, reps=1).compose(real_amplitudes(3, reps=2))
@@ -59,9 +61,21 @@ def test_the_log_names_the_methods_and_the_stops(caplog):
 
     text = logged(analyze, PLAIN, data=uniform(40, 3))
     assert "The bound orbit gives" in text and "draws by eigenvalues" in text
+    assert re.search(r"The bound spectral gives ≤ [\d.]+, in [\d.]+ s", text)
     assert "The budget stopped" not in text
     text = logged(analyze, PLAIN, data=uniform(40, 3), budget=1e5)
     assert "The budget stopped simulating the encoding" in text
     assert "Classifying the strings gives the algebra su(2)" in logged(lie_algebra, ["X", "Z"])
     assert "reached the dimension 9" in logged(lie_algebra, ISING)
     assert "The budget stopped a Lie closure" in logged(lie_algebra, ISING, budget=3e5)
+
+
+def test_the_progress_bar_names_the_method_that_takes_the_time(monkeypatch):
+    bars = []
+    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(progress, "_open_bar", lambda _, title, total: bars.append(title) or float)
+    shallow = zz_feature_map(3, reps=1).compose(real_amplitudes(3, reps=2))
+    analyze(shallow, observable="IIZ", data=uniform(100, 3))
+    assert re.fullmatch(r"spectral: \d+ draws by a semidefinite relaxation", bars[-1])
+    analyze(reuploading(False), data=uniform(40, 1))
+    assert re.fullmatch(r"fourier: \d+ draws by .+", bars[-1])

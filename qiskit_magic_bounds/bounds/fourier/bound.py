@@ -169,9 +169,10 @@ def _with_data(problem: Problem, methods: Sequence[FourierPlan]) -> Bound:
         return Bound()
     method = methods[forecasts.index(min(forecasts))]
     draws = draw_sums(method.features(), count, count=method.draws, seed=problem.seed)
-    logger.info("fourier bounds %d draws by %s.", len(draws.sums), method.name)
+    task = f"{len(draws.sums)} draws by {method.name}"
+    logger.info("fourier bounds %s.", task)
     suprema = []
-    with progress("Computing the Fourier bound", len(draws.sums)) as advance:
+    with progress(f"fourier: {task}", len(draws.sums)) as advance:
         for some in chunks(len(draws.sums), max(8, len(draws.sums) // 16)):
             suprema.append(method.suprema(draws.sums[some]))
             advance(some.stop - some.start)

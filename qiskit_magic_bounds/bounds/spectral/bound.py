@@ -159,8 +159,9 @@ def _from_draws(
 
 def _suprema(method: PerDrawBound, sums: Floats, shift: float) -> Floats:
     """Bound ``|g + shift·Σεᵢ|`` for each draw. Column 0, that of the identity, holds ``Σεᵢ``."""
-    logger.info("spectral bounds %d draws by %s.", len(sums), method.name)
-    with progress("Bounding each draw of the signs", len(sums) * method.work) as advance:
+    task, work = f"{len(sums)} draws by {method.name}", len(sums) * method.work
+    logger.info("spectral bounds %s, for %.1e of the budget.", task, work)
+    with progress(f"spectral: {task}", work) as advance:
         return (method(sums, advance) + np.outer([shift, -shift], sums[:, 0])).max(axis=0)
 
 

@@ -15,6 +15,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -229,9 +230,11 @@ def _block(left: _Factor, right: _Factor, columns: Columns) -> Branch:
     return Branch(rows[0], rows[1], table[..., 0], table[..., 1].astype(float))
 
 
-#: The left and the right strings of a branch, each string packed into one integer. A beam holds
-#: millions of them, which take several times the memory in sets.
-_BranchStrings = tuple[list[int], list[int]]
+#: Strings in ascending order, each packed into one integer. A beam holds millions of them, which
+#: take several times the memory in sets.
+_Packed = tuple[int, ...]
+#: The left and the right strings of a branch.
+_BranchStrings = tuple[_Packed, _Packed]
 
 
 def find_cuts(cone: Cone, columns: Columns, work: float) -> tuple[Cut | None, Cut | None]:
@@ -256,9 +259,9 @@ def _search(
     width = support([*strings, *(turn.axis for turn in turns)]).bit_length()
     # Each member has its number of strings, a side for each angle so far, and its branches.
     beam: list[tuple[int, tuple[int, ...], list[_BranchStrings]]]
-    beam = [(0, (), [([x << width | z for x, z in strings], [0])])]
+    beam = [(0, (), [(tuple(sorted(x << width | z for x, z in strings)), (0,))])]
     for done, turn in enumerate(turns):
-        x, z = turn.axis
+        rotated = _branch_rotation(turn.axis, width)
         grown = []
         share = budget.left / (len(turns) - done)
         for size, sides, branches in beam:
@@ -273,7 +276,7 @@ def _search(
             else:
                 choices = [(*sides, 0), (*sides, 1)]
             for own in choices:
-                after = _rotated_branches(branches, x << width | z, z << width | x, own[turn.angle])
+                after = [new for branch in branches for new in rotated(branch, own[turn.angle])]
                 count = sum(len(left) + len(right) for left, right in after)
                 if count <= limit:
                     grown.append((count, own, after))
@@ -281,16 +284,27 @@ def _search(
     return next((sides for _, sides, _ in beam if any(sides)), None)
 
 
-def _rotated_branches(
-    branches: list[_BranchStrings], axis: int, mirror: int, side: int
-) -> list[_BranchStrings]:
-    after = []
-    for branch in branches:
-        own, other = branch[side], branch[1 - side]
-        odd = [string for string in other if (string & mirror).bit_count() & 1]
-        for parity, part in enumerate((list(set(other).difference(odd)) if odd else other, odd)):
-            if part:
-                images = [s ^ axis for s in own if (s & mirror).bit_count() & 1 != parity]
-                grown = list({*own, *images}) if images else own
-                after.append((part, grown) if side else (grown, part))
-    return after
+def _branch_rotation(
+    axis: PauliString, width: int
+) -> Callable[[_BranchStrings, int], list[_BranchStrings]]:
+    """Give the map from a branch, and the side that turns about ``axis``, to the new branches."""
+    packed, mirror = axis[0] << width | axis[1], axis[1] << width | axis[0]
+
+    # The members of a beam have most sets of strings in common, so each is worked on once.
+    @cache
+    def part(strings: _Packed, parity: int) -> _Packed:
+        return tuple([s for s in strings if (s & mirror).bit_count() & 1 == parity])
+
+    @cache
+    def grown(strings: _Packed, parity: int) -> _Packed:
+        return tuple(sorted({*strings, *[s ^ packed for s in part(strings, 1 - parity)]}))
+
+    def rotated(branch: _BranchStrings, side: int) -> list[_BranchStrings]:
+        after = []
+        for parity in (0, 1):
+            if other := part(branch[1 - side], parity):
+                own = grown(branch[side], parity)
+                after.append((other, own) if side else (own, other))
+        return after
+
+    return rotated

@@ -22,6 +22,8 @@ Columns = Mapping[PauliString, int]
 FEWEST = 40
 # A batch of draws should keep its arrays in the cache.
 _BATCH_WORK, _BATCH_NUMBERS = 4e7, 2**20
+# A draw of this much work has matrices so large that few should be in memory at once.
+_HUGE_DRAW = 1e8
 # Spending the whole budget counts as much as a bound that is larger by this fraction.
 _PRICE = 0.045
 # About the logarithm of one over the probability of failure.
@@ -47,7 +49,8 @@ class PerDrawBound:
         """Give rows of bounds on ``g`` and on ``−g``, and report the work done to ``advance``."""
         bounds = np.empty((2, len(sums)))
         step = min(int(_BATCH_WORK / self.work), _BATCH_NUMBERS // sums.shape[1])
-        step = min(max(4, step), 512)
+        # The relaxation reads all its relations for each batch, so it gains from a larger one.
+        step = min(max(16 if self.work < _HUGE_DRAW else 4, step), 512)
         for start in range(0, len(sums), step):
             part = sums[start : start + step]
             bounds[:, start : start + step] = self.batch(part)
