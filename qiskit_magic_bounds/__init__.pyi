@@ -1,7 +1,7 @@
 # The public names. Type checkers read this list, and __init__.py loads each name from it.
 
-from .bounds.dla_covering import ohno_covering as ohno_covering
-from .bounds.magic.for_channels import magic_bound as magic_bound
+from .bounds.covering import ohno_covering as ohno_covering
+from .bounds.magic.theorems import magic_bound as magic_bound
 from .bounds.sample_size import Covering as Covering
 from .bounds.sample_size import PowerLaw as PowerLaw
 from .diagnostics.by_layer import Diagnostics as Diagnostics
@@ -45,8 +45,8 @@ from .report.display.plots import plot_comparison as plot_comparison
 from .report.display.plots import plot_growth as plot_growth
 from .report.display.plots import plot_layers as plot_layers
 from .report.display.plots import plot_magic_map as plot_magic_map
-from .report.layer_records import LayerRecord as LayerRecord
 from .report.report import Report as Report
+from .report.results import LayerRecord as LayerRecord
 from .simulate.cost import SimulationCost as SimulationCost
 from .simulate.cost import simulation_cost as simulation_cost
 from .simulate.effective_observable import effective_observable as effective_observable

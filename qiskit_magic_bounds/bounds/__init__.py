@@ -9,7 +9,7 @@ Entry points:
 - ``problem``: ``Problem`` and ``Bound``.
 - ``sample_size``: ``PowerLaw``, ``Covering``, ``generalisation_gap`` and ``least_samples``.
 - ``magic``: the bounds of Bu et al.
-- ``dla_covering``: ``ohno_covering``, Ohno's bound from the Lie algebra.
+- ``covering``: ``ohno_covering``, Ohno's bound from the Lie algebra.
 - ``certificates``: bounds on the error of one trained model, for ``ml``.
 
 ``orbit``, ``spectral``, ``fourier`` and ``parameter_covering`` are reached through the catalogue.

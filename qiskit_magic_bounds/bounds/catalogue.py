@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from qiskit_magic_bounds.bounds.dla_covering import dla_covering
+from qiskit_magic_bounds.bounds.covering import dla_covering, parameter_covering
 from qiskit_magic_bounds.bounds.fourier.bound import fourier
 from qiskit_magic_bounds.bounds.magic.for_circuits import (
     magic_channel,
@@ -17,12 +17,11 @@ from qiskit_magic_bounds.bounds.magic.for_circuits import (
     magic_product,
 )
 from qiskit_magic_bounds.bounds.orbit import orbit
-from qiskit_magic_bounds.bounds.parameter_covering import parameter_covering
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import Covering, scaled_bound
 from qiskit_magic_bounds.bounds.spectral.bound import spectral
 from qiskit_magic_bounds.errors import NotApplicableError
-from qiskit_magic_bounds.model.trained import TRAINED
+from qiskit_magic_bounds.model.reader import TRAINED
 from qiskit_magic_bounds.quantity import Quantity
 
 logger = logging.getLogger(__name__)

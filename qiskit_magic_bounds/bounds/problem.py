@@ -14,6 +14,7 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.lie.algebra import LieAlgebra
+from qiskit_magic_bounds.magic.group_norm import Orders
 from qiskit_magic_bounds.model.observable import Observable, fix_idle
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
@@ -46,11 +47,10 @@ class Bound:
     @classmethod
     def least(cls, bounds: Sequence[Bound]) -> Bound:
         """Keep the best of several bounds. It is wrong if any is, so their failures add up."""
-        values = [bound.value for bound in bounds if bound.value is not None]
         ranked = sorted(bounds, key=lambda b: math.inf if b.value is None else b.value.log2)
         return cls(
             tuple(dict.fromkeys(curve for bound in bounds for curve in bound.curves)),
-            min(values, key=lambda value: value.log2, default=None),
+            next((bound.value for bound in ranked if bound.value is not None), None),
             math.fsum(bound.failure for bound in bounds),
             next((bound.notes for bound in ranked if bound.notes), ()),
         )
@@ -64,13 +64,11 @@ class Problem:
         model: The circuit, as read.
         observable: The observable, on its wires.
         algebra: The dynamical Lie algebra of the whole ansatz.
-        layer_norms: The supremum of each layer's norm over all weights, at ``p, q, unital``.
+        layer_norms: The supremum of each layer's norm over all weights.
         data: A row for each sample and a column for each input.
         num_samples: The number of samples, which is the length of ``data`` if that is given.
         ranges: ``(low, high)`` for the weights whose range is stated, by position.
-        p: The norm of each row of a transfer matrix.
-        q: The order of the mean over its rows.
-        unital: Whether the identity's row and column are dropped.
+        orders: The orders of the magic norms.
         mean_order: The order of the power mean of the layers' norms.
         seed: The seed of all random draws.
         work: The work that each part of the report may do.
@@ -85,9 +83,7 @@ class Problem:
     data: Floats | None
     num_samples: int | None
     ranges: dict[int, tuple[float, float]]
-    p: float
-    q: float
-    unital: bool
+    orders: Orders
     mean_order: float
     seed: int
     work: Mapping[str, float]

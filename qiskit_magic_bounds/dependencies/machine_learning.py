@@ -76,8 +76,7 @@ gradient_sampler = _private("_sampler")
 gradient_passes = _private("_pass_manager")
 #: An optimizer: its options.
 optimizer_options = _private("_options")
-#: A ``SciPyOptimizer``: its method, and the other keywords that it passes to SciPy.
-scipy_method = _private("_method")
+#: A ``SciPyOptimizer``: the other keywords that it passes to SciPy.
 scipy_keywords = _private("_kwargs")
 #: ``ADAM``: the folder to which it writes its state.
 snapshot_folder = _private("_snapshot_dir")

@@ -26,9 +26,8 @@ from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.estimate.batched_lbfgs import ascend
 from qiskit_magic_bounds.model.observable import Observable, final_positions, read_observable
 from qiskit_magic_bounds.model.parameters import describe
-from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
+from qiskit_magic_bounds.model.reader import TRAINED, CircuitModel, read_circuit
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
-from qiskit_magic_bounds.model.trained import TRAINED
 from qiskit_magic_bounds.model.user_arrays import read_data, read_ranges
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.simulator import Simulator

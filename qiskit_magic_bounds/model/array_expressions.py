@@ -137,12 +137,8 @@ class Formula:
         return stack.pop()
 
 
-def derivative(expression: Any, parameter: Parameter) -> Any:
+def derivative(expression: ParameterExpression, parameter: Parameter) -> Any:
     """Differentiate what is affine in ``parameter``, and give ``None`` for anything else."""
-    if not isinstance(expression, ParameterExpression):
-        return None if expression is None else 0.0
-    if parameter not in expression.parameters:
-        return 0.0
     parts = affine_in(expression, [parameter])
     if parts is None:
         return None

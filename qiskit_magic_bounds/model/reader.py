@@ -14,7 +14,13 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise, read_noise
 from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
-from qiskit_magic_bounds.model.representation.gate_parts import LoweredGate
+from qiskit_magic_bounds.model.representation.angles import Angle
+from qiskit_magic_bounds.model.representation.gate_parts import (
+    Evolution,
+    GatePart,
+    LoweredGate,
+    Rotation,
+)
 from qiskit_magic_bounds.model.representation.generators import (
     GeneratorSequence,
     generator_sequence,
@@ -30,9 +36,13 @@ from qiskit_magic_bounds.model.representation.layers import (
 )
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
 from qiskit_magic_bounds.model.simplify import merge_fixed
-from qiskit_magic_bounds.model.trained import free_angles
 from qiskit_magic_bounds.model.user_arrays import count_columns
 
+#: Why a trained circuit has no Rademacher complexity.
+TRAINED = (
+    "a trained circuit does not show the class of models that it was trained in; pass the circuit "
+    "with its weights unassigned, and their values in weights="
+)
 # The gates in which synthesis for a device leaves its angles.
 _SYNTHESISED = {"rz", "u"}
 
@@ -171,23 +181,23 @@ def read_circuit(
         )
     check_choice("layers", layers, LAYER_MODES)
     parameters = split_parameters(circuit.parameters, inputs, count_columns(data))
-    noise = None if noise_model is None else read_noise(noise_model)
-    gates = flatten(circuit, parameters, noise)
-    model = CircuitModel(circuit.num_qubits, parameters, gates, layers, noise)
+    model = lowered(circuit, parameters, noise_model, layers)
     return _trained(model) if parameters.inputs and not parameters.weights else model
 
 
+def lowered(
+    circuit: QuantumCircuit, parameters: Parameters, noise_model: Any = None, layers: str = "auto"
+) -> CircuitModel:
+    """Read a circuit with its angles as they are. It may use only some of ``parameters``."""
+    noise = None if noise_model is None else read_noise(noise_model)
+    gates = flatten(circuit, parameters, noise)
+    return CircuitModel(circuit.num_qubits, parameters, gates, layers, noise)
+
+
 def _trained(model: CircuitModel) -> CircuitModel:
-    """Make a weight of each fixed angle."""
+    """Read a trained circuit as one with free weights, whose values are known."""
     as_bound = replace(model, layer_mode="auto").noiseless
-
-    def freed(gates: list[LoweredGate], seen_as: list[LoweredGate]) -> CircuitModel:
-        gates, values = free_angles(gates, {gate.index for gate in seen_as if not gate.clifford})
-        angles = tuple(ParameterVector("angle", len(values)))
-        parameters = replace(model.parameters, weights=angles, trained=values)
-        return replace(model, parameters=parameters, gates=gates)
-
-    written = freed(model.gates, as_bound.layered_form.gates)
+    written = _with_free_angles(model, as_bound.layered_form.gates)
     if model.layer_mode != "auto" or model.noiseless is not model:
         return written
     # Synthesis spreads a rotation over several gates, which leaves ragged layers. Merging undoes
@@ -195,5 +205,29 @@ def _trained(model: CircuitModel) -> CircuitModel:
     names = {step.gate.name for step in written.layered_form.ansatz if step.trainable}
     if not names <= _SYNTHESISED or len({len(c.weights) for c in written.layer_contents}) == 1:
         return written
-    merged = freed(as_bound.form.gates, as_bound.form.gates)
+    merged = _with_free_angles(replace(model, gates=as_bound.form.gates), as_bound.form.gates)
     return min(written, merged, key=lambda found: len(found.layers))
+
+
+def _with_free_angles(model: CircuitModel, seen_as: list[LoweredGate]) -> CircuitModel:
+    """Make a weight of each fixed angle, in the gates that are not Clifford in ``seen_as``.
+
+    A transpiler writes some Clifford gates as runs of arbitrary angles, which are no weights.
+    """
+    non_clifford = {gate.index for gate in seen_as if not gate.clifford}
+    values: list[float] = []
+
+    def freed(part: GatePart) -> GatePart:
+        if not (isinstance(part, Rotation | Evolution) and part.angle.fixed):
+            return part
+        values.append(part.angle.offset)
+        return replace(part, angle=Angle(0.0, ((len(values) - 1, 1.0),)))
+
+    gates = []
+    for gate in model.gates:
+        if gate.index in non_clifford and not gate.noise:
+            gate = gate.with_parts(tuple(map(freed, gate.parts)))
+        gates.append(gate)
+    angles = tuple(ParameterVector("angle", len(values)))
+    parameters = replace(model.parameters, weights=angles, trained=tuple(values))
+    return replace(model, parameters=parameters, gates=gates)

@@ -20,10 +20,9 @@ from qiskit.circuit.library import PauliEvolutionGate
 
 from qiskit_magic_bounds.dependencies import qiskit_core
 from qiskit_magic_bounds.model.lowering.custom_gates import definition, evolution_parts
-from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.lowering.standard_gates import ROTATIONS
 from qiskit_magic_bounds.model.parameters import Parameters
-from qiskit_magic_bounds.model.reader import CircuitModel
+from qiskit_magic_bounds.model.reader import lowered
 from qiskit_magic_bounds.model.representation.angles import Angle, quarter_turns
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
@@ -35,11 +34,6 @@ from qiskit_magic_bounds.quantity import Quantity
 
 #: How often the cones are found anew, after roundings that may have shrunk them.
 _ROUNDS = 12
-
-
-def lowered(circuit: QuantumCircuit, parameters: Parameters) -> CircuitModel:
-    """Read a circuit with its angles as they are. It may use only some of ``parameters``."""
-    return CircuitModel(circuit.num_qubits, parameters, flatten(circuit, parameters), "auto", None)
 
 
 def keep_parameters(

@@ -22,7 +22,7 @@ from qiskit_magic_bounds.magic.minimise.merge_rotations import merge_rotations
 from qiskit_magic_bounds.magic.per_layer import layer_norms
 from qiskit_magic_bounds.model.observable import Observable, read_observable
 from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
-from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
+from qiskit_magic_bounds.model.reader import CircuitModel, lowered, read_circuit
 from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.layers import LAYER_MODES
 from qiskit_magic_bounds.model.user_arrays import known_weights
@@ -31,7 +31,6 @@ from qiskit_magic_bounds.passes.editing import (
     FreeAngles,
     Leaves,
     keep_parameters,
-    lowered,
     round_angles,
     without_dead_gates,
 )

@@ -30,11 +30,12 @@ from qiskit_magic_bounds.common.types import (
 from qiskit_magic_bounds.common.validation import as_list
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.lie.algebra import at_output
-from qiskit_magic_bounds.magic.group_norm import product
+from qiskit_magic_bounds.magic.group_norm import product, read_orders
 from qiskit_magic_bounds.model.observable import final_positions, read_observable
 from qiskit_magic_bounds.model.parameters import Parameters, describe, element_of, is_feature_name
+from qiskit_magic_bounds.model.representation.clifford_frame import has_noise
 from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution
 from qiskit_magic_bounds.model.user_arrays import (
     known_weights,
     read_data,
@@ -45,9 +46,9 @@ from qiskit_magic_bounds.pauli.strings import support
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.cache import CircuitFacts, collector_paused
 from qiskit_magic_bounds.report.display.summary import SAMPLING
-from qiskit_magic_bounds.report.layer_records import layer_records
 from qiskit_magic_bounds.report.options import Options, keywords_of
 from qiskit_magic_bounds.report.report import Report
+from qiskit_magic_bounds.report.results import layer_records
 from qiskit_magic_bounds.simulate.binding import check_data
 from qiskit_magic_bounds.simulate.observable_magic import observable_magic
 
@@ -194,9 +195,7 @@ def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int]
         ranges=ranges,
         layer_norms=facts.norms(replace(options, weights=None), work["layer_magic"]),
         algebra=facts.dimensions(options, work["lie_algebra"])[1],
-        p=float(options.p),
-        q=float(options.q),
-        unital=bool(options.unital),
+        orders=read_orders(options.p, options.q, options.unital),
         mean_order=float(options.mean_order),
         seed=int(options.seed),
         work=work,
@@ -240,9 +239,9 @@ def build_report(
         inputs=tuple(parameter.name for parameter in parameters.inputs),
         weights=tuple(parameter.name for parameter in parameters.weights),
         num_samples=problem.num_samples,
-        p=problem.p,
-        q=problem.q,
-        unital=problem.unital,
+        p=problem.orders.p,
+        q=problem.orders.q,
+        unital=problem.orders.unital,
         delta=float(options.delta),
         layers=layer_records(problem.model, values, norms, dimensions, seen),
         magic=product(norms),
@@ -312,7 +311,7 @@ def assumptions(problem: Problem, *, at_weights: bool) -> Iterator[str]:
         yield "With no inputs, the whole circuit is the ansatz and may act on any states."
     if form.reupload:
         yield "The circuit re-uploads; its later input gates count as free angles in each layer."
-    if any(isinstance(step.part, Channel) for step in form.ansatz):
+    if has_noise(form.ansatz):
         yield "The algebra is that of the gates alone, without noise, resets and measurements."
     if any(isinstance(step.part, Evolution) for step in (*form.encoding, *form.ansatz)):
         yield (

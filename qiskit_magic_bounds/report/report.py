@@ -21,9 +21,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display.summary import summary
 from qiskit_magic_bounds.report.display.tables import Printable, Section
-from qiskit_magic_bounds.report.layer_records import (
-    LayerRecord as LayerRecord,  # old pickles look here
-)
+from qiskit_magic_bounds.report.results import LayerRecord as LayerRecord  # old pickles look here
 from qiskit_magic_bounds.report.results import Results
 
 #: Where the plugin leaves its report in a circuit's metadata.

@@ -33,8 +33,8 @@ from qiskit_magic_bounds.common.costs import MAX_NUMBERS, REPORT, WORTH_COMPILIN
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.simulator import Simulator
@@ -105,9 +105,8 @@ def fourier(problem: Problem) -> Bound:
         constant = bool(basis.flat[0])
         log2_count = math.log2(max(1, frequencies.num_exponentials(basis)))
     curves = parseval(log2_count, *problem.observable.range, constant)
-    unitary = not any(isinstance(step.part, Channel) for step in ansatz)
     # The eigenvalues of a few qubits, which spectral uses, say more than the frequencies do.
-    outdone = unitary and not alone and len(span) <= _NARROW_SPAN
+    outdone = not has_noise(ansatz) and not alone and len(span) <= _NARROW_SPAN
     if problem.data is None or outdone:
         return Bound(curves)
     methods = []

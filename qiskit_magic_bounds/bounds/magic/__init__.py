@@ -4,6 +4,5 @@ Entry points:
 
 - ``for_circuits``: ``magic_channel``, ``magic_product``, ``magic_mean``, ``magic_path`` and
   ``magic_search``, for a report.
-- ``for_channels``: ``magic_bound``, for layers that a user gives as channels.
-- ``theorems``: ``magic_curves`` and ``state_cap``, the formulas that both use.
+- ``theorems``: the formulas, and ``magic_bound`` for layers that a user gives as channels.
 """

@@ -58,11 +58,11 @@ def magic_path(problem: Problem) -> Bound:
 
 
 def _as_asked(problem: Problem, measure: Measure) -> Bound:
-    require_theorem(problem.p)
+    require_theorem(problem.orders.p)
     cone = problem.fact(_MagicCone)
-    if problem.unital and cone.not_unital:
+    if problem.orders.unital and cone.not_unital:
         raise NotApplicableError(cone.not_unital)
-    return cone.bound(measure, Orders(problem.p, problem.q, problem.unital))
+    return cone.bound(measure, problem.orders)
 
 
 def magic_search(problem: Problem) -> Bound:
@@ -74,8 +74,8 @@ def magic_search(problem: Problem) -> Bound:
     """
     cone = problem.fact(_MagicCone)
     pairs = [(p, q) for p in _SEARCHED_P for q in (math.inf, _dual(p))]
-    if 1 <= problem.p < math.inf:
-        pairs.append((problem.p, problem.q))
+    if 1 <= problem.orders.p < math.inf:
+        pairs.append((problem.orders.p, problem.orders.q))
     measures: tuple[Measure, ...] = ("channel", "product", "path")
     found = {
         (measure, p, q, unital): cone.bound(measure, Orders(p, q, unital))
@@ -142,7 +142,7 @@ class _MagicCone:
         model, kept = self.problem.model, set(self.gates)
         # The report has the norms of the model's layers already, if the cone leaves those whole.
         whole = all(gate in kept or gate.clifford for gate in model.layered_form.body)
-        known = whole and (self.width == model.num_qubits or not self.problem.unital)
+        known = whole and (self.width == model.num_qubits or not self.problem.orders.unital)
         by_wires = [[gate for gate in layer if gate in kept] for layer in model.wire_layers]
         if model.layers == model.wire_layers:
             return [_Cut(self, by_wires, known)]
@@ -227,9 +227,8 @@ class _Cut:
         self.layers = [by_layer[level] for level in levels]
         self._norms: dict[Orders, list[Norm]] = {}
         if known and problem.layer_norms:
-            norms = [problem.layer_norms[level] for level in levels]
-            asked = Orders(problem.p, problem.q, problem.unital)
-            self._norms[asked] = [Norm(n.log2, self._rank, n.kind == "exact") for n in norms]
+            norms = [Norm(n.log2, self._rank, n.kind == "exact") for n in problem.layer_norms]
+            self._norms[problem.orders] = [norms[level] for level in levels]
 
     def norms(self, orders: Orders) -> list[Norm]:
         """Bound each layer's norm over all weights."""

@@ -21,6 +21,7 @@ from qiskit_magic_bounds.bounds.shared.cones import too_wide_for_noise
 from qiskit_magic_bounds.common.types import Floats, Qubits
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.representation.angles import CLIFFORD_TOLERANCE
+from qiskit_magic_bounds.model.representation.clifford_frame import has_noise
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
     CliffordAction,
@@ -62,8 +63,7 @@ def without_fixed_rotations(problem: Problem) -> Problem:
     """Give a model with the same outputs and no fixed rotations, or else ``problem`` itself."""
     form = problem.model.form
     steps = [*form.encoding, *form.ansatz]
-    noisy = any(isinstance(step.part, Channel) for step in steps)
-    if not noisy or all(step.fixed_angle is None for step in steps):
+    if not has_noise(steps) or all(step.fixed_angle is None for step in steps):
         return problem
     if problem.fact(too_wide_for_noise):
         return problem

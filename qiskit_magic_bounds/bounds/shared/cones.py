@@ -23,7 +23,7 @@ from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.common.costs import PYTHON_STEP, STRING_COST
 from qiskit_magic_bounds.lie.classify.components import Component, classify
 from qiskit_magic_bounds.model.representation.angles import Angle
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Rotation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.arrays import anticommutation, close_strings
@@ -70,7 +70,7 @@ class Cone:
     @cached_property
     def noisy(self) -> bool:
         """Whether a channel can change the terms."""
-        return any(isinstance(step.part, Channel) for step in self.steps)
+        return has_noise(self.steps)
 
 
 @dataclass(frozen=True, eq=False)

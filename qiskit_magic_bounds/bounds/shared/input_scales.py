@@ -61,14 +61,13 @@ def _scales_of(angle: Angle, parameters: Parameters) -> list[int]:
     if angle.separable:
         return []
     inputs = {parameters.inputs[column].name for column in angle.inputs}
-    formula = Formula(angle.rest)
-    mixed = {name for _, names in formula.terms() if names & inputs for name in names}
+    mixed = {name for _, names in Formula(angle.rest).terms() if names & inputs for name in names}
 
     def is_bias(weight: Parameter) -> bool:
         if weight.name not in mixed:
             return True
         # This finds the b of w·(x + b).
-        slope = derivative(angle.rest, weight) if formula.is_affine({weight.name}) else None
+        slope = derivative(angle.rest, weight)
         if not isinstance(slope, ParameterExpression):
             return slope is not None
         # Its terms are read, since Qiskit 2.4 still lists the parameters that have dropped out.

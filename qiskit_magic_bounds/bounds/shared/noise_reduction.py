@@ -34,7 +34,7 @@ from qiskit_magic_bounds.bounds.shared.cones import (
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.model.reader import CircuitModel
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
     Evolution,
@@ -147,15 +147,15 @@ def reductions(problem: Problem) -> list[Reduction]:
     form = problem.model.form
     if problem.fact(too_wide_for_noise):
         return [Reduction(problem)]
-    wide = _has_noise(form.encoding) and _is_wide(problem)
-    if not (wide or _has_noise(form.ansatz)):
+    wide = has_noise(form.encoding) and _is_wide(problem)
+    if not (wide or has_noise(form.ansatz)):
         problem.require_single_upload()
         return [Reduction(problem)]
     twirl = _Twirl(problem, with_encoding=wide)
     pauli, error = twirl.problem, twirl.error
     distance = sum(part.size for part in error) / (sum(cone.size for cone in twirl.cones) or 1.0)
     clean = twirl.least_probability(harmless_probability)
-    noisy = form.reupload is not None or any(map(_has_noise, twirl.live))
+    noisy = form.reupload is not None or any(map(has_noise, twirl.live))
     faint = noisy and clean >= _FAINT and distance < _NEARLY_PAULI
     near = distance < _FAR_FROM_PAULI
 
@@ -312,7 +312,7 @@ def _is_wide(problem: Problem) -> bool:
     cone = problem.fact(middle_cone)
     span = string_cone([twirled(step) for step in cone.steps], cone.terms)[1]
     parts = clusters(string_cone(problem.model.form.encoding, span.basis)[0])
-    return any(wires.bit_count() > _NOISY_QUBITS and _has_noise(steps) for wires, steps in parts)
+    return any(wires.bit_count() > _NOISY_QUBITS and has_noise(steps) for wires, steps in parts)
 
 
 def _share_work(found: list[tuple[Reduction, bool]]) -> list[Reduction]:
@@ -381,10 +381,6 @@ def _without_noise(problem: Problem, steps: Iterable[Step]) -> Problem:
         elif parts:
             gates.append(gate.with_parts(parts))
     return replace(problem, model=replace(problem.model, gates=gates))
-
-
-def _has_noise(steps: Sequence[Step]) -> bool:
-    return any(isinstance(step.part, Channel) for step in steps)
 
 
 def _has_own_weights(steps: Sequence[Step]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from qiskit_magic_bounds.bounds.certificates.weight_prior import WeightCode, hal
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.model.reader import CircuitModel
-from qiskit_magic_bounds.model.representation.angles import common_period
+from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
@@ -36,8 +35,7 @@ def live_weights(network: Network, model: CircuitModel) -> NDArray[np.bool_]:
     """Mark the weights that are not dead for every output, as a report finds them."""
     live = np.zeros(len(network.weights), bool)
     for step in steps_that_act(network, model):
-        if isinstance(step.part, Rotation | Evolution):
-            live[list(step.part.angle.weights)] = True
+        live[list(step.weights)] = True
     return live
 
 
@@ -46,7 +44,6 @@ def weight_code(network: Network, *, whole_cone: bool = False) -> WeightCode:
 
     With ``whole_cone``, it leaves out only the weights outside the light cone.
     """
-    slopes: dict[int, list[float]] = defaultdict(list)
     periodic = np.ones(len(network.weights), bool)
     # A subclass's forward may do anything with the weights, and unread noise can bring any to life.
     opaque = network.rewritten or network.noise.unread
@@ -58,15 +55,12 @@ def weight_code(network: Network, *, whole_cone: bool = False) -> WeightCode:
     steps = model.form.ansatz if opaque else model.form.cone(measured)[0]
     in_cone = np.zeros(len(network.weights), bool)
     for step in steps:
-        if isinstance(step.part, Rotation | Evolution):
-            angle = step.part.angle
-            in_cone[list(angle.weights)] = True
-            irregular = angle.nonlinear if isinstance(step.part, Rotation) else angle.weights
-            periodic[list(irregular)] = False
-            for weight, slope in angle.slopes:
-                slopes[weight].append(abs(slope))
+        in_cone[list(step.weights)] = True
+        irregular = step.part.angle.nonlinear if isinstance(step.part, Rotation) else step.weights
+        periodic[list(irregular)] = False
+    angles = [step.part.angle for step in steps if isinstance(step.part, Rotation | Evolution)]
     units = np.full(len(periodic), 2 * math.pi)
-    for weight, found in slopes.items():
+    for weight, found in slopes_by_weight(angles).items():
         period = common_period(found)
         periodic[weight] &= period * max(found) <= 2 * math.pi * 64
         units[weight] = period if periodic[weight] else 2 * math.pi / max(found)

@@ -19,11 +19,9 @@ from qiskit_magic_bounds.ml.reading.estimator_readout import after_measurements,
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout, read_readout
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden
-from qiskit_magic_bounds.model.lowering.aer_noise import read_noise
-from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.parameters import split_parameters
-from qiskit_magic_bounds.model.reader import CircuitModel
-from qiskit_magic_bounds.model.representation.gate_parts import Channel
+from qiskit_magic_bounds.model.reader import CircuitModel, lowered
+from qiskit_magic_bounds.model.representation.clifford_frame import has_noise
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, to_sparse
@@ -162,9 +160,7 @@ def read_in_order(
 ) -> CircuitModel:
     """Read a circuit with its weights in a given order, or with none, unlike ``read_circuit``."""
     parameters = replace(split_parameters(circuit.parameters, list(inputs)), weights=weights)
-    noise = None if noise_model is None else read_noise(noise_model)
-    gates = flatten(circuit, parameters, noise)
-    return CircuitModel(circuit.num_qubits, parameters, gates, "auto", noise)
+    return lowered(circuit, parameters, noise_model)
 
 
 def read_network(qnn: Any, *, needs_weights: bool = True) -> Network:
@@ -232,7 +228,7 @@ def is_ambiguous(model: CircuitModel) -> bool:
 
 def has_channels(model: CircuitModel) -> bool:
     """Tell whether the circuit holds a step that is not unitary, such as a reset."""
-    return any(isinstance(s.part, Channel) for s in (*model.form.encoding, *model.form.ansatz))
+    return has_noise([*model.form.encoding, *model.form.ansatz])
 
 
 def _observable(operator: Any, output: int, circuit: QuantumCircuit) -> PauliSum:

@@ -32,7 +32,7 @@ from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.pauli.matrices import apply_matrix, same_state
 from qiskit_magic_bounds.pauli.rounding import net
 from qiskit_magic_bounds.pauli.span import Span
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, bits, place, support
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, bits, place, support
 
 #: The widest gate that is read from its matrix. Its synthesis has about 4^n rotations.
 MAX_MATRIX_QUBITS = 7
@@ -174,9 +174,8 @@ def evolution_parts(
     if not terms or (time.fixed and not time.offset):
         return ()
     synthesis = getattr(gate, "synthesis", MatrixExponential())
-    if len(terms) > 1 and not (
-        isinstance(synthesis, SuzukiTrotter | MatrixExponential) and _commuting(terms)
-    ):
+    known = isinstance(synthesis, SuzukiTrotter | MatrixExponential)
+    if len(terms) > 1 and not (known and all(map(Span(terms).commutes, terms))):
         return (Evolution(tuple(bits(support(terms))), terms, time.times(2), gate, size),)
     return tuple(
         part
@@ -184,12 +183,3 @@ def evolution_parts(
         if value
         for part in rotation_parts(tuple(bits(support([axis]))), axis, time.times(2 * value))
     )
-
-
-def _commuting(terms: PauliSum) -> bool:
-    span = Span()
-    for string in terms:
-        if not span.commutes(string):
-            return False
-        span.add(string)
-    return True

@@ -60,6 +60,11 @@ class Step:
         return isinstance(self.part, Rotation | Evolution) and self.part.angle.trainable
 
     @property
+    def weights(self) -> tuple[int, ...]:
+        """The weights on which the step depends."""
+        return self.part.angle.weights if isinstance(self.part, Rotation | Evolution) else ()
+
+    @property
     def uploads(self) -> bool:
         """Whether the step loads data, that is, depends on an input."""
         if isinstance(self.part, Rotation | Evolution):
@@ -72,6 +77,11 @@ class Step:
         if isinstance(self.part, Rotation) and self.part.angle.fixed:
             return self.signs[0] * self.part.angle.offset
         return None
+
+
+def has_noise(steps: Iterable[Step]) -> bool:
+    """Tell whether some step is a channel."""
+    return any(isinstance(step.part, Channel) for step in steps)
 
 
 def strings_by_code(

@@ -55,9 +55,8 @@ def dead_weights(
     """
     acting: dict[int, list[Step]] = defaultdict(list)
     for step in acting_steps(form, strings):
-        if isinstance(step.part, Rotation | Evolution):
-            for weight in step.part.angle.weights:
-                acting[weight].append(step)
+        for weight in step.weights:
+            acting[weight].append(step)
     return tuple(
         weight
         for weight in range(num_weights)

@@ -271,14 +271,9 @@ def gate_levels(
     return {step.gate.index: level for block, level in placed for step in block.steps}
 
 
-def _weights(step: Step) -> tuple[int, ...]:
-    """Give the weights on which a step depends."""
-    return step.part.angle.weights if isinstance(step.part, Rotation | Evolution) else ()
-
-
 def _block(steps: list[Step]) -> _Block:
     axes = dict.fromkeys(axis for step in steps for axis in step.axes)
-    return _Block(steps, list(axes), frozenset(j for step in steps for j in _weights(step)))
+    return _Block(steps, list(axes), frozenset(j for step in steps for j in step.weights))
 
 
 def _unfused(blocks: list[_Block]) -> list[_Block]:
@@ -290,7 +285,7 @@ def _unfused(blocks: list[_Block]) -> list[_Block]:
         if shared.isdisjoint(block.weights) or block.steps[0].gate is block.steps[-1].gate:
             result.append(block)
             continue
-        apart = {step.gate for step in block.steps if not shared.isdisjoint(_weights(step))}
+        apart = {step.gate for step in block.steps if not shared.isdisjoint(step.weights)}
         pieces = groupby(block.steps, key=lambda step: step.gate if step.gate in apart else None)
         result += [_block(list(steps)) for _, steps in pieces]
     return result

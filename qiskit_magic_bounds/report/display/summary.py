@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 
@@ -129,13 +129,15 @@ def _bounds(report: Results) -> list[Section]:
     if report.estimate is not None:
         rows.insert(0, ("lower estimate", str(report.estimate), "not a bound; ± a standard error"))
     blocks: list[Section] = [Table(("Bound", "Rademacher complexity", ""), rows)]
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in report.skipped.items():
-        by_reason.setdefault(reason, []).append(name)
-    if by_reason:
-        items = [f"{', '.join(names)}: {reason}." for reason, names in by_reason.items()]
-        blocks.append(Bullets("Skipped", items))
+    if report.skipped:
+        blocks.append(Bullets("Skipped", [f"{names}: {why}." for names, why in _skipped(report)]))
     return blocks
+
+
+def _skipped(report: Results) -> Iterator[tuple[str, str]]:
+    """Yield the names of the bounds that are skipped for one reason, and that reason."""
+    for reason in dict.fromkeys(report.skipped.values()):
+        yield ", ".join(name for name, text in report.skipped.items() if text == reason), reason
 
 
 def comparison(reports: Mapping[str, Results]) -> list[Section]:
@@ -157,9 +159,8 @@ def comparison(reports: Mapping[str, Results]) -> list[Section]:
         blocks.append(Table(("", *shown), rows))
     skipped: dict[tuple[str, str], list[str]] = {}
     for label, report in reports.items():
-        for reason in dict.fromkeys(report.skipped.values()):
-            names = ", ".join(name for name, text in report.skipped.items() if text == reason)
-            skipped.setdefault((names, reason), []).append(label)
+        for entry in _skipped(report):
+            skipped.setdefault(entry, []).append(label)
     items = [f"{names} for {', '.join(who)}: {why}." for (names, why), who in skipped.items()]
     return [*blocks, Bullets("Skipped", items)] if items else blocks
 
