@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from qiskit_magic_bounds.bounds.dla_covering import dla_covering
+from qiskit_magic_bounds.bounds.covering import dla_covering, parameter_covering
 from qiskit_magic_bounds.bounds.fourier.bound import fourier
 from qiskit_magic_bounds.bounds.magic.for_circuits import (
     magic_channel,
@@ -16,12 +17,11 @@ from qiskit_magic_bounds.bounds.magic.for_circuits import (
     magic_product,
 )
 from qiskit_magic_bounds.bounds.orbit import orbit
-from qiskit_magic_bounds.bounds.parameter_covering import parameter_covering
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import Covering, scaled_bound
 from qiskit_magic_bounds.bounds.spectral.bound import spectral
 from qiskit_magic_bounds.errors import NotApplicableError
-from qiskit_magic_bounds.model.trained import TRAINED
+from qiskit_magic_bounds.model.reader import TRAINED
 from qiskit_magic_bounds.quantity import Quantity
 
 logger = logging.getLogger(__name__)
@@ -64,6 +64,7 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
             "the observable's largest terms vanish on idle qubits, and the rest is lost in their "
             "rounding; leave those terms out"
         )
+    start = time.perf_counter()
     bound = theorem(problem.normalised)
     curves = tuple(curve.scaled(scale) for curve in bound.curves)
     if any(isinstance(c, Covering) and math.inf in (s for _, s in c.terms) for c in curves):
@@ -72,7 +73,8 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
     if problem.num_samples is not None:
         values += [curve.at(problem.num_samples) for curve in curves]
     value = min(values, key=lambda v: v.log2, default=None)
-    logger.info("The bound %s gives %s.", theorem.__name__, value)
+    seconds = time.perf_counter() - start
+    logger.info("The bound %s gives %s, in %.2f s.", theorem.__name__, value, seconds)
     return replace(bound, curves=curves, value=value)
 
 

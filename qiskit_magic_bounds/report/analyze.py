@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -29,11 +30,12 @@ from qiskit_magic_bounds.common.types import (
 from qiskit_magic_bounds.common.validation import as_list
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.lie.algebra import at_output
-from qiskit_magic_bounds.magic.group_norm import product
+from qiskit_magic_bounds.magic.group_norm import product, read_orders
 from qiskit_magic_bounds.model.observable import final_positions, read_observable
-from qiskit_magic_bounds.model.parameters import describe
+from qiskit_magic_bounds.model.parameters import Parameters, describe, element_of, is_feature_name
+from qiskit_magic_bounds.model.representation.clifford_frame import has_noise
 from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evolution
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution
 from qiskit_magic_bounds.model.user_arrays import (
     known_weights,
     read_data,
@@ -44,9 +46,9 @@ from qiskit_magic_bounds.pauli.strings import support
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.cache import CircuitFacts, collector_paused
 from qiskit_magic_bounds.report.display.summary import SAMPLING
-from qiskit_magic_bounds.report.layer_records import layer_records
 from qiskit_magic_bounds.report.options import Options, keywords_of
 from qiskit_magic_bounds.report.report import Report
+from qiskit_magic_bounds.report.results import layer_records
 from qiskit_magic_bounds.simulate.binding import check_data
 from qiskit_magic_bounds.simulate.observable_magic import observable_magic
 
@@ -54,6 +56,19 @@ if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 _NO_LAYOUT = "A pass sees no layout from an earlier transpile, so it takes the wires as they are."
+# The names that Qiskit's library gives to the parts of a model.
+_FEATURE_MAPS = ("PauliFeatureMap", "ZFeatureMap", "ZZFeatureMap")
+_OTHER_PARTS = (
+    "EfficientSU2",
+    "EvolvedOps",
+    "ExcitationPreserving",
+    "HVA",
+    "nlocal",
+    "PauliTwoDesign",
+    "QFT",
+    "RealAmplitudes",
+    "TwoLocal",
+)
 
 
 def analyze(
@@ -180,9 +195,7 @@ def pose_problem(facts: CircuitFacts, options: Options, positions: Sequence[int]
         ranges=ranges,
         layer_norms=facts.norms(replace(options, weights=None), work["layer_magic"]),
         algebra=facts.dimensions(options, work["lie_algebra"])[1],
-        p=float(options.p),
-        q=float(options.q),
-        unital=bool(options.unital),
+        orders=read_orders(options.p, options.q, options.unital),
         mean_order=float(options.mean_order),
         seed=int(options.seed),
         work=work,
@@ -221,14 +234,14 @@ def build_report(
     axes = (axis for step in problem.model.noiseless.form.ansatz for axis in step.axes)
     physical = options.observable_qubits == "physical"
     return Report(
-        name=str(facts.circuit.name),
+        name=_title(str(facts.circuit.name), parameters),
         num_qubits=problem.model.num_qubits,
         inputs=tuple(parameter.name for parameter in parameters.inputs),
         weights=tuple(parameter.name for parameter in parameters.weights),
         num_samples=problem.num_samples,
-        p=problem.p,
-        q=problem.q,
-        unital=problem.unital,
+        p=problem.orders.p,
+        q=problem.orders.q,
+        unital=problem.orders.unital,
         delta=float(options.delta),
         layers=layer_records(problem.model, values, norms, dimensions, seen),
         magic=product(norms),
@@ -250,6 +263,18 @@ def build_report(
             math.fsum(map(abs, problem.observable.terms.values())), "exact"
         ),
     )
+
+
+def _title(name: str, parameters: Parameters) -> str:
+    """Give the circuit's name, unless ``compose`` has handed on that of one library part."""
+    # Each part has at most one vector of parameters, and a trained circuit's angles make another.
+    vectors = {element_of(p.name)[0] for p in (*parameters.inputs, *parameters.weights)}
+    part = re.sub(r"(-\d+)+$", "", name)  # assign_parameters numbers its copies
+    if part in _FEATURE_MAPS:
+        composed = len(vectors) != 1 or not is_feature_name(vectors.pop())
+    else:
+        composed = part in _OTHER_PARTS and (len(vectors) > 1 or bool(parameters.inputs))
+    return "Model" if composed else name
 
 
 def _estimate(problem: Problem, options: Options) -> Quantity:
@@ -286,7 +311,7 @@ def assumptions(problem: Problem, *, at_weights: bool) -> Iterator[str]:
         yield "With no inputs, the whole circuit is the ansatz and may act on any states."
     if form.reupload:
         yield "The circuit re-uploads; its later input gates count as free angles in each layer."
-    if any(isinstance(step.part, Channel) for step in form.ansatz):
+    if has_noise(form.ansatz):
         yield "The algebra is that of the gates alone, without noise, resets and measurements."
     if any(isinstance(step.part, Evolution) for step in (*form.encoding, *form.ansatz)):
         yield (

@@ -21,9 +21,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display.summary import summary
 from qiskit_magic_bounds.report.display.tables import Printable, Section
-from qiskit_magic_bounds.report.layer_records import (
-    LayerRecord as LayerRecord,  # old pickles look here
-)
+from qiskit_magic_bounds.report.results import LayerRecord as LayerRecord  # old pickles look here
 from qiskit_magic_bounds.report.results import Results
 
 #: Where the plugin leaves its report in a circuit's metadata.
@@ -39,7 +37,7 @@ class Report(Results, Printable):
     in a notebook.
 
     Attributes:
-        name: The circuit's name.
+        name: The circuit's name, or ``"Model"`` if that only names one part from Qiskit's library.
         num_qubits: Its width.
         inputs: The names of the parameters that were taken as inputs.
         weights: The names of those that were taken as weights.
