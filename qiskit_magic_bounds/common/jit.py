@@ -23,15 +23,18 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Chunk = TypeVar("_Chunk")
 _Result = TypeVar("_Result")
 
+# The bytes of a machine that does not tell.
+_USUAL_MEMORY = 8 * 2**30
 
-def jit(function: _Function) -> _Function:
+
+def jit(function: _Function, **options: Any) -> _Function:
     """Compile ``function`` on first use. Import modules that hold such loops lazily."""
     import numba
 
     try:
-        loop: Any = numba.njit(function, nogil=True, cache=True)
+        loop: Any = numba.njit(function, nogil=True, cache=True, **options)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return cast(_Function, numba.njit(function, nogil=True))
+        return cast(_Function, numba.njit(function, nogil=True, **options))
     if loop is not function:  # NUMBA_DISABLE_JIT leaves it as it is
         loop.compile = partial(_load_or_rebuild, loop, loop.compile)
     return cast(_Function, loop)
@@ -69,6 +72,18 @@ def cores() -> int:
         if limit.isdecimal() and int(limit) > 0:
             count = min(count, int(limit))
     return count
+
+
+@cache
+def memory() -> float:
+    """Count the floats that a simulation may hold: half of the memory that this process may use."""
+    limits = []
+    with suppress(AttributeError, ValueError, OSError):  # Windows has no sysconf
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # a container's limit
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits, default=_USUAL_MEMORY) / 2 / 8
 
 
 def even_shares(count: int, work: float, most: float) -> Iterable[slice]:

@@ -7,6 +7,7 @@ depends has length 1.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -27,6 +28,8 @@ class Samples:
     def __init__(self, parameters: Parameters, data: Floats) -> None:
         self.parameters = parameters
         self.data = data
+        #: What an engine holds on to from one call to the next.
+        self.held: dict[object, Any] = {}
         self._formulas: dict[Angle, Formula] = {}
         self._phases: dict[tuple[Angle, float], Complexes] = {}
         self._cache: dict[object, Floats] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.common.budget import Budget, require_memory
-from qiskit_magic_bounds.common.costs import BLAS_SPEEDUP, PYTHON_STEP
+from qiskit_magic_bounds.common.budget import Budget, chunks, require_memory
+from qiskit_magic_bounds.common.costs import BLAS_SPEEDUP, MAX_NUMBERS, PYTHON_STEP
+from qiskit_magic_bounds.common.jit import memory
 from qiskit_magic_bounds.common.types import Complexes, Floats
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.matrices import BlockMatrices
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
-from qiskit_magic_bounds.simulate.backends.statevector import Register, vector_work
+from qiskit_magic_bounds.simulate.backends.statevector import FUSED_WIDTH, Register, vector_work
+from qiskit_magic_bounds.simulate.binding import Samples
 from qiskit_magic_bounds.simulate.expectations import clusters, expectations
 from qiskit_magic_bounds.simulate.final_states import FinalStates
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, with_semantics
@@ -82,6 +85,71 @@ def reduced_states(
     return States(qubits, None, held) if rank > shape[1] else States(qubits, held)
 
 
+class Overlaps:
+    """The overlaps of pure encoded states. Unentangled parts are simulated apart.
+
+    Args:
+        model: The circuit, as read. Only its encoding is run.
+        semantics: How to run an evolution whose terms do not commute.
+        patient: Whether many calls are to come, and only the machine's memory limits them.
+
+    Raises:
+        OverBudgetError: If the states can be mixed, or are too wide.
+    """
+
+    def __init__(
+        self, model: CircuitModel, semantics: EvolutionSemantics = "exact", *, patient: bool = False
+    ) -> None:
+        groups = clusters(with_semantics(model.form.encoding, semantics))
+        self._parts = [FinalStates(model.parameters, steps) for _, steps in groups]
+        self._samples = Samples(model.parameters, np.zeros((0, 0)))
+        self._patient = patient
+
+    def work(self, left: int, right: int | None = None) -> float:
+        """Give the cost of the overlaps between so many rows."""
+        total, columns = 0.0, left if right is None else right
+        for part in self._parts:
+            blocks = math.ceil(left / self._most_rows(part))
+            total += part.work(left + blocks * columns - (left if right is None else 0))
+            total += left * columns * (4 + 4 * 2**part.width / BLAS_SPEEDUP)
+        return total
+
+    def __call__(
+        self, left: Floats, right: Floats | None = None, *, amplitudes: bool = False
+    ) -> NDArray[Any]:
+        """Give the fidelities between two sets of rows or within one, or else ``⟨ψ_i|ψ_j⟩``."""
+        other = left if right is None else right
+        product = np.ones((len(left), len(other)), complex if amplitudes else float)
+        for part in self._parts:
+            most = self._most_rows(part)
+            for rows in chunks(len(left), most):
+                bras = self._states(part, left[rows])
+                for columns in chunks(len(other), most):
+                    same = right is None and rows == columns
+                    kets = bras if same else self._states(part, other[columns])
+                    real, imaginary = _inner_products(bras, kets)
+                    found = real + 1j * imaginary if amplitudes else real**2 + imaginary**2
+                    product[rows, columns] *= found
+        return product
+
+    def _most_rows(self, part: FinalStates) -> int:
+        """Count the states in a block. Two blocks are held while a third is being made."""
+        numbers = memory() / 3 if self._patient else MAX_NUMBERS
+        return max(1, int(numbers) >> part.width + 1)
+
+    def _states(self, part: FinalStates, rows: Floats) -> Floats:
+        compiled = self._patient and part.width >= FUSED_WIDTH
+        return part.components(self._samples.with_data(rows), compiled)
+
+
+def _inner_products(bras: Floats, kets: Floats) -> tuple[Floats, Floats]:
+    """Give the real and the imaginary parts. Among one set of states, half the products suffice."""
+    half = bras.shape[1] // 2
+    crossed = bras[:, :half] @ kets[:, half:].T
+    opposite = crossed.T if kets is bras else bras[:, half:] @ kets[:, :half].T
+    return bras @ kets.T, crossed - opposite
+
+
 def gram(
     model: CircuitModel,
     data: Floats,
@@ -90,23 +158,11 @@ def gram(
     *,
     amplitudes: bool = False,
 ) -> NDArray[Any]:
-    """Give the fidelities of the encoded states, or their ``amplitudes`` ``⟨ψ_i|ψ_j⟩``.
-
-    Raises:
-        OverBudgetError: If the states can be mixed, or cannot be afforded.
-    """
+    """Give the :class:`Overlaps` within some rows, or raise ``OverBudgetError``."""
     require_memory(len(data) ** 2)
-    product = np.ones((len(data), len(data)), complex if amplitudes else float)
-    for _, steps in clusters(with_semantics(model.form.encoding, semantics)):
-        states = FinalStates(model.parameters, steps)
-        size = 2**states.width
-        require_memory(2 * size * len(data))
-        budget.spend(vector_work(steps, states.width, len(data)))
-        budget.spend(len(data) ** 2 * (4 + 4 * size / BLAS_SPEEDUP))
-        vectors = np.hstack([found for _, found in states.batches(data)])
-        overlaps = vectors.conj().T @ vectors
-        product *= overlaps if amplitudes else np.abs(overlaps) ** 2
-    return product
+    overlaps = Overlaps(model, semantics)
+    budget.spend(overlaps.work(len(data)))
+    return overlaps(data, amplitudes=amplitudes)
 
 
 def _outer(factors: Complexes) -> Complexes:

@@ -167,7 +167,7 @@ def _from_vectors(
             by_flip.setdefault(x, []).append((number, z, (x & z).bit_count() + 1 - sign))
     groups = {x: np.array(members).T for x, members in by_flip.items()}
     values = np.zeros((len(strings), len(samples)))
-    for rows, vectors in FinalStates(samples.parameters, steps).batches(samples.data, 2**18):
+    for rows, vectors in FinalStates(samples.parameters, steps).batches(samples.data):
         basis = np.arange(len(vectors))
         for x, (numbers, zs, powers) in groups.items():
             products = vectors[basis ^ x].conj() * vectors

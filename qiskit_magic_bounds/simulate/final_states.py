@@ -23,16 +23,22 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
+from qiskit_magic_bounds.simulate.backends.engines import Engine
+from qiskit_magic_bounds.simulate.backends.fused import FusedEngine
 from qiskit_magic_bounds.simulate.backends.program import (
     PlaneRotations,
     Program,
     SparseExponential,
 )
 from qiskit_magic_bounds.simulate.backends.statevector import (
+    FUSED_WIDTH,
     Register,
     after_preparations,
+    numpy_work,
+    only_rotations,
     prepare,
     starts_from_zero,
+    stepwise_work,
     vector_program,
     vector_work,
 )
@@ -40,6 +46,8 @@ from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 # Many weight vectors go to a compiled engine where NumPy would take more work than this.
 _WORTH_AN_ENGINE = 3e6
+# The amplitudes in a batch of states.
+_BATCH = 2**18
 
 
 def unitary_steps(form: NormalForm) -> list[Step]:
@@ -92,39 +100,43 @@ class FinalStates:
         cut = after_preparations(steps)
         self._parameters, self.width = parameters, width
         self._steps, self._loading, self._turning = steps, steps[:cut], steps[cut:]
+        self._run_work = numpy_work(self._turning, width)
+        self._has_tables = stepwise_work(steps, width, 1) < math.inf
 
     def work(self, runs: int) -> float:
         """Give the cost of ``runs`` states."""
-        plain = all(len(step.axes) == 1 for step in self._steps) and self.width < 20
-        if plain and self._parameters.weights and runs >= costs.LANES:
-            passes = 2 * costs.rotation_work(2 << self.width) * len(self._steps) + 16
-            calls = costs.CALL_WORK * len(self._steps)
-            return calls + (passes * runs + 20 * passes) * 2**self.width
+        trains = any(step.trainable for step in self._steps)
+        if trains and only_rotations(self._steps) and runs >= costs.LANES:
+            each = 2 * costs.rotation_work(2 << min(self.width, 8)) * len(self._steps) + 16
+            return costs.CALL_WORK * len(self._steps) + each * (runs + 20) * 2**self.width
         return vector_work(self._steps, self.width, runs)
 
     def tangent_work(self, columns: int) -> float:
         """Give the cost of carrying ``columns`` states and derivatives through the steps once."""
-        return vector_work(self._steps, self.width, columns)
+        return stepwise_work(self._steps, self.width, columns)
 
     def states(self, weights: Floats, row: Floats, runs: int = 1) -> Complexes:
         """Give a state for each weight vector, on one row of inputs, out of ``runs`` in all."""
-        compiled = runs > 1 and runs * self._program.work > _WORTH_AN_ENGINE
+        worth = _WORTH_AN_ENGINE if runs > 1 else costs.WORTH_COMPILING
         binding = Binding(Samples(self._parameters, row), weights)
-        return _as_complex(self._run(binding, compiled)[:, :, 0]).T
+        return _as_complex(self._run(binding, runs * self._run_work > worth)[:, 0].T).T
 
     def components(self, samples: Samples, compiled: bool = False) -> Floats:
-        """Give the states of steps without weights as columns: real parts, then imaginary ones."""
-        compiled = compiled or len(samples) * self._program.work > costs.WORTH_COMPILING
-        weights = np.zeros((1, len(self._parameters.weights)))
-        pieces = (samples[rows] for rows in chunks(len(samples), self._program.columns))
-        return np.hstack([self._run(Binding(some, weights), compiled)[:, 0] for some in pieces])
+        """Run steps without weights. Each sample gets a row: real parts, then imaginary ones."""
+        compiled = compiled or len(samples) * self._run_work > costs.WORTH_COMPILING
+        return self._run(Binding(samples, np.zeros((1, len(self._parameters.weights)))), compiled)[
+            0
+        ]
 
-    def batches(self, data: Floats, amplitudes: int = 0) -> Iterator[tuple[slice, Complexes]]:
-        """Yield the same as complex columns, in batches of about so many ``amplitudes`` or more."""
-        compiled = len(data) * self._program.work > costs.WORTH_COMPILING
-        for rows in chunks(len(data), max(self._program.columns, amplitudes >> self.width)):
-            samples = Samples(self._parameters, data[rows])
-            yield rows, _as_complex(self.components(samples, compiled))
+    def batches(self, data: Floats) -> Iterator[tuple[slice, Complexes]]:
+        """Yield the same states as complex columns, for a few samples at a time."""
+        samples = Samples(self._parameters, data)
+        compiled = len(data) * self._run_work > costs.WORTH_COMPILING
+        for rows in chunks(len(data), _BATCH >> self.width):
+            yield (
+                rows,
+                _as_complex(np.ascontiguousarray(self.components(samples[rows], compiled).T)),
+            )
 
     def tangents(self, weights: Floats, rows: Floats) -> tuple[Complexes, Floats]:
         """Differentiate the state, carrying every derivative forward beside it.
@@ -158,12 +170,17 @@ class FinalStates:
         return _as_complex(state), sizes
 
     def _run(self, binding: Binding, compiled: bool) -> Floats:
-        """Give the components of the states, by weight vector and sample."""
-        if compiled and self._engine:
-            return self._engine.run(binding)[0].transpose(2, 0, 1)
-        state = np.repeat(self._loaded(binding.samples)[:, None], len(binding.weights), axis=1)
-        self._program.run(state, binding, compiled)
-        return state
+        """Give the states, by weight vector, sample and component."""
+        if (compiled or not self._has_tables) and self._engine:
+            return self._engine.run(binding)[0]
+        count, samples = len(binding.weights), binding.samples
+        states = np.empty((count, len(samples), 2 << self.width))
+        for rows in chunks(len(samples), self._program.columns):
+            some = binding.on(samples[rows])
+            state = np.repeat(self._loaded(some.samples)[:, None], count, axis=1)
+            self._program.run(state, some, compiled)
+            states[:, rows] = state.transpose(1, 2, 0)
+        return states
 
     def _loaded(self, samples: Samples) -> Floats:
         """Give the components of the states behind the last preparation, as columns."""
@@ -182,9 +199,11 @@ class FinalStates:
         return vector_program(self._turning, self.width)
 
     @cached_property
-    def _engine(self) -> RotationEngine | None:
+    def _engine(self) -> Engine | None:
         """The compiled engine, if the steps have one."""
         start = self._loaded if self._loading else None
+        if self.width >= FUSED_WIDTH and only_rotations(self._turning):
+            return FusedEngine(self._parameters, self._turning, self.width, None, start)
         with suppress(NotApplicableError):
             return RotationEngine(self._parameters, self._program, None, start)
         return None

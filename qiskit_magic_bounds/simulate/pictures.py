@@ -13,18 +13,36 @@ import numpy as np
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.jit import memory
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
-from qiskit_magic_bounds.model.representation.gate_parts import Preparation, Rotation
+from qiskit_magic_bounds.model.representation.clifford_frame import Step
+from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
+from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.strings import PauliSum
 from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
-from qiskit_magic_bounds.simulate.backends.engines import Engine, PauliEngine, Start, VectorEngine
+from qiskit_magic_bounds.simulate.backends.dense import DenseEngine
+from qiskit_magic_bounds.simulate.backends.density import DensityEngine
+from qiskit_magic_bounds.simulate.backends.engines import (
+    Engine,
+    PauliEngine,
+    Start,
+    StepwiseEngine,
+    VectorEngine,
+)
+from qiskit_magic_bounds.simulate.backends.fused import FusedEngine
 from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate_sums
 from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Program
 from qiskit_magic_bounds.simulate.backends.readout import Forms, Measurement, Outcomes
-from qiskit_magic_bounds.simulate.backends.statevector import vector_program, vector_work
+from qiskit_magic_bounds.simulate.backends.statevector import (
+    FUSED_WIDTH,
+    only_rotations,
+    purified,
+    stepwise_work,
+    vector_program,
+)
 from qiskit_magic_bounds.simulate.backends.tensor_network import NetworkEngine
 from qiskit_magic_bounds.simulate.binding import Samples
 from qiskit_magic_bounds.simulate.expectations import expectations
@@ -42,12 +60,18 @@ _FIRST_TRIAL, _LONGEST_TRIAL = 3e8, 1.5e9
 _MOST_TERMS = 2**17
 # Outputs with fewer terms than this are tried as Pauli strings, however small the state vector is.
 _MANY_TERMS = 2**10
+# For more outputs than this, it can be cheaper to carry each derivative forward.
+_FEW_OUTPUTS = 16
+# No machine holds a wider state vector. The widest whose encoded states are worth keeping.
+_MOST_QUBITS, _WIDEST_KEPT = 40, 16
 
 
 class Pictures:
     """The engines for one circuit and its outputs. They serve any data.
 
-    All give the same outputs, so one whose arrays would pass the size limit is left out.
+    All give the same outputs. The size of a state vector or a density matrix is known before it is
+    built, and one that is too large is left out. How many Pauli strings or products of a tensor
+    network there are shows only on trial, so those get a share of the work that they could save.
 
     Args:
         model: The circuit, as read.
@@ -55,6 +79,7 @@ class Pictures:
         budget: The work that may go into preparing a picture, and into one evaluation.
         semantics: How to run an evolution whose terms do not commute.
         inputs: Whether derivatives in the inputs will be asked for.
+        patient: Whether only the machine's memory limits an evaluation.
 
     Attributes:
         steps: The steps of the ansatz that can affect an output.
@@ -68,21 +93,13 @@ class Pictures:
         budget: Budget,
         semantics: EvolutionSemantics,
         inputs: bool,
+        patient: bool,
     ) -> None:
         self._model, self._measured, self._budget = model, measured, budget
-        self._semantics, self._inputs, form = semantics, inputs, model.form
-        if isinstance(measured, Outcomes):
-            strings = [(0, mask) for mask in measured.masks]
-        else:
-            strings = [string for terms in measured for string in terms]
-        pulled = [form.frame.pull(string)[0] for string in strings]
-        self.steps, span = string_cone(with_semantics(form.ansatz, semantics), pulled)
-        self._encoding = string_cone(with_semantics(form.encoding, semantics), span.basis)[0]
-        self._ansatz = self.steps
-        if inputs:
-            if any(isinstance(step.part, Preparation) for step in self._encoding):
-                raise NotApplicableError("a state preparation has no derivative in its inputs")
-            self._encoding, self._ansatz = [], [*self._encoding, *self.steps]
+        self._semantics, self._inputs, self._patient = semantics, inputs, patient
+        self._encoding, self.steps = self._cones(model.form)
+        if inputs and any(isinstance(step.part, Preparation) for step in self._encoding):
+            raise NotApplicableError("a state preparation has no derivative in its inputs")
         self.runs, self._tried = -1.0, 0.0
         self._engines: dict[str, Engine] = {}
         self._logged: set[Engine] = set()
@@ -95,27 +112,29 @@ class Pictures:
         Raises:
             OverBudgetError: If none can be afforded.
         """
-        self.runs, engines = runs, self._engines
+        self.runs, rows = runs, len(samples)
         self._chosen.clear()
-        if "vectors" not in engines:
+        if "vectors" not in self._engines:
             with suppress(OverBudgetError):
-                engines["vectors"] = self._vectors(len(samples))
-        if compiled:
-            self._compiled = True
+                self._add_vectors(rows)
+        if not (self._compiled or compiled):
+            self._try_strings(samples, runs)
+            if self._engines and runs * self._run_work(rows) <= costs.WORTH_COMPILING:
+                return
         if not self._compiled:
-            self._try_strings(samples, runs)
-            work = runs * self._run_work(len(samples)) if engines else math.inf
-            self._compiled = work > costs.WORTH_COMPILING
-        if self._compiled:
+            self._compiled = True
+            for add in (self._add_compiled_vectors, self._add_density):
+                with suppress(NotApplicableError, OverBudgetError):
+                    add(rows)
             self._compile()
-            self._try_network(len(samples), runs)
-            self._try_strings(samples, runs)
-            self._compile()
-        if not engines:
+        self._try_network(rows, runs)
+        self._try_strings(samples, runs)
+        self._compile()
+        if not self._engines:
             raise OverBudgetError
 
     def cheapest(self, vectors: int, samples: int, outputs: int = 0) -> Engine:
-        """Choose the engine for some values, or for the derivatives of ``outputs`` by sample."""
+        """Choose the engine for some values, with the derivatives of ``outputs`` by sample."""
         key = vectors, samples, outputs
         chosen = self._chosen.get(key)  # another thread may clear the table at any time
         if chosen is None:
@@ -131,6 +150,16 @@ class Pictures:
             name = next(name for name, own in list(self._engines.items()) if own is engine)
             logger.info("The simulator chose the engine '%s'.", name)
 
+    def _cones(self, form: NormalForm) -> tuple[list[Step], list[Step]]:
+        """Give the steps of the encoding and of the ansatz that can affect an output."""
+        if isinstance(self._measured, Outcomes):
+            strings = [(0, mask) for mask in self._measured.masks]
+        else:
+            strings = [string for terms in self._measured for string in terms]
+        pulled = [form.frame.pull(string)[0] for string in strings]
+        ansatz, span = string_cone(with_semantics(form.ansatz, self._semantics), pulled)
+        return string_cone(with_semantics(form.encoding, self._semantics), span.basis)[0], ansatz
+
     def _run_work(self, samples: int) -> float:
         """Give the least cost of one run so far."""
         count = max(samples, 64) if self._compiled else samples
@@ -143,20 +172,49 @@ class Pictures:
             return self._budget.left if self._compiled else min(self._budget.left, _FIRST_TRIAL)
         return min(_TRIAL_SHARE * runs * self._run_work(samples), _LONGEST_TRIAL, self._budget.left)
 
-    def _vectors(self, samples: int) -> VectorEngine:
+    def _add_vectors(self, samples: int) -> None:
         placed = self._placed
-        work = vector_work([*self._encoding, *self._ansatz], placed.width, samples)
-        if placed.width < 20 and all(isinstance(step.part, Rotation) for step in self._ansatz):
+        work = stepwise_work([*placed.encoding, *placed.ansatz], placed.width, samples)
+        if work == math.inf or not placed.has_forms:
+            return
+        if placed.width < 20 and only_rotations(placed.ansatz):
             work = min(work, costs.WORTH_COMPILING + work / 4)
-        if work == math.inf or not self._budget.affords(work):
-            raise OverBudgetError
-        forms = placed.forms  # built first, since its size can rule this picture out
-        encoded = FinalStates(self._model.parameters, placed.encoding, placed.width)
+        if self._patient or self._budget.affords(work):
+            self._engines["vectors"] = VectorEngine(placed, self._encoded)
 
-        def start(some: Samples) -> Floats:
-            return encoded.components(some, self._compiled)
+    def _add_compiled_vectors(self, samples: int) -> None:
+        placed, parameters, inputs = self._placed, self._model.parameters, self._inputs
+        if not only_rotations(placed.ansatz):
+            return
+        # From |0…0⟩, the first rotation on each qubit costs next to nothing.
+        light = len(placed.encoding) - placed.width <= len(placed.ansatz) / 8
+        steps, start = [*placed.encoding, *placed.ansatz], None
+        if not only_rotations(steps) or not (light or placed.width > _WIDEST_KEPT):
+            steps, start = placed.ansatz, self._encoded
+        wide = placed.width >= FUSED_WIDTH
+        if wide and (placed.has_forms or not placed.diagonal):
+            fused = FusedEngine(parameters, steps, placed.width, placed, start, inputs=inputs)
+            self._admit("fused vectors", fused, samples)
+        if "vectors" in self._engines and (not wide or placed.num_outputs > _FEW_OUTPUTS):
+            program = vector_program(steps, placed.width)
+            engine = RotationEngine(parameters, program, placed.forms, start, inputs=inputs)
+            self._engines["compiled vectors"] = engine
 
-        return VectorEngine(vector_program(placed.ansatz, placed.width), start, forms)
+    def _add_density(self, samples: int) -> None:
+        if self._noisy:
+            engine = DensityEngine(self._model.parameters, self._model.form.gates, self._sums)
+            self._admit("density matrix", engine, samples)
+
+    def _admit(self, name: str, engine: DenseEngine, samples: int) -> None:
+        """Add an engine, which has built nothing large yet, unless it is too large or too slow."""
+        if self._patient:
+            fits = engine.memory <= memory()
+        else:  # the same on every machine, since a bound may depend on it
+            work = costs.WORTH_COMPILING + engine.work(1, samples)
+            affordable = "vectors" in self._engines or self._budget.affords(work)
+            fits = engine.size <= costs.MAX_NUMBERS and affordable
+        if fits:
+            self._engines[name] = engine
 
     def _try_strings(self, samples: Samples, runs: float) -> None:
         allowance = self._allowance(len(samples), runs)
@@ -167,6 +225,7 @@ class Pictures:
         if "strings" in self._engines or not allowance > needed or self._too_many_terms():
             return
         self._tried, budget = allowance, Budget(allowance)
+        steps = [*self._encoding, *self.steps] if self._inputs else self.steps
 
         def start(some: Samples) -> Floats:
             if self._inputs:
@@ -176,19 +235,18 @@ class Pictures:
 
         with suppress(OverBudgetError):
             pulled = [self._model.form.frame.pull_sum(terms) for terms in self._sums]
-            program, strings, observables = propagate_sums(self._ansatz, pulled, budget)
+            program, strings, observables = propagate_sums(steps, pulled, budget)
             samples[: max(1, costs.MAX_NUMBERS // 2 // program.size)].cached(start)
-            shared = not any(step.uploads for step in self._ansatz)
+            shared = not any(step.uploads for step in steps)
             self._engines["strings"] = PauliEngine(program, start, observables, shared)
             budget.left = math.inf  # the trial is over, and later rows must not be refused
 
     def _too_many_terms(self) -> bool:
         """Tell whether the outputs start with about as many strings as there are amplitudes."""
-        vectors = self._engines.get("vectors")
-        if not isinstance(vectors, VectorEngine):
+        if "vectors" not in self._engines:
             return False
         try:
-            return sum(map(len, self._sums)) >= max(_MANY_TERMS, vectors.program.size // 4)
+            return sum(map(len, self._sums)) >= max(_MANY_TERMS, 2**self._placed.width // 2)
         except OverBudgetError:
             return True
 
@@ -204,34 +262,39 @@ class Pictures:
             )
 
     def _compile(self) -> None:
-        for name, engine in list(self._engines.items()):
-            if isinstance(engine, VectorEngine | PauliEngine) and not engine.compiled:
-                engine.compiled = True
+        """Let the stepwise engines use compiled loops, and compile a program on strings whole."""
+        for engine in list(self._engines.values()):
+            if not isinstance(engine, StepwiseEngine) or engine.compiled:
+                continue
+            engine.compiled = True
+            if isinstance(engine, PauliEngine):
                 with suppress(NotApplicableError):
-                    if isinstance(engine, VectorEngine):
-                        program, forms, start = self._whole_vectors(engine)
-                    else:
-                        program, forms, start = _strings_forward(engine)
-                    self._engines[f"compiled {name}"] = RotationEngine(
-                        self._model.parameters, program, forms, start, inputs=self._inputs
+                    self._engines["compiled strings"] = RotationEngine(
+                        self._model.parameters, *_strings_forward(engine), inputs=self._inputs
                     )
 
-    def _whole_vectors(self, engine: VectorEngine) -> tuple[Program, Forms, Start | None]:
-        """Put the encoding in front of the program, unless its states are worth keeping."""
-        placed, own = self._placed, engine.program
-        rotations = all(isinstance(step.part, Rotation) for step in placed.encoding)
-        # From |0…0⟩, the first rotation on each qubit costs next to nothing.
-        if rotations and len(placed.encoding) - placed.width <= len(own.operations) / 8:
-            first = vector_program(placed.encoding, placed.width).operations
-            return Program([*first, *own.operations], own.size), placed.forms, None
-        return own, placed.forms, engine.start
+    @property
+    def _noisy(self) -> bool:
+        return any(isinstance(step.part, Channel) for step in (*self._encoding, *self.steps))
 
     @cached_property
     def _placed(self) -> Measurement:
-        """The circuit and its outputs on a register."""
+        """The circuit and its outputs on a register, unless there is noise or it is too wide."""
+        form, encoding, ansatz = self._model.form, self._encoding, self.steps
+        if self._noisy:
+            form = purified(form, [*encoding, *ansatz])
+            encoding, ansatz = self._cones(form)
+        if self._inputs:
+            encoding, ansatz = [], [*encoding, *ansatz]
         many = isinstance(self._measured, Outcomes) and len(self._measured.masks) > 3
         measured = self._measured if many else self._sums
-        return Measurement(self._encoding, self._ansatz, self._model.form.frame, measured)
+        return Measurement(encoding, ansatz, form.frame, measured, _MOST_QUBITS)
+
+    @cached_property
+    def _encoded(self) -> Start:
+        """Gives the encoded state vectors. All engines use this one, and so share what it keeps."""
+        states = FinalStates(self._model.parameters, self._placed.encoding, self._placed.width)
+        return lambda samples: states.components(samples, self._compiled).T
 
     @cached_property
     def _sums(self) -> Sequence[PauliSum]:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget, chunks
+from qiskit_magic_bounds.common.jit import cores
+from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
@@ -21,13 +24,17 @@ from qiskit_magic_bounds.simulate.binding import Binding, Samples, check_data
 from qiskit_magic_bounds.simulate.pictures import Pictures
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics
 
+# A patient simulator reports its progress after about this much work.
+_PIECE_WORK = 2e9
+_SILENT = nullcontext(lambda done: None)
+
 
 class Simulator:
     """Evaluates ``Tr[O_k Φ_θ(ρ(x_i))]`` exactly, within the light cone of the observables.
 
-    Each call uses the cheapest of three pictures: state vectors, the Pauli strings that the
-    observables can become, or a tensor network. The last two also take noise. A *run* is one weight
-    vector on one sample. A few runs use NumPy, and many use compiled loops.
+    Each call uses the cheapest of four pictures: state vectors, a density matrix, the Pauli strings
+    that the observables can become, or a tensor network. The last three take any noise. A *run* is
+    one weight vector on one sample. A few runs use NumPy, and many use compiled loops.
 
     Args:
         model: The circuit, as read.
@@ -37,7 +44,9 @@ class Simulator:
         semantics: How to run an evolution whose terms do not commute.
         runs: How many runs are to come. All preparation is then done now, and none later. By
             default the simulator prepares more as the calls add up.
-        inputs: Whether :meth:`jacobian` also gives the derivatives in the inputs.
+        inputs: Whether :meth:`jacobian` and :meth:`backward` also differentiate in the inputs.
+        patient: Whether only the machine's memory limits an evaluation. The budget then holds for
+            the preparation alone, and a long call shows a progress bar.
 
     Raises:
         OverBudgetError: If no picture can be afforded.
@@ -62,13 +71,15 @@ class Simulator:
         *,
         runs: float | None = None,
         inputs: bool = False,
+        patient: bool = False,
     ) -> None:
         data = np.zeros((1, 0)) if data is None else data
         check_data(model, data)
         self._parameters, self._inputs = model.parameters, inputs
         self._samples = Samples(model.parameters, data)
         budget = budget or Budget(costs.SIMULATION)
-        self._pictures = Pictures(model, observables, budget, semantics, inputs)
+        self._pictures = Pictures(model, observables, budget, semantics, inputs, patient)
+        self._patient = patient
         self._pictures.prepare(runs or 0, self._samples, compiled=runs is not None)
         # The runs so far. If their number was announced, they never add up to more preparation.
         self._done = 0.0 if runs is None else -math.inf
@@ -120,6 +131,20 @@ class Simulator:
         totals, slopes = self._run(weights, 1, coefficients, strict=strict)
         return totals.sum(axis=(-2, -1)), slopes.sum(axis=(-3, -2))
 
+    def backward(self, weights: ArrayLike, coefficients: ArrayLike) -> tuple[Floats, Floats]:
+        """Differentiate the sum of :meth:`values` times ``coefficients``, in one pass for all.
+
+        Returns:
+            The gradient in the weights, and that in the inputs with a row for each sample. The
+            second has no columns unless the inputs were asked for.
+        """
+        slopes = self._run(weights, 1, coefficients, inputs=self._inputs)[1][..., 0, :]
+        count = len(self._parameters.weights)
+        by_input = slopes[..., count:]
+        if not self._inputs:
+            by_input = np.zeros((*slopes.shape[:-2], len(self._samples), 0))
+        return slopes[..., :count].sum(axis=-2), by_input
+
     def _run(
         self,
         weights: ArrayLike,
@@ -141,13 +166,19 @@ class Simulator:
         self._done += count * len(samples) * (3 if apart else 1)
         self._pictures.log_use(engine)
         binding = Binding(samples, table, strict=strict, inputs=inputs)
-        if engine.kept * len(samples) <= costs.MAX_NUMBERS // 2:
+        most = costs.MAX_NUMBERS // 2 // max(1, engine.kept)  # whose encoded states fit in memory
+        if self._patient and len(samples) > cores():
+            pieces = engine.work(count, len(samples), outputs) / _PIECE_WORK
+            most = min(most, cores() * math.ceil(len(samples) / cores() / pieces))
+        if len(samples) <= most:
             values, slopes = engine.run(binding, outputs, factors)
-        else:  # the encoded states of all samples would not fit
+        else:
             found = []
-            for rows in chunks(len(samples), costs.MAX_NUMBERS // 2 // engine.kept):
-                own = None if factors is None else factors[:, rows]
-                found.append(engine.run(binding.on(samples[rows]), outputs, own))
+            with progress("Simulating", len(samples)) if self._patient else _SILENT as advance:
+                for rows in chunks(len(samples), most):
+                    own = None if factors is None else factors[:, rows]
+                    found.append(engine.run(binding.on(samples[rows]), outputs, own))
+                    advance(rows.stop - rows.start)
             values, slopes = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
         return values.reshape(lead + values.shape[1:]), slopes.reshape(lead + slopes.shape[1:])
 

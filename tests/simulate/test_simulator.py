@@ -34,7 +34,15 @@ def prepared(case, semantics="exact", **options):
 
 
 @pytest.fixture(
-    params=["vectors", "strings", "network", "compiled vectors", "compiled strings", "compiled"]
+    params=[
+        "vectors",
+        "strings",
+        "network",
+        "compiled vectors",
+        "compiled strings",
+        "density matrix",
+        "compiled",
+    ]
 )
 def picture(request, monkeypatch):
     """Use one engine wherever it applies. The last one is any stepwise engine on compiled loops."""

@@ -39,7 +39,6 @@ from qiskit_magic_bounds.ml.reading.memory import MOST_ENTRIES, require_numbers
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import has_channels, read_encoding
 from qiskit_magic_bounds.ml.reading.quantum_kernel import (
-    fidelity_matrix,
     is_plain_fidelity,
     kernel_base,
     kernel_sampler,
@@ -49,6 +48,7 @@ from qiskit_magic_bounds.ml.reading.sampler_readout import DROPPED, TABULATED_QU
 from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
+from qiskit_magic_bounds.simulate.encoded_states import Overlaps
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
 
@@ -131,6 +131,8 @@ class KernelEntries:
         rows = probe_rows(16, self._feature_map.num_parameters)
         with within_reach(kernel):
             self._simulator = None if self.is_gram else _compute_uncompute(kernel, rows)
+            if self.is_gram:
+                self._overlaps = Overlaps(self._model, patient=True)
             self._compare(kernel, rows[:1], rows[1:2])
 
     def __call__(self, left: Floats, right: Floats | None = None) -> Floats:
@@ -146,7 +148,7 @@ class KernelEntries:
         what = f"The kernel matrix between {len(left):,} and {len(other):,} rows"
         require_numbers(len(left) * len(other), MOST_ENTRIES, what, "Pass fewer rows at a time")
         if self._simulator is None:
-            matrix = fidelity_matrix(self._model, left, right)
+            matrix = self._overlaps(left, right)
         else:
             matrix = self._simulator.on(left).values(other)[:, :, 0].T
             if right is None:  # noise breaks the symmetry, and the kernel runs one triangle

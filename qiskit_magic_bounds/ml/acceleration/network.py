@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ from qiskit_magic_bounds.ml.acceleration.refusals import (
 from qiskit_magic_bounds.ml.acceleration.row_cache import RowCache
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated, shallow_copy
 from qiskit_magic_bounds.ml.reading.memory import require_numbers
-from qiskit_magic_bounds.ml.reading.own_work import MOST_WORK
 from qiskit_magic_bounds.ml.reading.primitive_noise import read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import Network, has_channels, is_ambiguous, read_network
 from qiskit_magic_bounds.ml.reading.tables import to_numpy
@@ -35,7 +33,7 @@ from qiskit_magic_bounds.simulate.simulator import Simulator
 
 #: The runs of a typical fit, for which every picture is prepared at once.
 RUNS = 4e5
-# The simulator is prepared on so many rows, so their work is known to be affordable.
+# The simulator is prepared on so many rows.
 _SMALL_BATCH = 16
 
 
@@ -71,6 +69,10 @@ class NetworkMethods(Accelerated):
         except (OverBudgetError, MemoryError):
             raise refusal(self, OUT_OF_REACH) from None
         return tuple(map(_sparse, slopes)) if self.sparse else slopes
+
+    def pull_back(self, *arrays: Floats) -> tuple[Floats | None, Floats]:
+        """Give :meth:`NetworkOutputs.pull_back`, which takes one pass for all outputs."""
+        return (self._prepared or self._prepare()).pull_back(*arrays)
 
     def _validate_backward_output(self, input_grad: Any, weight_grad: Any, shape: Any) -> Any:
         # The inherited method takes as long as a small simulation, to leave a table as it is.
@@ -115,6 +117,7 @@ class NetworkOutputs:
                     Budget(costs.SIMULATION),
                     runs=RUNS,
                     inputs=self._input_slopes,
+                    patient=True,
                 )
             )
             self._compare(qnn, network, rows[:1])
@@ -128,7 +131,7 @@ class NetworkOutputs:
         if rows is not None and not len(rows):
             return np.zeros((0, *self._shape))
         simulator, ordered = self._arguments(rows, weights)
-        self._require_reach(rows, 1, simulator.work)
+        self._require_reach(rows, 1)
         values = simulator.values(ordered)
         if self._probabilities:
             values = np.maximum(values, 0.0)
@@ -144,7 +147,7 @@ class NetworkOutputs:
             return None, None
         simulator, ordered = self._arguments(rows, weights)
         variables = self._weights + self._input_slopes * self._inputs
-        self._require_reach(rows, variables, simulator.jacobian_work)
+        self._require_reach(rows, variables)
         slopes = simulator.jacobian(ordered)[1]
         if rows is not None and not self._inputs:
             slopes = slopes.repeat(len(rows), axis=0)
@@ -157,15 +160,23 @@ class NetworkOutputs:
             slopes = slopes[..., self._places]
         return by_input, slopes if self._weights else None
 
-    def _require_reach(self, rows: Floats | None, each: int, work: Callable[[], float]) -> None:
-        """Refuse a batch that is too slow, or too large with ``each`` numbers for an output."""
+    def pull_back(
+        self, rows: Floats, weights: Floats, factors: Floats
+    ) -> tuple[Floats | None, Floats]:
+        """Differentiate the outputs' sum with ``factors``, in the inputs and in the weights."""
+        simulator, ordered = self._arguments(rows, weights)
+        if not self._inputs:  # one run stands for all rows
+            factors = factors.sum(axis=0, keepdims=True)
+        by_weight, by_input = simulator.backward(ordered, factors)
+        return by_input if self._input_slopes else None, by_weight[self._places]
+
+    def _require_reach(self, rows: Floats | None, each: int) -> None:
+        """Refuse a batch that is too large with ``each`` numbers for an output."""
         count = 1 if rows is None else len(rows)
         fix = "Pass fewer rows at a time, or give the network fewer outputs"
         require_numbers(
             count * math.prod(self._shape) * each, costs.MAX_NUMBERS, "The network's result", fix
         )
-        if count > _SMALL_BATCH and work() > MOST_WORK:
-            raise OverBudgetError
 
     def _arguments(self, rows: Floats | None, weights: Floats | None) -> tuple[Simulator, Floats]:
         if not self._inputs:

@@ -121,11 +121,11 @@ def _function() -> Any:
         @staticmethod
         @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
         def backward(context: Any, incoming: Any) -> tuple[Any, Any, None]:
-            by_input, by_weight = context.network.backward(*_arrays(*context.saved_tensors))
-            factors = to_numpy(incoming)
+            arrays = _arrays(*context.saved_tensors, incoming)
+            by_input, by_weight = context.network.pull_back(*arrays)
             if by_input is not None:
-                by_input = incoming.new_tensor(np.einsum("so,soi->si", factors, by_input))
-            return by_input, incoming.new_tensor(np.einsum("so,sow->w", factors, by_weight)), None
+                by_input = incoming.new_tensor(by_input)
+            return by_input, incoming.new_tensor(by_weight), None
 
     return Network
 

@@ -19,7 +19,7 @@ from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.simulate.backends.engines import Engine, Start
 from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Program, loops
-from qiskit_magic_bounds.simulate.backends.readout import Forms
+from qiskit_magic_bounds.simulate.backends.readout import FEW_ENTRIES, Forms
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 #: What a call computes: the values; with them each output's derivatives, by the adjoint method or
@@ -226,7 +226,7 @@ class RotationEngine(CompiledEngine):
         pair_work = costs.rotation_work(int(live.sum()))
         self.run_work = pair_work * (lengths.sum() + size + len(entries)) + 2 * len(self._terms[1])
         # The forms of a dense observable are far larger than the state, and overflow the caches.
-        if forms is not None and forms.dense:
+        if len(entries) > FEW_ENTRIES * size:
             self.run_work += len(entries) * (costs.rotation_work(len(entries)) - pair_work)
         self._reverse = pair_work * (2 * lengths[first:].sum() + 2 * size) / self.run_work
         tails = np.cumsum(lengths[first:][::-1]) + size + len(entries)

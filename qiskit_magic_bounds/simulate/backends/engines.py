@@ -6,6 +6,7 @@ They take every kind of gate and of angle, and they need no compiler.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.simulate.backends.program import Program, flat
-from qiskit_magic_bounds.simulate.backends.readout import Forms
+from qiskit_magic_bounds.simulate.backends.readout import FEW_ENTRIES, Measurement
+from qiskit_magic_bounds.simulate.backends.statevector import numpy_work, vector_program
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 #: Gives the first vector of each sample, as columns.
@@ -115,11 +117,9 @@ class StepwiseEngine(BatchedEngine):
         compiled: Whether each operation uses a compiled loop, and not NumPy.
     """
 
+    program: Program
+    start: Start
     compiled = False
-
-    def __init__(self, program: Program, start: Start, num_outputs: int) -> None:
-        self.program, self.start, self.num_outputs = program, start, num_outputs
-        self.kept = program.size
 
     def _schedule(self, runs: int) -> tuple[int, Callable[..., Iterable[Any]]]:
         return self.program.columns, map
@@ -142,9 +142,9 @@ class StepwiseEngine(BatchedEngine):
             values = self._differentiate(some, starts, every, factors, slopes[0])[:, :, None]
         return values, slopes.transpose(2, 3, 0, 1)
 
-    def _work(self, work: float) -> float:
+    def _work(self, operations: int, work: float) -> float:
         """Add the calls into NumPy to some work, and allow for compiled loops."""
-        calls = costs.CALL_WORK * (1 + len(self.program.operations))
+        calls = costs.CALL_WORK * (1 + operations)
         return calls + (work / costs.COMPILED_SPEEDUP if self.compiled else work)
 
     def _values(self, batch: Binding, starts: Floats) -> Floats:
@@ -161,27 +161,35 @@ class StepwiseEngine(BatchedEngine):
 class VectorEngine(StepwiseEngine):
     """Carries the encoded state vectors forward through a unitary ansatz."""
 
-    def __init__(self, program: Program, start: Start, forms: Forms) -> None:
-        super().__init__(program, start, forms.count)
-        self._forms = forms
+    def __init__(self, placed: Measurement, start: Start) -> None:
+        self._placed, self.start, self.num_outputs = placed, start, placed.num_outputs
+        self.kept, self._run_work = 2 << placed.width, numpy_work(placed.ansatz, placed.width)
+
+    @cached_property
+    def program(self) -> Program:  # type: ignore[override]
+        """The ansatz. Its tables of indices are large, and another engine may well be chosen."""
+        return vector_program(self._placed.ansatz, self._placed.width)
 
     def work(self, vectors: int, samples: int, outputs: int = 0) -> float:
         """Give the cost of the values of some runs, with the derivatives of some ``outputs``."""
-        entries, size = len(self._forms.heights), self.program.size
-        if self._forms.dense:  # they then take most of the time, and are never compiled
+        entries = self._placed.entries
+        if entries > FEW_ENTRIES:  # they then take most of the time, and are never compiled
             entries *= 2 * costs.COMPILED_SPEEDUP
-        work = self._work(vectors * samples * (self.program.work + entries + size))
+        each = self._run_work + entries * self.kept
+        work = self._work(len(self._placed.ansatz), vectors * samples * each)
         return 3 * outputs * work if outputs else work
 
     def _values(self, batch: Binding, starts: Floats) -> Floats:
         state = self._run(batch, starts)
-        return self._forms.values(flat(state)).T.reshape(*state.shape[1:], -1)
+        return self._placed.forms.values(flat(state)).T.reshape(*state.shape[1:], -1)
 
     def _differentiate(
         self, batch: Binding, starts: Floats, chosen: range, factors: Floats, slopes: Floats
     ) -> Floats:
         state = self._run(batch, starts)
-        adjoint = self._forms.gradient(flat(state), chosen, flat(factors)).reshape(state.shape)
+        adjoint = self._placed.forms.gradient(flat(state), chosen, flat(factors)).reshape(
+            state.shape
+        )
         total = _dot(state, adjoint) / 2
         self.program.differentiate(state, adjoint, batch, self.compiled, [], slopes)
         return total
@@ -205,14 +213,16 @@ class PauliEngine(StepwiseEngine):
     def __init__(
         self, program: Program, start: Start, observables: Floats, shares_runs: bool
     ) -> None:
-        super().__init__(program, start, len(observables))
+        self.program, self.start, self.kept = program, start, program.size
+        self.num_outputs = len(observables)
         self.observables, self.shares_runs = observables, shares_runs
 
     def work(self, vectors: int, samples: int, outputs: int = 0) -> float:
         """Give the cost of the values of some runs, with the derivatives of some ``outputs``."""
         runs = vectors if self.shares_runs and not outputs else vectors * samples
         meeting = self.num_outputs * vectors * samples * self.program.size / costs.BLAS_SPEEDUP
-        work = self._work(self.num_outputs * runs * self.program.work) + meeting
+        turning = self.num_outputs * runs * self.program.work
+        work = self._work(len(self.program.operations), turning) + meeting
         return 3 * work if outputs else work
 
     def _values(self, batch: Binding, starts: Floats) -> Floats:

@@ -11,17 +11,18 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.common.budget import chunks, require_memory
+from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.costs import MAX_NUMBERS
 from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame, Step
 from qiskit_magic_bounds.pauli.matrices import matrix_entries
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum, bits, restrict_sum, support
 from qiskit_magic_bounds.simulate.backends.statevector import Register
 
 _MANY_STRINGS = 64
-# An observable is dense if its form has more entries than this for each component of the state.
-_FEW_ENTRIES = 16
+#: An observable is dense if its form has more entries than this for each component of the state.
+FEW_ENTRIES = 16
 
 
 @runtime_checkable
@@ -52,13 +53,11 @@ class Forms:
         count: The number of outputs.
         entries: A row ``(output, row, column)`` for each entry, in the order of the outputs.
         heights: The value of each entry.
-        dense: Whether the matrices are far larger than the vector.
     """
 
     count: int
     entries: NDArray[np.int32]
     heights: Floats
-    dense: bool = False
 
     def values(self, states: Floats) -> Floats:
         """Give the outputs of vectors, both as columns."""
@@ -94,12 +93,20 @@ class Measurement:
         ansatz: The other steps.
         frame: The Clifford gates that follow them.
         measured: Observables on the circuit's wires, or outcomes.
+        widest: The most qubits.
 
     Attributes:
         encoding: The encoding, placed on the register.
         ansatz: The ansatz, placed, and then any change of basis.
         width: The number of qubits.
-        measured: The outcomes, or the observables on the register.
+        num_outputs: The number of outputs.
+        diagonal: Whether the state is rotated into the measured basis.
+        sums: The observables on the register; none for outcomes.
+        entries: The most entries that ``forms`` has for each component of the state.
+        has_forms: Whether ``forms`` fits in memory.
+
+    Raises:
+        OverBudgetError: If the register would be too wide.
     """
 
     def __init__(
@@ -108,35 +115,42 @@ class Measurement:
         ansatz: Sequence[Step],
         frame: CliffordFrame,
         measured: Sequence[PauliSum] | Outcomes,
+        widest: int,
     ) -> None:
         masks = measured.masks if isinstance(measured, Outcomes) else _diagonal_masks(measured)
         parities = [frame.pull((0, mask)) for mask in masks]
         register = Register([*encoding, *ansatz], [string for string, _ in parities])
+        if register.width > widest:
+            raise OverBudgetError
         change, self.width = register.aligned(a for z in parities for a in ((IDENTITY, 1), z))
         self.encoding, self.ansatz = register.place(encoding), register.place(ansatz) + change
-        self.measured = measured
+        self._measured, self.diagonal = measured, bool(masks)
+        self.sums: list[PauliSum] = []
         if isinstance(measured, Outcomes):
-            return
-        if masks:
-            wires = [mask.bit_length() - 1 for mask in masks]
-            self.measured = [restrict_sum(terms, wires) for terms in measured]
+            self.num_outputs, self.entries = measured.num_outputs, 1
         else:
-            self.measured = [register.image_sum(frame.pull_sum(terms)) for terms in measured]
+            if masks:
+                wires = [mask.bit_length() - 1 for mask in masks]
+                self.sums = [restrict_sum(terms, wires) for terms in measured]
+            else:
+                self.sums = [register.image_sum(frame.pull_sum(terms)) for terms in measured]
+            self.num_outputs = len(measured)
+            self.entries = sum(len({x for x, _ in terms}) for terms in self.sums)
+        # Building the table from sums takes several copies of each entry and of its indices.
+        copies = 8 if self.sums else 1
+        self.has_forms = copies * self.entries * (2 << self.width) <= MAX_NUMBERS
 
     @cached_property
     def forms(self) -> Forms:
         """The outputs, on the real parts of the amplitudes and then their imaginary parts."""
-        measured, size = self.measured, 2 << self.width
-        if isinstance(measured, Outcomes):
-            outputs = np.resize(measured.table, size)
+        if isinstance(self._measured, Outcomes):
+            outputs = np.resize(self._measured.table, 2 << self.width)
             rows = np.argsort(outputs, kind="stable")[np.count_nonzero(outputs < 0) :]
             entries = np.column_stack((outputs[rows], rows, rows)).astype(np.int32)
-            return Forms(measured.num_outputs, entries, np.ones(len(rows)))
-        # Building the table takes several copies of each entry and of its indices.
-        require_memory(8 * size * sum(len({x for x, _ in terms}) for terms in measured))
-        parts = [_real_entries(k, terms, self.width) for k, terms in enumerate(measured)]
+            return Forms(self.num_outputs, entries, np.ones(len(rows)))
+        parts = [_real_entries(k, terms, self.width) for k, terms in enumerate(self.sums)]
         entries, heights = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return Forms(len(measured), entries, heights, len(heights) > _FEW_ENTRIES * size)
+        return Forms(self.num_outputs, entries, heights)
 
 
 def _diagonal_masks(sums: Sequence[PauliSum]) -> tuple[int, ...]:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import xor
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -23,15 +25,20 @@ from qiskit_magic_bounds.common.costs import (
 )
 from qiskit_magic_bounds.common.types import Complexes
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
+from qiskit_magic_bounds.model.lowering.channels import DEPHASING, RESET
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
+    CliffordGate,
     Evolution,
+    GatePart,
     LoweredGate,
     Preparation,
     Rotation,
+    clifford_action,
 )
+from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
 from qiskit_magic_bounds.pauli.effective_qubits import Signed, align, signed_product
 from qiskit_magic_bounds.pauli.gf2 import Coordinates
 from qiskit_magic_bounds.pauli.matrices import apply_string
@@ -45,6 +52,10 @@ from qiskit_magic_bounds.simulate.backends.program import (
 )
 from qiskit_magic_bounds.simulate.binding import Samples
 
+#: From this width on, one state fills the lanes of the compiled loops better than eight runs do.
+FUSED_WIDTH = 9
+# The fused engine's work for one rotation and one amplitude.
+_FUSED_WORK = 0.08
 _MAX_WIDTH = 22
 _MAX_MATRIX_QUBITS = 5
 # The work of binding one sample to a preparation.
@@ -58,6 +69,14 @@ class Register:
         axes = [*(axis for step in steps for axis in step.axes), *strings]
         self._flips = Coordinates(x for x, _ in axes)
         self.width = len(self._flips.basis)
+        if FUSED_WIDTH <= self.width <= 64:
+            # The lowest three bits of an index select a lane of a cache line, and a rotation
+            # within a line is slow. So they stand for flips of many qubits, which rarely occur.
+            *basis, a, b, c = self._flips.basis
+            lanes = [reduce(xor, basis[j::4] + basis[3::4], x) for j, x in enumerate((a, b, c))]
+            # Lines that differ only in high bits compete for one set of the cache, so skew those.
+            skewed = [x ^ basis[3 + j % 7] for j, x in enumerate(basis[10:])]
+            self._flips = Coordinates(lanes + basis[:10] + skewed)
 
     def reaches(self, string: PauliString) -> bool:
         """Tell whether a string acts on the register. Any other has expectation 0."""
@@ -94,22 +113,67 @@ class Register:
         return steps, width
 
 
-def vector_work(steps: Sequence[Step], width: int, runs: int) -> float:
-    """Give the cost of running steps on state vectors; infinite if that cannot be done."""
-    noisy = any(isinstance(step.part, Channel) for step in steps)
-    if noisy or width > _MAX_WIDTH:
-        return np.inf
-    if len({axis for step in steps for axis in step.axes}) << width > MAX_NUMBERS:
-        return np.inf
-    passes, calls = 1.0, CALL_WORK * (1 + 4 * len(steps))
+def only_rotations(steps: Iterable[Step]) -> bool:
+    """Tell whether each step is a rotation."""
+    return all(isinstance(step.part, Rotation) for step in steps)
+
+
+def numpy_work(steps: Sequence[Step], width: int) -> float:
+    """Give the cost in NumPy of one run through unitary steps."""
+    passes = 1.0
     for step in steps:
         if isinstance(step.part, Preparation):
             passes += 2 ** len(step.part.qubits)
-            calls += _BINDING_WORK * runs
         else:
             passes += 1 if isinstance(step.part, Rotation) else 20 * len(step.axes)
-    work = 8 * passes * 2**width * (runs + 2)
+    return 8 * passes * 2.0**width
+
+
+def stepwise_work(steps: Sequence[Step], width: int, runs: int) -> float:
+    """Give the cost of running steps one at a time; infinite if that cannot be done."""
+    if width > _MAX_WIDTH or any(isinstance(step.part, Channel) for step in steps):
+        return np.inf
+    if len({axis for step in steps for axis in step.axes}) << width > MAX_NUMBERS:
+        return np.inf  # each axis has a table of indices
+    preparations = sum(isinstance(step.part, Preparation) for step in steps)
+    calls = CALL_WORK * (1 + 4 * len(steps)) + _BINDING_WORK * runs * preparations
+    work = numpy_work(steps, width) * (runs + 2)
     return calls + min(work, WORTH_COMPILING + work / COMPILED_SPEEDUP)
+
+
+def vector_work(steps: Sequence[Step], width: int, runs: int) -> float:
+    """Give the cost of the states after some steps; infinite if they cannot be had."""
+    work = stepwise_work(steps, width, runs)
+    if FUSED_WIDTH <= width <= _MAX_WIDTH and only_rotations(steps):
+        calls = WORTH_COMPILING + 8 * CALL_WORK * len(steps)
+        return min(work, calls + runs * 2.0**width * (10 + _FUSED_WORK * len(steps)))
+    return work
+
+
+def purified(form: NormalForm, steps: Iterable[Step]) -> NormalForm:
+    """Give a circuit in which a further wire takes the place of each channel among ``steps``.
+
+    A reset swaps its wire with a fresh one, and a measurement that nothing reads copies it there.
+
+    Raises:
+        OverBudgetError: If there is any other channel.
+    """
+    live = {(step.gate, step.part) for step in steps}
+    gates, width = [], form.num_qubits
+    for gate in form.gates:
+        parts: list[GatePart] = []
+        for part in gate.parts:
+            if not isinstance(part, Channel):
+                parts.append(part)
+            elif (gate, part) in live:  # any other cannot affect an output
+                resets = np.array_equal(part.matrix, RESET)
+                if not (resets or np.array_equal(part.matrix, DEPHASING)):
+                    raise OverBudgetError
+                action = clifford_action("swap" if resets else "cx")
+                parts.append(CliffordGate((part.qubits[0], width), action))
+                width += 1
+        gates.append(gate.with_parts(tuple(parts)))
+    return normal_form(gates, width, form.has_inputs)
 
 
 def vector_program(steps: Sequence[Step], width: int) -> Program:

@@ -23,6 +23,7 @@ from qiskit_magic_bounds.common.budget import Budget, require_memory
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.parameters import Parameters
+from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
     CliffordGate,
@@ -128,19 +129,27 @@ class NetworkEngine(CompiledEngine):
         """Give a part's transfer matrix, with the input legs first. The legs are named later."""
         if len(part.qubits) > _WIDEST_GATE:
             raise NotApplicableError("a gate is too wide for a tensor")
-        if isinstance(part, CliffordGate):
-            return _entries([(0, clifford_matrix(part.action))])
-        if isinstance(part, Channel):
-            return _entries([(0, part.matrix)])
-        if not isinstance(part, Rotation | QuarterTurn):
-            raise NotApplicableError("an exact evolution or a state preparation has no tensor")
-        axis, width = restrict(part.axis, part.qubits), len(part.qubits)
-        if isinstance(part, QuarterTurn) or part.angle.fixed:
-            angle = part.turns * math.pi / 2 if isinstance(part, QuarterTurn) else part.angle.offset
-            return _entries([(0, rotation_matrix(axis, width, angle))])
-        still, cos, sin = rotation_matrices(axis, width)
-        number = self.angles.number(part.angle)
-        return _entries([(0, still), (1 + 2 * number, cos), (2 + 2 * number, sin)])
+        matrices, angle = transfer_matrices(part)
+        if angle is None:
+            return _entries([(0, matrices[0])])
+        number = self.angles.number(angle)
+        return _entries(list(zip((0, 1 + 2 * number, 2 + 2 * number), matrices, strict=True)))
+
+
+def transfer_matrices(part: GatePart) -> tuple[Floats, Angle | None]:
+    """Give a part's one matrix, or the factors of 1, the cosine and the sine of its angle."""
+    if isinstance(part, CliffordGate):
+        return clifford_matrix(part.action)[None], None
+    if isinstance(part, Channel):
+        return part.matrix[None], None
+    if not isinstance(part, Rotation | QuarterTurn):
+        raise NotApplicableError("an exact evolution or a state preparation has no transfer matrix")
+    axis, width = restrict(part.axis, part.qubits), len(part.qubits)
+    if isinstance(part, QuarterTurn):
+        return rotation_matrix(axis, width, part.turns * math.pi / 2)[None], None
+    if part.angle.fixed:
+        return rotation_matrix(axis, width, part.angle.offset)[None], None
+    return np.array(rotation_matrices(axis, width)), part.angle
 
 
 def _entries(matrices: Sequence[tuple[int, Floats]]) -> _Tensor:
