@@ -11,7 +11,8 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qiskit_magic_bounds.common.validation import check_choice
 from qiskit_magic_bounds.errors import MagicBoundsError
-from qiskit_magic_bounds.model.lowering.flatten import NoiseSource, flatten
+from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise, read_noise
+from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
 from qiskit_magic_bounds.model.representation.gate_parts import LoweredGate
 from qiskit_magic_bounds.model.representation.generators import (
@@ -26,10 +27,9 @@ from qiskit_magic_bounds.model.representation.layers import (
     contents,
     cut_layers,
     gate_levels,
-    with_neighbours,
 )
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm, normal_form
-from qiskit_magic_bounds.model.simplify.fixed_rotations import Merged, merge_fixed, return_strays
+from qiskit_magic_bounds.model.simplify import merge_fixed
 from qiskit_magic_bounds.model.trained import free_angles
 from qiskit_magic_bounds.model.user_arrays import count_columns
 
@@ -53,25 +53,27 @@ class CircuitModel:
     parameters: Parameters
     gates: list[LoweredGate]
     layer_mode: str
-    noise: NoiseSource | None
+    noise: AerNoise | None
 
     @cached_property
     def form(self) -> NormalForm:
         """The normal form, with fixed rotations merged as far as they go."""
-        return self._normal_form(self._merged)
+        return normal_form(self._merged[0], self.num_qubits, bool(self.parameters.inputs))
 
     @cached_property
     def layered_form(self) -> NormalForm:
         """The normal form from which the layers are cut.
 
-        It keeps the gates as written, except that ``"auto"`` layers see through each run of fixed
-        gates whose product is Clifford.
+        It keeps the gates as written, except that ``"auto"`` layers see through fixed rotations
+        that merge into Clifford gates.
         """
-        merged = Merged(self.gates, frozenset())
-        if self.layer_mode == "auto":
-            blended = self._merged.blended
-            merged = merge_fixed(self.gates, self.num_qubits, blended) if blended else self._merged
-        return self.form if merged.gates is self._merged.gates else self._normal_form(merged)
+        merged, blended = self._merged
+        gates = merged if self.layer_mode == "auto" else self.gates
+        if self.layer_mode == "auto" and blended:
+            gates, _ = merge_fixed(self.gates, self.num_qubits, frozen=blended)
+        if gates is merged:
+            return self.form
+        return normal_form(gates, self.num_qubits, bool(self.parameters.inputs))
 
     @property
     def layers(self) -> list[Layer]:
@@ -109,8 +111,6 @@ class CircuitModel:
         if levels is None:
             by_depth = enumerate(clean.wire_layers)
             levels = {g.index: j for j, layer in by_depth for g in layer if not g.clifford}
-        if clean is not self:
-            levels = with_neighbours(levels, self.wire_layers)
         return arrange(self.layered_form, levels)
 
     @cached_property
@@ -132,12 +132,8 @@ class CircuitModel:
         return CircuitModel(self.num_qubits, self.parameters, clean, self.layer_mode, None)
 
     @cached_property
-    def _merged(self) -> Merged:
+    def _merged(self) -> tuple[list[LoweredGate], set[int]]:
         return merge_fixed(self.gates, self.num_qubits)
-
-    def _normal_form(self, merged: Merged) -> NormalForm:
-        has_inputs = bool(self.parameters.inputs)
-        return normal_form(merged.gates, self.num_qubits, has_inputs, merged.dressed)
 
 
 def refuse_qnode(thing: Any) -> None:
@@ -175,11 +171,7 @@ def read_circuit(
         )
     check_choice("layers", layers, LAYER_MODES)
     parameters = split_parameters(circuit.parameters, inputs, count_columns(data))
-    noise = None
-    if noise_model is not None:
-        from qiskit_magic_bounds.model.lowering.aer_noise import read_noise
-
-        noise = read_noise(noise_model)
+    noise = None if noise_model is None else read_noise(noise_model)
     gates = flatten(circuit, parameters, noise)
     model = CircuitModel(circuit.num_qubits, parameters, gates, layers, noise)
     return _trained(model) if parameters.inputs and not parameters.weights else model
@@ -203,5 +195,5 @@ def _trained(model: CircuitModel) -> CircuitModel:
     names = {step.gate.name for step in written.layered_form.ansatz if step.trainable}
     if not names <= _SYNTHESISED or len({len(c.weights) for c in written.layer_contents}) == 1:
         return written
-    merged = return_strays(as_bound.form.gates, model.num_qubits)
-    return min(written, freed(merged, merged), key=lambda found: len(found.layers))
+    merged = freed(as_bound.form.gates, as_bound.form.gates)
+    return min(written, merged, key=lambda found: len(found.layers))

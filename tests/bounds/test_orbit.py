@@ -16,7 +16,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp, Statevector
 
 from qiskit_magic_bounds import analyze
 from qiskit_magic_bounds.bounds.orbit import orbit
-from qiskit_magic_bounds.bounds.shared.reachable_paulis import capacity, reachable
+from qiskit_magic_bounds.bounds.shared.cones import Cone, capacity, reachable
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.pauli.strings import from_label
 from tests.bounds.suprema import alternating, angles, mean_of, on_qubits, pose, uniform, value_of
@@ -68,7 +68,7 @@ def test_strings_hold_the_observable_and_capacity_holds_their_expectations(seed)
     for _ in range(30):
         state = np.linalg.eigh(np.tensordot(values, matrices, 1))[1][:, -1]
         values = (state.conj() @ matrices @ state).real
-    assert values @ values <= capacity(steps, problem.measured, span, 1000) + 1e-9
+    assert values @ values <= capacity(Cone(problem.measured, steps, span), 2e7) + 1e-9
 
 
 def test_an_exact_evolution_reaches_more_strings_than_one_sweep():
@@ -132,3 +132,12 @@ def test_refusals():
     with pytest.raises(NotApplicableError, match=r"'reset' on qubits \[0\].*not unital"):
         orbit(pose(circuit, budget=0))
     assert value_of(orbit, circuit, "ZI", num_samples=100) < 0.2
+
+
+def test_a_reset_is_followed_through_an_evolution_only_once_that_is_decomposed():
+    circuit = angles(2)
+    circuit.append(PauliEvolutionGate(SparsePauliOp(["XI", "ZZ", "IX"]), Parameter("w")), [0, 1])
+    circuit.reset(0)
+    with pytest.raises(NotApplicableError, match=r"decompose\(\)"):
+        orbit(pose(circuit))
+    assert value_of(orbit, circuit.decompose("PauliEvolution"), num_samples=100) < 0.2
