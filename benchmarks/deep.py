@@ -4,9 +4,9 @@ Each tool gives the values and each row's gradient, warm and in double precision
 are checked against ours. We make two calls, ``forward`` and ``backward``, and a peer makes one. Run
 it with pennylane-lightning, mindquantum, tensorcircuit-ng and torch:
 
-    python benchmarks/deep.py [tuning] [held-out] [noise] [memory] [torch] [kernels] [--cpu-time]
+    python benchmarks/deep.py [tuning] [held-out] [noise] [memory] [torch] [kernels] [shots]
 
-With ``--cpu-time`` and ``OMP_NUM_THREADS=1``, the figures hold on a machine that is busy too.
+On a machine that is busy, add ``--cpu-time`` and set ``OMP_NUM_THREADS=1``.
 """
 
 import multiprocessing
@@ -19,8 +19,12 @@ import numpy as np
 from accelerate import gates as plain_gates
 from accelerate import network, z_on
 from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import zz_feature_map
+from qiskit.circuit.library import PauliEvolutionGate, real_amplitudes, zz_feature_map
+from qiskit.primitives import StatevectorSampler
+from qiskit.quantum_info import SparsePauliOp
+from qiskit_machine_learning.algorithms import VQC
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
+from qiskit_machine_learning.optimizers import SPSA
 from timing import print_table
 
 from qiskit_magic_bounds.ml import accelerate
@@ -51,17 +55,20 @@ HELD_OUT = [
     (11, 12, "yz", "rxx", True, "again", 64),
     (15, 10, "y", "crx", True, "once", 1),
     (18, 6, "xz", "rzz", False, "again", 1),
+    (14, 8, "zy", "ryy", True, "once", 4),  # we get these as evolution gates
 ]
 #: The circuits with depolarising noise after each CX.
 NOISY = [
     (6, 10, "yz", "cx", True, "again", 8),
     (8, 5, "yz", "cx", True, "again", 2),
     (10, 5, "yz", "cx", True, "again", 1),
+    (6, 6, "xyz", "cx", False, "once", 16),  # these two were held out
+    (9, 4, "zx", "cx", False, "once", 2),
 ]
 ERROR = 0.01
 
 
-def warm(call, seconds=1.0):
+def warm(call, seconds=0.5):
     """Give the least time of some calls after the first, and the result."""
     result, times = call(), []
     while sum(times) < seconds and len(times) < 200:
@@ -83,7 +90,16 @@ def model(spec, reset=False):
     listed = list(gates(*spec[:6], x, w))
     if reset:
         listed.insert(len(listed) // 2, ("reset", (0,), None))
-    return network(spec[0], listed, z_on(spec[0], range(spec[0])), x)
+    qnn = network(spec[0], listed, z_on(spec[0], range(spec[0])), x)
+    if spec[3] != "ryy":
+        return qnn
+    circuit = qnn.circuit.copy()
+    for j, item in enumerate(circuit.data):
+        if item.name == "ryy":
+            evolution = PauliEvolutionGate(SparsePauliOp("YY", 0.5), item.params[0])
+            circuit.data[j] = item.replace(operation=evolution)
+    parameters = {"input_params": x, "weight_params": qnn.weight_params}
+    return type(qnn)(circuit=circuit, observables=qnn.observables, **parameters)
 
 
 def with_noise(qnn):
@@ -110,7 +126,7 @@ def lightning(spec, rows, weights):
     """Call the C++ adjoint directly, with the lists of gates built beforehand."""
     from pennylane_lightning import lightning_qubit_ops as ops
 
-    width, names = spec[0], {"cx": "CNOT", "rzz": "IsingZZ", "rxx": "IsingXX"}
+    width, names = spec[0], {"cx": "CNOT", "rzz": "IsingZZ", "rxx": "IsingXX", "ryy": "IsingYY"}
     marks = gates(*spec[:6], [False] * width, [True] * len(weights))
     trained = np.flatnonzero([mark for _, _, mark in marks if mark is not None]).tolist()
     factors = [ops.observables.NamedObsC128("PauliZ", [wire]) for wire in range(width)]
@@ -145,7 +161,7 @@ def mindquantum(spec, rows, weights):
     from mindquantum.simulator import Simulator
 
     x, w = [f"x{j}" for j in range(spec[0])], [f"w{j}" for j in range(len(weights))]
-    circuit, pairs = Circuit(), {"rzz": kinds.Rzz, "rxx": kinds.Rxx}
+    circuit, pairs = Circuit(), {"rzz": kinds.Rzz, "rxx": kinds.Rxx, "ryy": kinds.Ryy}
     for name, wires, angle in gates(*spec[:6], x, w):
         if name in pairs:
             gate = pairs[name](angle).on(list(wires))
@@ -281,6 +297,32 @@ def kernels():
         bras, kets = np.full((2, count, 2**width), 1 + 1j)
         product = warm(lambda a=bras, b=kets: a @ b.T)[0]
         yield f"{width} {count}", f"{seconds:.3g}", f"{product:.3g}", f"{seconds / product:.2f}"
+    chain = FidelityStatevectorKernel(feature_map=zz_feature_map(100, entanglement="linear"))
+    kernel, rows = accelerate(chain), rng.uniform(0, 3, (100, 100))
+    yield "chain of 100, 100", f"{warm(lambda: kernel.evaluate(rows))[0]:.3g}", "", ""
+
+
+def spsa():
+    """Time ``accelerate`` and ``fit`` for 100 steps. Qiskit ML's time is scaled from 2 steps."""
+    rng = np.random.default_rng(0)
+    for width, count in ((2, 40), (4, 100), (8, 50)):
+        rows = rng.uniform(0, 1, (count, width))
+        labels = (rows[:, 0] > 0.5).astype(int)
+
+        def fit(steps, prepare, width=width, rows=rows, labels=labels):
+            vqc = VQC(
+                feature_map=zz_feature_map(width, reps=1),
+                ansatz=real_amplitudes(width),
+                sampler=StatevectorSampler(default_shots=256),
+                optimizer=SPSA(steps, learning_rate=0.1, perturbation=0.1),
+            )
+            prepare(vqc).fit(rows, labels)
+
+        fast = warm(lambda: fit(100, lambda vqc: accelerate(vqc, shots=True, seed=0)))[0]
+        start = CLOCK()
+        fit(2, lambda vqc: vqc)
+        theirs = (CLOCK() - start) * 201 / 5  # two evaluations in a step, and one at the end
+        yield f"{width} {count}", f"{fast:.3g}", f"{theirs:.3g}", f"{theirs / fast:.0f}"
 
 
 if __name__ == "__main__":
@@ -292,6 +334,7 @@ if __name__ == "__main__":
         "noise": (["Circuit", "Ours (ms)", "TensorCircuit", "Ratio"], under_noise()),
         "torch": (["Qubits, layers, rows", "Ours (ms)", "TorchLayer", "Ratio"], torch_steps()),
         "kernels": (["Qubits, rows", "Ours (s)", "Matrix product", "Ratio"], kernels()),
+        "shots": (["Qubits, rows", "Ours (s)", "Qiskit ML", "Ratio"], spsa()),
     }
     for name in [part for part in sys.argv[1:] if part != "--cpu-time"] or tables:
         print_table(*tables[name])

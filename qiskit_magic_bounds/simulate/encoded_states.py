@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,19 +12,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_magic_bounds.common.budget import Budget, chunks, require_memory
-from qiskit_magic_bounds.common.costs import BLAS_SPEEDUP, MAX_NUMBERS, PYTHON_STEP
+from qiskit_magic_bounds.common.costs import MAX_NUMBERS, PYTHON_STEP
 from qiskit_magic_bounds.common.jit import memory
+from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Complexes, Floats
+from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.matrices import BlockMatrices
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
-from qiskit_magic_bounds.simulate.backends.statevector import FUSED_WIDTH, Register, vector_work
+from qiskit_magic_bounds.simulate.backends.chain import Chain
+from qiskit_magic_bounds.simulate.backends.statevector import Register, vector_work
 from qiskit_magic_bounds.simulate.binding import Samples
 from qiskit_magic_bounds.simulate.expectations import clusters, expectations
 from qiskit_magic_bounds.simulate.final_states import FinalStates
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, with_semantics
+
+# The most states in a block, which keeps the arrays of its inner products small.
+_MOST_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +93,7 @@ def reduced_states(
 
 
 class Overlaps:
-    """The overlaps of pure encoded states. Unentangled parts are simulated apart.
+    """The overlaps of pure encoded states, from the vectors of their unentangled parts or a chain.
 
     Args:
         model: The circuit, as read. Only its encoding is run.
@@ -94,16 +101,25 @@ class Overlaps:
         patient: Whether many calls are to come, and only the machine's memory limits them.
 
     Raises:
-        OverBudgetError: If the states can be mixed, or are too wide.
+        OverBudgetError: If the states can be mixed, or are too large.
     """
 
     def __init__(
         self, model: CircuitModel, semantics: EvolutionSemantics = "exact", *, patient: bool = False
     ) -> None:
-        groups = clusters(with_semantics(model.form.encoding, semantics))
-        self._parts = [FinalStates(model.parameters, steps) for _, steps in groups]
         self._samples = Samples(model.parameters, np.zeros((0, 0)))
-        self._patient = patient
+        # The floats in a block of states. Two blocks are held while a third is being made.
+        self._room = memory() / 3 if patient else MAX_NUMBERS / 2
+        ways: list[list[Any]] = []
+        with suppress(OverBudgetError):
+            groups = clusters(with_semantics(model.form.encoding, semantics))
+            ways.append([FinalStates(model.parameters, own, patient=patient) for _, own in groups])
+        with suppress(NotApplicableError):
+            ways.append([Chain(model)])
+        ways = [parts for parts in ways if all(part.size <= self._room for part in parts)]
+        if not ways:
+            raise OverBudgetError
+        self._parts = min(ways, key=lambda parts: sum(part.pair_work for part in parts))
 
     def work(self, left: int, right: int | None = None) -> float:
         """Give the cost of the overlaps between so many rows."""
@@ -111,7 +127,7 @@ class Overlaps:
         for part in self._parts:
             blocks = math.ceil(left / self._most_rows(part))
             total += part.work(left + blocks * columns - (left if right is None else 0))
-            total += left * columns * (4 + 4 * 2**part.width / BLAS_SPEEDUP)
+            total += left * columns * part.pair_work
         return total
 
     def __call__(
@@ -120,49 +136,33 @@ class Overlaps:
         """Give the fidelities between two sets of rows or within one, or else ``⟨ψ_i|ψ_j⟩``."""
         other = left if right is None else right
         product = np.ones((len(left), len(other)), complex if amplitudes else float)
-        for part in self._parts:
-            most = self._most_rows(part)
-            for rows in chunks(len(left), most):
-                bras = self._states(part, left[rows])
-                for columns in chunks(len(other), most):
-                    same = right is None and rows == columns
-                    kets = bras if same else self._states(part, other[columns])
-                    real, imaginary = _inner_products(bras, kets)
-                    found = real + 1j * imaginary if amplitudes else real**2 + imaginary**2
-                    product[rows, columns] *= found
+        with progress("Simulating", product.size * len(self._parts)) as advance:
+            for part in self._parts:
+                most = self._most_rows(part)
+                for rows in chunks(len(left), most):
+                    bras = part.components(self._samples.with_data(left[rows]))
+                    for columns in chunks(len(other), most):
+                        kets = bras
+                        if right is not None or rows != columns:
+                            kets = part.components(self._samples.with_data(other[columns]))
+                        real, imaginary = part.inner_products(bras, kets)
+                        found = real + 1j * imaginary if amplitudes else real**2 + imaginary**2
+                        product[rows, columns] *= found
+                        advance(found.size)
         return product
 
-    def _most_rows(self, part: FinalStates) -> int:
-        """Count the states in a block. Two blocks are held while a third is being made."""
-        numbers = memory() / 3 if self._patient else MAX_NUMBERS
-        return max(1, int(numbers) >> part.width + 1)
-
-    def _states(self, part: FinalStates, rows: Floats) -> Floats:
-        compiled = self._patient and part.width >= FUSED_WIDTH
-        return part.components(self._samples.with_data(rows), compiled)
-
-
-def _inner_products(bras: Floats, kets: Floats) -> tuple[Floats, Floats]:
-    """Give the real and the imaginary parts. Among one set of states, half the products suffice."""
-    half = bras.shape[1] // 2
-    crossed = bras[:, :half] @ kets[:, half:].T
-    opposite = crossed.T if kets is bras else bras[:, half:] @ kets[:, :half].T
-    return bras @ kets.T, crossed - opposite
+    def _most_rows(self, part: FinalStates | Chain) -> int:
+        return min(_MOST_ROWS, int(self._room // part.size))
 
 
 def gram(
-    model: CircuitModel,
-    data: Floats,
-    budget: Budget,
-    semantics: EvolutionSemantics = "exact",
-    *,
-    amplitudes: bool = False,
-) -> NDArray[Any]:
-    """Give the :class:`Overlaps` within some rows, or raise ``OverBudgetError``."""
+    model: CircuitModel, data: Floats, budget: Budget, semantics: EvolutionSemantics = "exact"
+) -> Complexes:
+    """Give ``⟨ψ_i|ψ_j⟩`` within some rows, or raise ``OverBudgetError``."""
     require_memory(len(data) ** 2)
     overlaps = Overlaps(model, semantics)
     budget.spend(overlaps.work(len(data)))
-    return overlaps(data, amplitudes=amplitudes)
+    return overlaps(data, amplitudes=True)
 
 
 def _outer(factors: Complexes) -> Complexes:

@@ -32,6 +32,7 @@ from qiskit_magic_bounds.simulate.backends.program import (
 )
 from qiskit_magic_bounds.simulate.backends.statevector import (
     FUSED_WIDTH,
+    MOST_QUBITS,
     Register,
     after_preparations,
     numpy_work,
@@ -46,6 +47,8 @@ from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 # Many weight vectors go to a compiled engine where NumPy would take more work than this.
 _WORTH_AN_ENGINE = 3e6
+# From this width on, a few states are reason enough to compile, if more are to come.
+_WIDE = 12
 # The amplitudes in a batch of states.
 _BATCH = 2**18
 
@@ -81,27 +84,37 @@ class FinalStates:
         parameters: The circuit's inputs and weights.
         steps: The steps. No weight comes before a preparation.
         width: The width of the register, if the steps are placed on one already.
+        patient: Whether many states are to come, and the caller sees to it that they fit.
 
     Attributes:
         width: The number of qubits in the register.
+        size: The floats in one state.
+        pair_work: The cost of the inner product of two states.
 
     Raises:
         OverBudgetError: If the register is too wide to hold.
     """
 
     def __init__(
-        self, parameters: Parameters, steps: Sequence[Step], width: int | None = None
+        self,
+        parameters: Parameters,
+        steps: Sequence[Step],
+        width: int | None = None,
+        *,
+        patient: bool = False,
     ) -> None:
         if width is None:
             register = Register(steps)
             steps, width = register.place(steps), register.width
-        if vector_work(steps, width, 1) == math.inf:
+        always_fused = patient and _WIDE <= width <= MOST_QUBITS and only_rotations(steps)
+        if not always_fused and vector_work(steps, width, 1) == math.inf:
             raise OverBudgetError
+        self.size, self.pair_work = 2 << width, 4 + 4 * 2**width / costs.BLAS_SPEEDUP
         cut = after_preparations(steps)
         self._parameters, self.width = parameters, width
         self._steps, self._loading, self._turning = steps, steps[:cut], steps[cut:]
         self._run_work = numpy_work(self._turning, width)
-        self._has_tables = stepwise_work(steps, width, 1) < math.inf
+        self._needs_engine = always_fused or stepwise_work(steps, width, 1) == math.inf
 
     def work(self, runs: int) -> float:
         """Give the cost of ``runs`` states."""
@@ -124,19 +137,24 @@ class FinalStates:
     def components(self, samples: Samples, compiled: bool = False) -> Floats:
         """Run steps without weights. Each sample gets a row: real parts, then imaginary ones."""
         compiled = compiled or len(samples) * self._run_work > costs.WORTH_COMPILING
-        return self._run(Binding(samples, np.zeros((1, len(self._parameters.weights)))), compiled)[
-            0
-        ]
+        weights = np.zeros((1, len(self._parameters.weights)))
+        return np.asarray(self._run(Binding(samples, weights), compiled)[0])
+
+    @staticmethod
+    def inner_products(bras: Floats, kets: Floats) -> tuple[Floats, Floats]:
+        """Give the real and the imaginary parts. Within one set, half the products suffice."""
+        half = bras.shape[1] // 2
+        crossed = bras[:, :half] @ kets[:, half:].T
+        opposite = crossed.T if kets is bras else bras[:, half:] @ kets[:, :half].T
+        return bras @ kets.T, crossed - opposite
 
     def batches(self, data: Floats) -> Iterator[tuple[slice, Complexes]]:
         """Yield the same states as complex columns, for a few samples at a time."""
         samples = Samples(self._parameters, data)
         compiled = len(data) * self._run_work > costs.WORTH_COMPILING
         for rows in chunks(len(data), _BATCH >> self.width):
-            yield (
-                rows,
-                _as_complex(np.ascontiguousarray(self.components(samples[rows], compiled).T)),
-            )
+            found = self.components(samples[rows], compiled)
+            yield rows, _as_complex(np.ascontiguousarray(found.T))
 
     def tangents(self, weights: Floats, rows: Floats) -> tuple[Complexes, Floats]:
         """Differentiate the state, carrying every derivative forward beside it.
@@ -171,7 +189,7 @@ class FinalStates:
 
     def _run(self, binding: Binding, compiled: bool) -> Floats:
         """Give the states, by weight vector, sample and component."""
-        if (compiled or not self._has_tables) and self._engine:
+        if (compiled or self._needs_engine) and self._engine:
             return self._engine.run(binding)[0]
         count, samples = len(binding.weights), binding.samples
         states = np.empty((count, len(samples), 2 << self.width))

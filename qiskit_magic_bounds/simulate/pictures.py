@@ -38,6 +38,7 @@ from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Progra
 from qiskit_magic_bounds.simulate.backends.readout import Forms, Measurement, Outcomes
 from qiskit_magic_bounds.simulate.backends.statevector import (
     FUSED_WIDTH,
+    MOST_QUBITS,
     only_rotations,
     purified,
     stepwise_work,
@@ -62,8 +63,8 @@ _MOST_TERMS = 2**17
 _MANY_TERMS = 2**10
 # For more outputs than this, it can be cheaper to carry each derivative forward.
 _FEW_OUTPUTS = 16
-# No machine holds a wider state vector. The widest whose encoded states are worth keeping.
-_MOST_QUBITS, _WIDEST_KEPT = 40, 16
+# The widest register whose encoded states are worth keeping.
+_WIDEST_KEPT = 16
 
 
 class Pictures:
@@ -170,7 +171,8 @@ class Pictures:
         """Give the work that trying another picture may take."""
         if not self._engines:
             return self._budget.left if self._compiled else min(self._budget.left, _FIRST_TRIAL)
-        return min(_TRIAL_SHARE * runs * self._run_work(samples), _LONGEST_TRIAL, self._budget.left)
+        each = self._run_work(samples)
+        return min(_TRIAL_SHARE * runs * each, max(_LONGEST_TRIAL, 4 * each), self._budget.left)
 
     def _add_vectors(self, samples: int) -> None:
         placed = self._placed
@@ -256,6 +258,8 @@ class Pictures:
         if "network" in self._engines or not affordable:
             return
         rival = min(self._run_work(samples), self._budget.left / samples)
+        if "density matrix" in self._engines:  # a network of that size overflows every cache
+            rival /= 16
         with suppress(NotApplicableError, OverBudgetError):
             self._engines["network"] = NetworkEngine(
                 model.parameters, model.form.gates, self._sums, Budget(allowance), rival
@@ -288,7 +292,7 @@ class Pictures:
             encoding, ansatz = [], [*encoding, *ansatz]
         many = isinstance(self._measured, Outcomes) and len(self._measured.masks) > 3
         measured = self._measured if many else self._sums
-        return Measurement(encoding, ansatz, form.frame, measured, _MOST_QUBITS)
+        return Measurement(encoding, ansatz, form.frame, measured, MOST_QUBITS)
 
     @cached_property
     def _encoded(self) -> Start:

@@ -329,6 +329,60 @@ def test_a_hybrid_module_trains_as_the_original():
         torch.testing.assert_close(ours, theirs)
 
 
+@pytest.mark.parametrize(
+    "rows", [X[:3], X[0], X[:3].round().astype(int)], ids=["table", "row", "int"]
+)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: network(observables=OBSERVABLES, input_gradients=True),
+        lambda: network(observables=OBSERVABLES),
+        lambda: network(SamplerQNN, input_gradients=True),
+        lambda: network(SamplerQNN, interpret=lambda k: (k % 2, k // 2), output_shape=(2, 2)),
+    ],
+)
+def test_a_connector_takes_one_backward_pass(make, rows, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from qiskit_machine_learning.connectors import TorchConnector
+
+    slow = TorchConnector(make(), W)
+    fast, found = accelerate(slow), []
+    monkeypatch.setattr(Simulator, "jacobian", None)
+    for module in (fast, slow):
+        x = torch.tensor(rows, requires_grad=rows.dtype == float)
+        # The original has no derivatives for one row with a table of outputs.
+        outputs = module(x if module is fast else torch.atleast_2d(x))
+        assert outputs.dtype == torch.float
+        (outputs.ravel() * torch.arange(outputs.numel()).cos()).sum().backward()
+        found.append((outputs.ravel(), module.weight.grad, x.grad))
+    torch.testing.assert_close(*found)
+    assert fast(torch.tensor(rows)).shape == slow(torch.tensor(rows)).shape
+    assert type(restore(fast)) is TorchConnector
+
+
+def test_a_connector_keeps_its_own_forward_and_its_shots():
+    torch = pytest.importorskip("torch")
+    from qiskit_machine_learning.connectors import TorchConnector
+
+    class Doubled(TorchConnector):
+        def forward(self, input_data=None):
+            return 2 * super().forward(input_data)
+
+    rows, doubled = torch.tensor(X[:1].repeat(8, axis=0)), Doubled(network(), W)
+    torch.testing.assert_close(accelerate(doubled)(rows), doubled(rows))
+    drawn, gradients = accelerate(TorchConnector(network(), W), shots=4, seed=0), []
+    for _ in range(2):
+        outputs = drawn(rows)
+        gradients += torch.autograd.grad(outputs.sum(), drawn.weight)
+    assert outputs.std() > 0.1 and not torch.allclose(*gradients)
+
+
+def test_rows_with_the_same_bytes_are_told_apart():
+    fast = accelerate(network())
+    assert len(fast.forward(np.zeros((1, 2)), W)) == 1
+    assert len(fast.forward(np.zeros((2, 2), np.float32), W)) == 2
+
+
 class Scaled(EstimatorQNN):
     def forward(self, input_data, weights):
         return 2 * super().forward(input_data, weights)

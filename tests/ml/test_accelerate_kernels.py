@@ -30,7 +30,6 @@ from sklearn.model_selection import GridSearchCV
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import Accelerated, accelerate, certify, check_qnn, restore
-from qiskit_magic_bounds.ml.reading import quantum_kernel
 
 X = np.random.default_rng(0).uniform(0, 1, (12, 2))
 Y = (X[:, 0] > 0.5).astype(int)
@@ -85,8 +84,29 @@ def test_shots_are_not_drawn():
     assert_agree(accelerate(on_sampler(StatevectorSampler())), exact)
 
 
+@pytest.mark.parametrize(("entanglement", "reps"), [("linear", 2), ("circular", 1)])
+def test_a_shallow_chain_of_100_qubits(entanglement, reps):
+    from qiskit_aer import AerSimulator
+
+    feature_map = zz_feature_map(100, entanglement=entanglement, reps=reps)
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(0, 3, 100) + rng.normal(0, 0.01, (3, 100))
+    matrix = accelerate(FidelityStatevectorKernel(feature_map=feature_map)).evaluate(rows)
+    left, right = (feature_map.assign_parameters(row) for row in rows[1:])
+    circuit = left.compose(right.inverse())
+    circuit.save_amplitudes_squared([0])
+    result = AerSimulator(method="matrix_product_state").run(circuit, shots=1).result()
+    assert 0.05 < matrix[1, 2] < 0.95
+    assert matrix[1, 2] == pytest.approx(result.data()["amplitudes_squared"][0], abs=1e-7)
+
+
+def test_a_wide_feature_map_that_is_no_chain_is_refused():
+    with pytest.raises(MagicBoundsError, match="for want of memory"):
+        accelerate(FidelityStatevectorKernel(feature_map=zz_feature_map(45, reps=1)))
+
+
 def test_a_matrix_in_blocks(monkeypatch):
-    monkeypatch.setattr(quantum_kernel, "_BLOCK", 2)
+    monkeypatch.setattr("qiskit_magic_bounds.simulate.encoded_states._MOST_ROWS", 2)
     kernel = FidelityStatevectorKernel(feature_map=MAP)
     for arguments in ([X[:11]], [X[:5], X[4:]]):
         np.testing.assert_allclose(

@@ -14,11 +14,14 @@ from qiskit_machine_learning.circuit.library import raw_feature_vector
 
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.errors import OverBudgetError
+from qiskit_magic_bounds.ml.reading.qnn import read_in_order
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.from_qiskit import read_operator
 from qiskit_magic_bounds.simulate import encoded_states, pictures
 from qiskit_magic_bounds.simulate.backends import dense, density, fused
+from qiskit_magic_bounds.simulate.backends.chain import Chain
+from qiskit_magic_bounds.simulate.binding import Samples
 from qiskit_magic_bounds.simulate.encoded_states import Overlaps
 from qiskit_magic_bounds.simulate.simulator import Simulator
 from tests.simulate.cases import Case
@@ -186,16 +189,46 @@ def test_resets_take_a_further_qubit_each(seed, width, engine, force):
     check(case, some_weights(case, seed))
 
 
-@pytest.mark.parametrize("room", [2**30, 3 * 2**12])
+@pytest.mark.parametrize("room", [2**30, 3 * 2**14])
 def test_fidelities_in_blocks_of_any_size(room, monkeypatch):
     monkeypatch.setattr(encoded_states, "memory", lambda: room)
-    circuit, rows = zz_feature_map(10), np.random.default_rng(0).uniform(0, 0.2, (5, 10))
+    circuit, rows = zz_feature_map(12), np.random.default_rng(0).uniform(0, 0.05, (5, 12))
     states = np.array([Statevector(circuit.assign_parameters(row)).data for row in rows])
     expected = np.abs(states.conj() @ states.T) ** 2
     circuit.global_phase = ParameterVector("w", 1)[0]
     overlaps = Overlaps(read_circuit(circuit), patient=True)
     assert overlaps(rows) == pytest.approx(expected, abs=1e-12)
     assert overlaps(rows[:2], rows[1:]) == pytest.approx(expected[:2, 1:], abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_matrix_product_states(seed):
+    gates = ONE_QUBIT, [*TWO_QUBIT, "iswap", "dcx", "cy"]
+    circuit = deep_case(seed, 7, layers=1 + seed % 3, gates=gates).circuit
+    rng = np.random.default_rng(seed)
+    circuit.rzz(np.pi / 2 + 0.3, 5, 1)
+    circuit.rzx(circuit.parameters[0], 4, 3)
+    rows = rng.normal(size=circuit.num_parameters) + rng.normal(0, 0.2, (4, circuit.num_parameters))
+    rows[0], rows[1] = 0, rng.choice([0, np.pi / 2, np.pi], circuit.num_parameters)
+    states = np.array([Statevector(circuit.assign_parameters(row)).data for row in rows])
+    model = read_in_order(circuit, circuit.parameters)
+    chain, samples = Chain(model), Samples(model.parameters, rows)
+    bras, kets = chain.components(samples[:3]), chain.components(samples)
+    found = np.hypot(*chain.inner_products(bras, kets))
+    assert found == pytest.approx(np.abs(states[:3].conj() @ states.T), abs=1e-12)
+    assert 2 * sum(tensor[0].size for tensor in kets) <= chain.size
+
+
+def test_the_kept_final_vectors_serve_only_the_same_weights(force):
+    force("fused vectors")
+    case = deep_case(0, 9)
+    weights, arguments = some_weights(case, 0), (case.read(), [{(0, 511): 1.0}], case.data)
+    expected = Simulator(*arguments, runs=1).jacobian(weights)[1]
+    simulator = Simulator(*arguments, runs=1)
+    for before in (weights, weights, weights + 1):
+        simulator.values(before)
+        for _ in range(2):
+            assert simulator.jacobian(weights)[1] == pytest.approx(expected, abs=1e-12)
 
 
 def test_only_memory_limits_a_patient_simulator_and_nothing_is_built_first(monkeypatch):

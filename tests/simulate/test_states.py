@@ -102,7 +102,7 @@ def test_gram_matrix_of_the_whole_states(seed):
     model, data, states, semantics = random_encoding(seed)
     matrices = np.array([state.to_operator().data for state in states])
     expected = np.einsum("iab,jba->ij", matrices, matrices).real
-    assert gram(model, data, plenty(), semantics) == pytest.approx(expected)
+    assert abs(gram(model, data, plenty(), semantics)) ** 2 == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(10))

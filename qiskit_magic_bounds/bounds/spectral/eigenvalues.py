@@ -113,7 +113,7 @@ def _square_sum(problem: Problem, budget: Budget, way: EvolutionSemantics) -> Co
             return reduced_states(problem.model, data, span.basis, budget, way).square_sum()
     require_memory(4 * len(data) ** 2)
     budget.spend(2 * eigenvalue_work(len(data)))
-    return gram(problem.model, data, budget, way, amplitudes=True)
+    return gram(problem.model, data, budget, way)
 
 
 def fermion_method(cone: Cone, columns: Columns, budget: Budget) -> PerDrawBound | None:

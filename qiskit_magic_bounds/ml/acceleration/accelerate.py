@@ -14,7 +14,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
 from qiskit_magic_bounds.ml.acceleration.estimator import make_estimator
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated, accelerated_class
-from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer
+from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer, is_plain_connector
 from qiskit_magic_bounds.ml.reading.user_model import original_class
 
 Model = TypeVar("Model")
@@ -64,7 +64,7 @@ def accelerate(model: Model, *, shots: bool | int = False, seed: int | None = No
             f"The {type(model).__name__} holds no quantum network or kernel. Pass an EstimatorQNN, "
             "a SamplerQNN, a fidelity kernel, or a model, pipeline or torch module built on one."
         )
-    for part in parts:
+    for part in (*parts, *(c for c in copies if is_plain_connector(type(c)))):
         if not isinstance(part, Accelerated):
             part.__class__ = accelerated_class(part.__class__)
         part._sampling = shots, rng if shots else None  # noqa: SLF001

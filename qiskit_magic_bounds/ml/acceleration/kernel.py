@@ -24,8 +24,7 @@ from qiskit_machine_learning.primitives import QMLSampler
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
-from qiskit_magic_bounds.ml.acceleration.network import RUNS
+from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.ml.acceleration.refusals import (
     probe_rows,
     refusal,
@@ -33,6 +32,7 @@ from qiskit_magic_bounds.ml.acceleration.refusals import (
     require_numbers,
     require_readable,
     require_standard,
+    simulator_for,
     within_reach,
 )
 from qiskit_magic_bounds.ml.acceleration.shots import Draws
@@ -53,7 +53,6 @@ from qiskit_magic_bounds.model.observable import final_positions
 from qiskit_magic_bounds.model.reader import CircuitModel, read_circuit
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
 from qiskit_magic_bounds.simulate.encoded_states import Overlaps
-from qiskit_magic_bounds.simulate.simulator import Simulator
 
 
 class KernelMethods(Accelerated):
@@ -140,22 +139,17 @@ class KernelEntries:
         if has_channels(self._model):
             reason = "its feature map holds a reset or a measurement, so it has no one state"
             raise refusal(kernel, f"{reason}. Remove it")
-        rows = probe_rows(16, self._feature_map.num_parameters)
+        rows = probe_rows(2, self._feature_map.num_parameters)
         with within_reach(kernel):
-            self._simulator: Simulator | None = None
-            self._draws: Draws | None = None
             if self.is_gram:
                 self._overlaps = Overlaps(self._model, patient=True)
             else:
-                model, measured = _compute_uncompute(kernel)
-                self._simulator = Simulator(model, measured, rows, runs=RUNS)
-            self._compare(kernel, rows[:1], rows[1:2])
+                circuit = _compute_uncompute(kernel)
+                self._simulator = simulator_for(*circuit)
+            self._compare(kernel, rows[:1], rows[1:])
             self.shots, self._rng = kernel_noise(kernel).shots, sampling_of(kernel)[1]
             if self.shots and not self.is_gram:
-                try:
-                    self._draws = Draws(model, measured, self.shots, 0.0, RUNS)
-                except NotApplicableError as reason:
-                    raise refusal(kernel, str(reason)) from None
+                self._draws = Draws(*circuit, self.shots, 0.0)
 
     def __call__(self, left: Floats, right: Floats | None = None) -> Floats:
         """Give the entries between the rows of ``left`` and those of ``right``, or of ``left``."""
@@ -169,14 +163,14 @@ class KernelEntries:
             return np.zeros((len(left), len(other)))
         what = f"The kernel matrix between {len(left):,} and {len(other):,} rows"
         require_numbers(len(left) * len(other), MOST_ENTRIES, what)
-        if self._draws:
-            matrix = self._draws(left, other, self._rng)[:, :, 0].T
-        elif self._simulator:
-            matrix = self._simulator.on(left).values(other)[:, :, 0].T
-        else:
+        if self.is_gram:
             matrix = self._overlaps(left, right)
             if self.shots and self._rng:
                 matrix = self._rng.binomial(self.shots, np.clip(matrix, 0.0, 1.0)) / self.shots
+        elif self.shots:
+            matrix = self._draws(left, other, self._rng)[:, :, 0].T
+        else:
+            matrix = self._simulator.on(left).values(other)[:, :, 0].T
         if right is None and (self.shots or not self.is_gram):
             # Noise breaks the symmetry, and the kernel runs one triangle.
             matrix = np.triu(matrix) + np.triu(matrix, 1).T

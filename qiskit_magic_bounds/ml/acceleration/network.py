@@ -25,6 +25,8 @@ from qiskit_magic_bounds.ml.acceleration.refusals import (
     require_numbers,
     require_sound,
     require_standard,
+    simulator_for,
+    within_reach,
 )
 from qiskit_magic_bounds.ml.acceleration.shots import Draws, with_shifts
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated, shallow_copy
@@ -40,8 +42,6 @@ from qiskit_magic_bounds.ml.reading.tables import to_numpy
 from qiskit_magic_bounds.ml.reading.user_model import original_class, sampling_of
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
-#: The runs of a typical fit, for which every picture is prepared at once.
-RUNS = 4e5
 _NO_GRADIENTS = "With shots=, train it with an optimizer that needs no gradients, such as SPSA"
 
 
@@ -60,24 +60,21 @@ class NetworkMethods(Accelerated):
         return self._prepared
 
     def _forward(self, input_data: Floats | None, weights: Floats | None) -> Any:
-        try:
-            values = (self._prepared or self._prepare()).values(input_data, weights)
-        except (OverBudgetError, MemoryError):
-            raise refusal(self, OUT_OF_REACH) from None
+        values = self._simulate("values", input_data, weights)
         return _sparse(values) if self.sparse else values
 
-    def _backward(self, input_data: Floats | None, weights: Floats | None) -> tuple[Any, ...]:
+    def _backward(self, input_data: Floats | None, weights: Floats | None) -> Any:
+        slopes = self._simulate("slopes", input_data, weights)
+        return tuple(map(_sparse, slopes)) if self.sparse else slopes
+
+    def _simulate(self, method: str, *arrays: Floats | None) -> Any:
+        """Call a method of :class:`NetworkOutputs`. ``within_reach`` is too slow for this."""
         try:
-            slopes = (self._prepared or self._prepare()).slopes(input_data, weights)
+            return getattr(self._prepared or self._prepare(), method)(*arrays)
         except (OverBudgetError, MemoryError):
             raise refusal(self, OUT_OF_REACH) from None
         except NotApplicableError as reason:
             raise refusal(self, f"{reason}. {_NO_GRADIENTS}") from None
-        return tuple(map(_sparse, slopes)) if self.sparse else slopes
-
-    def pull_back(self, *arrays: Floats) -> tuple[Floats | None, Floats]:
-        """Give :meth:`NetworkOutputs.pull_back`, which takes one pass for all outputs."""
-        return (self._prepared or self._prepare()).pull_back(*arrays)
 
     def _validate_backward_output(self, input_grad: Any, weight_grad: Any, shape: Any) -> Any:
         # The inherited method takes as long as a small simulation, to leave a table as it is.
@@ -108,22 +105,11 @@ class NetworkOutputs:
         self._shape = tuple(qnn.output_shape)
         self._inputs, self._weights = len(network.inputs), len(network.weights)
         self._input_slopes = bool(qnn.input_gradients and self._inputs)
-        rows = probe_rows(16, self._inputs)
-        try:
-            self._simulator = Simulator(
-                network.noisy,
-                network.outputs,
-                rows,
-                runs=RUNS,
-                inputs=self._input_slopes,
-                patient=True,
-            )
-            self._kept: list[tuple[bytes, Simulator]] = []
-            self._compare(qnn, network, rows[:1])
-        except (OverBudgetError, MemoryError):
-            raise refusal(qnn, OUT_OF_REACH) from None
-        except NotApplicableError as reason:
-            raise refusal(qnn, f"{reason}. Set input_gradients=False") from None
+        self._kept: list[tuple[bytes, Simulator]] = []
+        with within_reach(qnn, "Set input_gradients=False"):
+            inputs = self._input_slopes
+            self._simulator = simulator_for(network.noisy, network.outputs, inputs=inputs)
+            self._compare(qnn, network, probe_rows(1, self._inputs))
 
     def values(self, rows: Floats | None, weights: Floats | None) -> Floats:
         """Give the outputs, with an axis for the rows and then the network's output shape."""
@@ -153,7 +139,7 @@ class NetworkOutputs:
         self, rows: Floats, weights: Floats, factors: Floats
     ) -> tuple[Floats | None, Floats]:
         """Differentiate the outputs' sum with ``factors``, in the inputs and in the weights."""
-        by_weight, by_input = self._on(rows, 1).backward(weights, factors)
+        by_weight, by_input = self._on(rows, 1).backward(weights, factors.reshape(len(rows), -1))
         return by_input if self._input_slopes else None, by_weight
 
     def _checked(self, rows: Floats | None, each: int) -> Floats:
@@ -170,8 +156,8 @@ class NetworkOutputs:
     def _on(self, rows: Floats | None, each: int) -> Simulator:
         """Give the simulator on some rows, for a result with ``each`` numbers for an output."""
         rows = self._checked(rows, each)
-        # Rows are known by their values, so an edit in place is never missed.
-        content = rows.tobytes() or bytes(len(rows))
+        # Rows are known by their values, type and number, so an edit in place is never missed.
+        content = rows.tobytes() + rows.dtype.char.encode() * len(rows)
         for known, simulator in self._kept:
             if known == content:
                 return simulator
@@ -219,17 +205,13 @@ class DrawnOutputs(NetworkOutputs):
         # A gradient runs its estimator at the default precision, and not at the network's.
         self._gradient_noise = drawn_noise(asked, primitive)
         shots, deviation = network_draws(qnn)
-        try:
+        with within_reach(qnn):
             if shots and network.ideal_outputs and network.ideal_outputs != network.outputs:
                 raise NotApplicableError(
                     "it measures a qubit in several bases, with errors that we know only on "
                     "average. Leave out shots=, or measure each qubit in one basis"
                 )
-            self._draws = Draws(network.noisy, network.outputs, shots, deviation, RUNS)
-        except NotApplicableError as reason:
-            raise refusal(qnn, str(reason)) from None
-        except OverBudgetError:
-            raise refusal(qnn, OUT_OF_REACH) from None
+            self._draws = Draws(network.noisy, network.outputs, shots, deviation)
 
     def values(self, rows: Floats | None, weights: Floats | None) -> Floats:
         """Draw the outputs."""
@@ -258,7 +240,7 @@ class DrawnOutputs(NetworkOutputs):
         if self._input_slopes:
             raise NotApplicableError("shots are not drawn for the gradients in its inputs")
         model, rates = with_shifts(self._network.noisy)
-        return Draws(model, self._network.outputs, *self._gradient_noise, RUNS), rates
+        return Draws(model, self._network.outputs, *self._gradient_noise), rates
 
 
 def _sizes(network: Network) -> Floats:

@@ -15,7 +15,7 @@ from scipy.sparse import SparseEfficiencyWarning
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.dependencies import machine_learning
-from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
+from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.ml.reading.departures import own_code
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_primitive
 from qiskit_magic_bounds.ml.reading.qnn import Network, is_ambiguous
@@ -23,11 +23,14 @@ from qiskit_magic_bounds.ml.reading.sampler_readout import OUTSIDE, TABULATED_QU
 from qiskit_magic_bounds.ml.reading.user_model import original_class, overridden
 from qiskit_magic_bounds.ml.training_set.verification import agrees
 from qiskit_magic_bounds.model.reader import CircuitModel
+from qiskit_magic_bounds.simulate.simulator import Simulator
 
+# The runs of a typical fit, for which every picture is prepared at once.
+_RUNS = 4e5
 # The widest circuit that is compared with Qiskit's own result, and the widest that has to be.
 _COMPARED_QUBITS, _AMBIGUOUS_QUBITS = 10, 16
 OUT_OF_REACH = (
-    "its circuit is out of the simulator's reach, in time or in memory. Use fewer qubits or "
+    "its circuit is out of the simulator's reach, for want of memory. Use fewer qubits or "
     "layers, observables on fewer qubits, fewer outputs, or fewer rows at a time"
 )
 AMBIGUOUS = (
@@ -41,6 +44,12 @@ def probe_rows(count: int, columns: int) -> Floats:
     return np.random.default_rng(0).uniform(0.1, 0.9, (count, columns))
 
 
+def simulator_for(model: CircuitModel, outputs: Any, *, inputs: bool = False) -> Simulator:
+    """Prepare the simulator of a circuit that will be trained. Only memory limits it."""
+    rows = probe_rows(16, len(model.parameters.inputs))
+    return Simulator(model, outputs, rows, runs=_RUNS, inputs=inputs, patient=True)
+
+
 def refusal(thing: Any, reason: str) -> MagicBoundsError:
     """Give the error for a network or a kernel that our simulator cannot stand in for."""
     return MagicBoundsError(
@@ -49,12 +58,14 @@ def refusal(thing: Any, reason: str) -> MagicBoundsError:
 
 
 @contextmanager
-def within_reach(thing: Any) -> Iterator[None]:
-    """Refuse a network or a kernel if the simulator runs out of work or memory on it."""
+def within_reach(thing: Any, fix: str = "") -> Iterator[None]:
+    """Refuse a network or a kernel if the simulator runs out of memory, or does not apply."""
     try:
         yield
     except (OverBudgetError, MemoryError):
         raise refusal(thing, OUT_OF_REACH) from None
+    except NotApplicableError as reason:
+        raise refusal(thing, f"{reason}. {fix}" if fix else str(reason)) from None
 
 
 def require_numbers(numbers: int, most: int, what: str) -> None:

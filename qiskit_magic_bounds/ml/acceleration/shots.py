@@ -15,7 +15,7 @@ from qiskit.quantum_info import PauliList
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import NotApplicableError
-from qiskit_magic_bounds.ml.acceleration.refusals import probe_rows
+from qiskit_magic_bounds.ml.acceleration.refusals import simulator_for
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, GatePart, Rotation
@@ -28,7 +28,6 @@ from qiskit_magic_bounds.pauli.strings import (
     support,
     to_label,
 )
-from qiskit_magic_bounds.simulate.simulator import Simulator
 
 # Terms that are measured together may tell at most 2 to this power of outcomes apart.
 _MOST_PARITIES = 12
@@ -42,7 +41,6 @@ class Draws:
         outputs: An estimator's observables, or a sampler's readout.
         shots: The shots of each circuit, or 0.
         deviation: Without shots, the standard deviation of the Gaussian noise on each output.
-        runs: As for a ``Simulator``.
 
     Raises:
         NotApplicableError: If one circuit has too many outcomes.
@@ -54,7 +52,6 @@ class Draws:
         outputs: Sequence[PauliSum] | Readout,
         shots: int,
         deviation: float,
-        runs: float,
     ) -> None:
         self._outputs, self._shots, self._deviation = outputs, shots, deviation
         # For each circuit of an estimator: its output, its strings, and the value of each outcome.
@@ -66,8 +63,7 @@ class Draws:
                     places = slice(len(strings), len(strings) + len(own))
                     self._circuits.append((output, places, values))
                     strings += own
-        rows = probe_rows(16, len(model.parameters.inputs))
-        self._simulator = Simulator(model, strings or outputs, rows, runs=runs)
+        self._simulator = simulator_for(model, strings or outputs)
 
     def __call__(self, rows: Floats, weights: ArrayLike, rng: Any) -> Floats:
         """Draw the outputs by row, after any leading axes of ``weights``."""
@@ -146,6 +142,5 @@ def with_shifts(model: CircuitModel) -> tuple[CircuitModel, Floats]:
 
     gates = [gate.with_parts(tuple(map(shifted, gate.parts))) for gate in model.gates]
     parameters = replace(model.parameters, weights=(*weights, *ParameterVector("", len(slopes))))
-    return replace(model, parameters=parameters, gates=gates), np.reshape(
-        slopes, (-1, len(weights))
-    )
+    rates = np.reshape(slopes, (len(slopes), len(weights)))
+    return replace(model, parameters=parameters, gates=gates), rates

@@ -1,4 +1,7 @@
-"""The method that an accelerated ``TorchLayer`` of PennyLane replaces."""
+"""The methods that are replaced in Qiskit's ``TorchConnector`` and PennyLane's ``TorchLayer``.
+
+Both then take one backward pass, however many outputs they have.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,38 @@ from qiskit_magic_bounds.dependencies import pennylane
 from qiskit_magic_bounds.ml.acceleration.refusals import refusal, require_standard
 from qiskit_magic_bounds.ml.acceleration.subclass import Accelerated, accelerated_class
 from qiskit_magic_bounds.ml.reading.tables import to_numpy
-from qiskit_magic_bounds.ml.reading.torch_modules import network_of, pennylane_layer, weight_tensors
+from qiskit_magic_bounds.ml.reading.torch_modules import (
+    is_plain_connector,
+    network_of,
+    pennylane_layer,
+    weight_tensors,
+)
+from qiskit_magic_bounds.ml.reading.user_model import sampling_of
 from qiskit_magic_bounds.ml.training_set.verification import agrees
+
+
+class ConnectorMethods(Accelerated):
+    """Differentiates a ``TorchConnector`` without the derivatives of each output."""
+
+    neural_network: Any
+    weight: Any
+    _follows = frozenset()
+    _serves = staticmethod(is_plain_connector)
+
+    def _prepare(self) -> None:
+        """Do nothing, since the network is prepared on its own."""
+
+    def forward(self, input_data: Any = None) -> Any:
+        """Give the network's outputs, in single precision as the original does."""
+        network: Any = self.neural_network
+        shape = getattr(input_data, "shape", ())
+        exact = isinstance(network, Accelerated) and not sampling_of(network)[0]
+        table = len(shape) in (1, 2) and shape[-1] == network.num_inputs and 0 not in shape
+        if not (exact and table) or self.neural_network.sparse:
+            return super().forward(input_data)  # type: ignore[misc]
+        rows = input_data.reshape(-1, shape[-1]).double()
+        outputs = _function().apply(rows, self.weight.double(), network).float()
+        return outputs if len(shape) == 2 else outputs[0]
 
 
 class LayerMethods(Accelerated):
@@ -124,7 +157,7 @@ def _function() -> Any:
         @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
         def backward(context: Any, incoming: Any) -> tuple[Any, Any, None]:
             arrays = _arrays(*context.saved_tensors, incoming)
-            by_input, by_weight = context.network.pull_back(*arrays)
+            by_input, by_weight = context.network._simulate("pull_back", *arrays)  # noqa: SLF001
             if by_input is not None:
                 by_input = incoming.new_tensor(by_input)
             return by_input, incoming.new_tensor(by_weight), None

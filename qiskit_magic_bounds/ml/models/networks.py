@@ -35,10 +35,11 @@ from qiskit_magic_bounds.ml.reading.torch_modules import (
     first_output,
     is_module,
     is_pennylane_layer,
+    is_plain_connector,
     pennylane_layer,
     quantum_layers,
 )
-from qiskit_magic_bounds.ml.reading.user_model import UserModel, overridden
+from qiskit_magic_bounds.ml.reading.user_model import UserModel, original_class, overridden
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
 from qiskit_magic_bounds.ml.training_set.labels import require_same_classes
 from qiskit_magic_bounds.ml.training_set.losses import Classification, require_within_range
@@ -221,9 +222,7 @@ class QuantumLayer(_OnNetwork, Hybrid):
             return False
         if is_pennylane_layer(model):  # with shots, its outputs are not those of its circuit
             return not (model.qnode.shots or overridden(model, pennylane_layer(), ["forward"]))
-        from qiskit_machine_learning.connectors import TorchConnector
-
-        return type(model).forward is TorchConnector.forward
+        return is_plain_connector(original_class(model))
 
     @property
     def own_predict(self) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -32,9 +31,7 @@ from qiskit_magic_bounds.ml.reading.user_model import (
     quantum_parts,
     sampling_of,
 )
-from qiskit_magic_bounds.model.reader import CircuitModel
-from qiskit_magic_bounds.simulate.encoded_states import gram
-from qiskit_magic_bounds.simulate.expectations import clusters
+from qiskit_magic_bounds.simulate.encoded_states import Overlaps
 
 #: The most entries of a kernel matrix that is handed to the user or to scikit-learn.
 MOST_ENTRIES = 2**27
@@ -161,7 +158,9 @@ class Fidelities:
         """Give the kernel between each row of ``left`` and each of ``right``, or of ``left``."""
         try:
             require_memory(len(left) * len(left if right is None else right))
-            return fidelity_matrix(self._model, left, right, self._budget)
+            overlaps = Overlaps(self._model)
+            self._budget.spend(overlaps.work(len(left), None if right is None else len(right)))
+            return overlaps(left, right)
         except OverBudgetError:
             raise NotApplicableError("the kernel matrix is too large to simulate") from None
 
@@ -170,34 +169,3 @@ class Fidelities:
         return np.concatenate(
             [self(left[s], right) @ coefficients for s in chunks(len(left), _BLOCK)]
         )
-
-
-def fidelity_matrix(
-    model: CircuitModel, left: Floats, right: Floats | None = None, budget: Budget | None = None
-) -> Floats:
-    """Give the fidelities of an encoding's states, in blocks of rows whose states fit in memory.
-
-    Without a ``budget`` for the whole matrix, each block has one of its own.
-
-    Raises:
-        OverBudgetError: If they cannot be afforded.
-    """
-    widest = max((mask.bit_count() for mask, _ in clusters(model.form.encoding)), default=0)
-    size = min(_BLOCK, max(1, costs.MAX_NUMBERS >> widest + 3))
-
-    def block(rows: Floats) -> Floats:
-        return gram(model, rows, budget or Budget(costs.SIMULATION))
-
-    if right is None and len(left) <= 2 * size:
-        return block(left)
-    other = left if right is None else right
-    matrix = np.empty((len(left), len(other)))
-    for rows, columns in product(chunks(len(left), size), chunks(len(other), size)):
-        if right is None and rows == columns:
-            matrix[rows, rows] = block(left[rows])
-        elif right is None and rows.start > columns.start:
-            matrix[rows, columns] = matrix[columns, rows].T
-        else:
-            count = rows.stop - rows.start
-            matrix[rows, columns] = block(np.vstack((left[rows], other[columns])))[:count, count:]
-    return matrix

@@ -37,6 +37,12 @@ def pennylane_layer() -> type:
     return layer
 
 
+def is_plain_connector(kind: type) -> bool:
+    """Tell whether a class has the ``forward`` of ``TorchConnector``, without importing torch."""
+    module = sys.modules.get("qiskit_machine_learning.connectors.torch_connector")
+    return module is not None and getattr(kind, "forward", None) is module.TorchConnector.forward
+
+
 def quantum_layers(module: Any) -> list[Any]:
     """List the quantum layers of a module."""
     from qiskit_machine_learning.connectors import TorchConnector

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
-from operator import xor
 from typing import Any
 
 import numpy as np
@@ -22,12 +20,14 @@ from qiskit_magic_bounds.simulate.binding import Binding
 
 #: Angles, each with a factor, that add up to the angle of one rotation.
 Slot = list[tuple[Angle, float]]
-#: Walks back from final vectors. It takes a coefficient for each run and output, and whether this is
-#: its last call. It gives the derivatives of the outputs' sum with those in the angles.
+#: Walks back from final vectors. It takes a coefficient for each run and output, and whether this
+#: is its last call. It gives the derivatives of the outputs' sum with those in the angles.
 Backward = Callable[[Floats, bool], Floats]
 
-# The most components in a batch of runs, and the least in a run that is worth sharing among cores.
-_BATCH, _SHARED = 2**17, 2**18
+# The most components in a batch of runs, and the most numbers that the batch holds in all.
+_BATCH, _BATCH_MEMORY = 2**17, 2**22
+# The fewest components of a run that is worth sharing among cores.
+_SHARED = 2**18
 # Less work than this runs faster on one thread.
 _WORTH_THREADS = 1e5
 
@@ -41,11 +41,13 @@ class DenseEngine(BatchedEngine):
 
     Attributes:
         size: The number of components of a vector.
+        memory: The numbers that one run holds.
         run_work: The cost of the values of one run.
         batch_work: The cost of the calls for one batch.
     """
 
     size: int
+    memory: int
     run_work: float
     batch_work: float
 
@@ -69,11 +71,6 @@ class DenseEngine(BatchedEngine):
         self._to_slot, self._scales = by_term.row.astype(np.intp), by_term.data
         self._weight, self._feature = terms[by_term.col, 1:].T.astype(np.intp)
 
-    @property
-    def memory(self) -> float:
-        """The numbers that one run holds: the final vector, a copy to undo, and the adjoint."""
-        return 3.0 * self.size
-
     def work(self, vectors: int, samples: int, outputs: int = 0) -> float:
         """Give the cost of the values of some runs, with the derivatives of some ``outputs``."""
         return (self.batch_work + vectors * samples * self.run_work) * (1 + 3 * outputs)
@@ -95,7 +92,7 @@ class DenseEngine(BatchedEngine):
         return cores() if self.size >= _SHARED and (runs < cores() or crowded) else 1
 
     def _schedule(self, runs: int) -> tuple[int, Callable[..., Iterable[Any]]]:
-        most = max(1, _BATCH // self.size)
+        most = max(1, min(_BATCH // self.size, _BATCH_MEMORY // self.memory))
         if self._shares(runs) > 1 or runs * self.run_work < _WORTH_THREADS:
             return most, map
         return min(most, math.ceil(runs / cores())), on_all_cores
@@ -139,8 +136,9 @@ class DenseEngine(BatchedEngine):
     def _forward_once(
         self, angles: Floats, binding: Binding, batch: Batch, differentiates: bool
     ) -> tuple[Floats, Backward]:
-        """Give :meth:`_forward`. In training, the values' final vectors serve the derivatives too."""
-        runs, key = len(binding.weights) * len(binding.samples), (self, batch[1].start)
+        """Give :meth:`_forward`. In training, one forward pass serves values and derivatives."""
+        runs, rows = len(binding.weights) * len(binding.samples), batch[1]
+        key = self, rows.start, rows.stop
         held = binding.samples.held.pop(key, None)  # walking back uses them up
         self._trains |= differentiates
         if differentiates and held is not None and np.array_equal(held[0], angles):
@@ -175,8 +173,3 @@ def vectors(runs: int, size: int, number: int = 0) -> Floats:
     numbers = np.empty(runs * size + 512)
     start = (168 * number - numbers.ctypes.data // 8) % 512
     return numbers[start : start + runs * size].reshape(runs, size)
-
-
-def jumps_over(masks: Sequence[int]) -> list[int]:
-    """Give the jumps by which a loop visits all exclusive ors of some masks, and a last of 0."""
-    return [*accumulate(masks, xor), 0]

@@ -26,6 +26,7 @@ from qiskit_magic_bounds.simulate.backends.lanes import (
     mul_add,
     mul_sub,
     parity,
+    prefetch,
     splat,
     store,
     total,
@@ -40,6 +41,8 @@ _SIGNS = np.array(
 )
 # The phases of this many diagonal rotations are multiplied out in one table.
 _GROUP = 5
+# So many sets of 16 bundles stay in the cache while a block is undone and differentiated on them.
+_SETS = 64
 
 
 @_part
@@ -259,23 +262,20 @@ def run_sweeps(
     align_stack()
     for run in range(len(states)):
         for sweep in range(len(sweeps)):
-            first, stop, outer, tiles = (
-                sweeps[sweep, 0],
-                sweeps[sweep, 1],
-                sweeps[sweep, 2],
-                sweeps[sweep, 3],
-            )
+            first, stop, outer = sweeps[sweep, 0], sweeps[sweep, 1], sweeps[sweep, 2]
+            tiles = sweeps[sweep, 3]
             row = 0
             for tile in range(tiles):
                 if tile * shares // tiles == share:
                     for j in range(first, stop):
                         p = first + stop - 1 - j if back else j
                         own = slice(passes[p, 0], passes[p, 1])
-                        given = states[run], adjoints[run], row, passes[p, 2], jumps[p], masks[own]
+                        where = states[run], adjoints[run], row, passes[p, 2], jumps[p], masks[own]
+                        how = tangents[run, own], slopes[run, own], table, back
                         if passes[p, 3]:
-                            _phases(*given, tangents[run, own], slopes[run, own], table, back)
+                            _phases(*(where + how))
                         else:
-                            _three_turns(_eight(corners[p]), *given, tangents[run, own], slopes[run, own], table, back)
+                            _three_turns(_eight(corners[p]), *(where + how))
                 row = (row - outer) & outer  # the next subset of the bits of outer
 
 
@@ -321,37 +321,6 @@ def read_entries(
                 numbers[run, output] += states[run, row] * pulled
 
 
-@_loop
-def apply_block(
-    states: Any,
-    matrices: Any,
-    table: Any,
-    index: int,
-    count: int,
-    jumps: Any,
-    corners: Any,
-    roles: Any,
-) -> None:
-    """Multiply by a 16×16 matrix for each run, on ``count`` sets of 16 bundles from ``index`` on.
-
-    In lane ``l``, the bundle at ``corners[c]`` holds the component ``c ^ roles[l]``.
-    """
-    align_stack()
-    cube = _eight(corners)
-    for run in range(len(states)):
-        state, i = states[run], index
-        for j in range(256):
-            for lane in range(8):
-                table[8 * j + lane] = matrices[run, j >> 4 ^ roles[lane], j & 15 ^ roles[lane]]
-        for n in range(1, count + 1):
-            low = _get_cube(state, i, cube)
-            high = _get_cube(state, i ^ corners[8], cube)
-            for r in range(16):
-                first, second = _dot(low, table, 16 * r), _dot(high, table, 16 * r + 8)
-                _put(state, i, corners[r], mul_add(first, splat(1.0), second))
-            i ^= jumps[lowest_bit(n)]
-
-
 @_part
 def _dot(cube: Any, table: Any, row: int) -> Any:
     result = mul(cube[0], load(table, row))
@@ -361,38 +330,56 @@ def _dot(cube: Any, table: Any, row: int) -> Any:
 
 
 @_part
-def _add_multiple(cube: Any, factor: Any, table: Any, row: int) -> None:
-    for c in range(8):
-        store(table, row + c, mul_add(factor, cube[c], load(table, row + c)))
+def _multiply(vector: Any, sets: Any, corners: Any, table: Any) -> None:
+    """Multiply each set of 16 bundles but the last two by a matrix. Those are only fetched."""
+    for n in range(len(sets) - 2):
+        i, ahead = sets[n], sets[n + 2]
+        low = _get_cube(vector, i, _eight(corners))
+        high = _get_cube(vector, i ^ corners[8], _eight(corners))
+        for r in range(16):
+            prefetch(vector, (ahead ^ corners[r]) >> 3)
+            first, second = _dot(low, table, 16 * r), _dot(high, table, 16 * r + 8)
+            _put(vector, i, corners[r], mul_add(first, splat(1.0), second))
+
+
+@_part
+def _correlate(state: Any, adjoint: Any, sets: Any, corners: Any, table: Any) -> None:
+    """Add ``adjoint·stateᵀ`` over the same sets to a matrix. Two sets share each of its updates."""
+    for n in range(0, len(sets) - 2, 2):
+        i, j = sets[n], sets[n + 1]
+        for half in range(2):
+            one = _get_cube(state, i ^ corners[8 * half], _eight(corners))
+            other = _get_cube(state, j ^ corners[8 * half], _eight(corners))
+            for r in range(16):
+                prefetch(adjoint, (sets[n + 2 + half] ^ corners[r]) >> 3)
+                p, q = _get(adjoint, i, corners[r]), _get(adjoint, j, corners[r])
+                for c in range(8):
+                    row = 16 * r + 8 * half + c
+                    store(table, row, mul_add(q, other[c], mul_add(p, one[c], load(table, row))))
 
 
 @_loop
-def correlate_block(
-    states: Any,
-    adjoints: Any,
-    sums: Any,
-    table: Any,
-    index: int,
-    count: int,
-    jumps: Any,
-    corners: Any,
-    roles: Any,
+def run_block(
+    vectors: Any, matrices: Any, sums: Any, tables: Any, sets: Any, corners: Any, entries: Any
 ) -> None:
-    """Add the 16×16 matrix ``Σ adjoint·stateᵀ`` over the same bundles to ``sums``, for each run."""
+    """Multiply each run's state by a 16×16 matrix, on the ``sets`` of 16 bundles.
+
+    ``vectors`` holds the states and the adjoints. With two ``matrices``, the second multiplies the
+    adjoints, and ``sums`` gets the products of the old adjoints with the new states. The lanes of a
+    bundle hold different components, and ``entries`` gives each lane its entry of the matrix.
+    """
     align_stack()
-    cube = _eight(corners)
-    for run in range(len(states)):
-        state, adjoint, i = states[run], adjoints[run], index
-        for j in range(256):
-            store(table, j, splat(0.0))
-        for n in range(1, count + 1):
-            low = _get_cube(state, i, cube)
-            high = _get_cube(state, i ^ corners[8], cube)
-            for r in range(16):
-                factor = _get(adjoint, i, corners[r])
-                _add_multiple(low, factor, table, 16 * r)
-                _add_multiple(high, factor, table, 16 * r + 8)
-            i ^= jumps[lowest_bit(n)]
-        for j in range(256):
-            for lane in range(8):
-                sums[run, j >> 4 ^ roles[lane], j & 15 ^ roles[lane]] += table[8 * j + lane]
+    for run in range(len(sums)):
+        state, adjoint = vectors[0][run], vectors[1][run]
+        for k in range(len(matrices)):
+            for j in range(len(entries)):
+                tables[k, j], tables[2, j] = matrices[k, run, entries[j]], 0.0
+        for first in range(0, len(sets) - 2, _SETS):
+            some = sets[first : first + _SETS + 2]
+            for k in range(len(matrices)):
+                if k:
+                    _correlate(state, adjoint, some, corners, tables[2])
+                _multiply(adjoint if k else state, some, corners, tables[k])
+        if len(matrices) == 2:
+            for j in range(len(entries)):
+                sums[run, entries[j]] += tables[2, j]

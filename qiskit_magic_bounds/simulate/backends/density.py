@@ -8,22 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from operator import xor
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qiskit_magic_bounds.common import costs
+from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.jit import on_all_cores
-from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.gate_parts import GatePart, LoweredGate
 from qiskit_magic_bounds.model.representation.light_cones import wire_cone
 from qiskit_magic_bounds.pauli.gf2 import Echelon
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, support
-from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, jumps_over, vectors
+from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, vectors
 from qiskit_magic_bounds.simulate.backends.engines import Batch
 from qiskit_magic_bounds.simulate.backends.program import loops
 from qiskit_magic_bounds.simulate.backends.tensor_network import transfer_matrices
@@ -39,17 +39,20 @@ _WORST_CONDITION = 1e4
 # The most numbers in the copies from which states are restored.
 _KEPT_NUMBERS = costs.MAX_NUMBERS // 2
 # The work of a block for one coefficient, and that of its matrices for one run.
-_BLOCK_WORK, _MATRIX_WORK = 0.35, 3000
+_BLOCK_WORK, _MATRIX_WORK = 0.6, 6000
 
 
 @dataclass(eq=False)
 class _Block:
-    """The product of ``first`` and then of ``still + cos·turning + sin·crossing`` for each slot."""
+    """The matrix ``first``, and then some rotations, each with the fixed gates that follow it.
+
+    A rotation has the slot of its angle, its generator, and the factors of 1, the cosine and the
+    sine in its matrix.
+    """
 
     wires: tuple[int, ...]
     first: Floats = field(default_factory=lambda: np.eye(16))
-    slots: list[int] = field(default_factory=list)
-    turns: list[Floats] = field(default_factory=list)
+    turns: list[tuple[int, Floats, Floats]] = field(default_factory=list)
     condition: float = 1.0
 
     def append(self, wires: tuple[int, ...], matrices: Floats, slot: int) -> None:
@@ -61,35 +64,33 @@ class _Block:
             matrices = matrices.transpose(0, 2, 1, 4, 3)
         matrices = matrices.reshape(-1, 16, 16)
         if len(matrices) == 3:
-            self.slots.append(slot)
-            self.turns.append(matrices)
+            self.turns.append((slot, matrices[2].copy(), matrices.copy()))
             return
         sizes = np.linalg.svd(matrices[0], compute_uv=False)
         self.condition *= float(sizes[0] / max(sizes[-1], 1e-9))
-        if self.turns:
-            self.turns[-1] = matrices[0] @ self.turns[-1]
-        else:
-            self.first = matrices[0] @ self.first
+        latest = self.turns[-1][2] if self.turns else self.first
+        latest[:] = matrices[0] @ latest
 
     def products(self, waves: Floats) -> list[Floats]:
         """Give the matrix up to each rotation, and the whole, from ``(1, cos, sin)`` by run."""
-        products = [np.broadcast_to(self.first, (len(waves), 16, 16))]
-        for slot, turn in zip(self.slots, self.turns, strict=True):
-            products.append(_mixed(waves[:, slot], turn) @ products[-1])
+        products = [self.first[None].repeat(len(waves), axis=0)]
+        for slot, _, factors in self.turns:
+            products.append(_mixed(waves[:, slot], factors) @ products[-1])
         return products
 
     def differentiate(
         self, waves: Floats, products: list[Floats], sums: Floats, slopes: Floats
     ) -> None:
         """Turn the gradient in the whole matrix, ``sums``, into ``slopes`` in the angles."""
-        for slot, turn, before in reversed([*zip(self.slots, self.turns, products, strict=False)]):
-            by_wave = (sums @ before.mT).reshape(-1, 256) @ turn.reshape(3, 256).T
-            slopes[:, slot] = by_wave[:, 2] * waves[:, slot, 1] - by_wave[:, 1] * waves[:, slot, 2]
-            sums = _mixed(waves[:, slot], turn).mT @ sums
+        for (slot, generator, factors), before in zip(
+            self.turns[::-1], products[-2::-1], strict=True
+        ):
+            sums = _mixed(waves[:, slot], factors).mT @ sums
+            slopes[:, slot] = np.einsum("rij,rij->r", sums, generator @ before)
 
 
-def _mixed(waves: Floats, turn: Floats) -> Floats:
-    return (waves @ turn.reshape(3, 256)).reshape(-1, 16, 16)
+def _mixed(waves: Floats, factors: Floats) -> Floats:
+    return (waves @ factors.reshape(3, 256)).reshape(-1, 16, 16)
 
 
 class DensityEngine(DenseEngine):
@@ -118,7 +119,7 @@ class DensityEngine(DenseEngine):
         self.size, self.num_outputs = 4**self._width, len(observables)
         self.run_work = len(self._blocks) * (_BLOCK_WORK * self.size + _MATRIX_WORK) + self.size
         self.batch_work = costs.CALL_WORK * (2 + len(self._blocks) / 2 + len(slots) / 4)
-        self._first = next((j for j, b in enumerate(self._blocks) if b.slots), len(self._blocks))
+        self._first = next((j for j, b in enumerate(self._blocks) if b.turns), len(self._blocks))
         # The blocks in front of which the state is restored, the last one first.
         self._restored, condition = [], 1.0
         for position in reversed(range(self._first, len(self._blocks))):
@@ -126,82 +127,74 @@ class DensityEngine(DenseEngine):
             if condition > _WORST_CONDITION:
                 self._restored.append(position)
                 condition = 1.0
-
-    @property
-    def memory(self) -> float:
-        """The numbers that one run holds: the state, the adjoint, and the copies."""
-        return 2.0 * self.size + min(len(self._restored) * self.size, _KEPT_NUMBERS)
+        # One run holds the state, the adjoint, the copies, and the matrices within the blocks.
+        copies = min(len(self._restored) * self.size, _KEPT_NUMBERS)
+        self.memory = 2 * self.size + copies + 256 * (len(slots) + len(self._blocks))
 
     def _forward(
         self, angles: Floats, binding: Binding, batch: Batch, shares: int
     ) -> tuple[Floats, Backward]:
-        runs, kernels = len(angles), loops("dense_jit")
+        runs = len(angles)
         waves = np.stack((np.ones_like(angles), np.cos(angles), np.sin(angles)), axis=-1)
         products = [block.products(waves) for block in self._blocks]
-        # A number of threads that is no power of two would need other jumps for each.
-        tables = vectors(1 << shares.bit_length() - 1, 2048, 2)
-
-        def on_block(position: int, loop: Any, given: Sequence[tuple[Floats, ...]]) -> None:
-            masks, *layout = self._layouts[position]
-            inner = len(masks) - (len(tables).bit_length() - 1)
-
-            def run(share: int) -> None:
-                index = reduce(xor, [masks[inner + bit] for bit in bits(share)], 0)
-                loop(*given[share], tables[share], index, 1 << inner, *layout)
-
-            list(on_all_cores(run, range(len(tables))))
-
-        def apply(position: int, target: Floats, matrices: Floats) -> None:
-            given = target, np.array(matrices, order="C")
-            on_block(position, kernels.apply_block, [given] * len(tables))
-
+        states, tables = vectors(runs, self.size), vectors(3 * shares, 2048, 2)
         # Copies are kept as far as they fit, and any other state is computed again.
         copies: dict[int, Floats] = {}
         worth_keeping = self._restored[: _KEPT_NUMBERS // (runs * self.size)]
 
-        def advance(target: Floats, stop: int) -> None:
+        def advance(stop: int) -> None:
             start = max((position for position in copies if position <= stop), default=0)
             if start in copies:
-                target[:] = copies[start]
+                states[:] = copies[start]
             else:
-                target[:], target[:, self._zero_state] = 0, 1
+                states[:], states[:, self._zero_state] = 0, 1
             for position in range(start, stop):
                 if position in worth_keeping and position not in copies:
-                    copies[position] = target.copy()
-                apply(position, target, products[position][-1])
-
-        states, (places, heights) = vectors(runs, self.size), self._readout
-        advance(states, len(self._blocks))
-        values = (heights @ states[:, places].T).T
-        walks = 0
+                    copies[position] = states.copy()
+                self._apply(position, (states, states), products[position][-1:], tables)
 
         def backward(coefficients: Floats, last: bool) -> Floats:
-            nonlocal walks
-            if walks:  # the walk before has undone the state
-                advance(states, len(self._blocks))
-            walks += 1
             adjoints, slopes = vectors(runs, self.size, 1), np.zeros(angles.shape)
             adjoints[:], adjoints[:, places] = 0, (heights.T @ coefficients.T).T
             for position in reversed(range(self._first, len(self._blocks))):
-                block, whole = self._blocks[position], products[position][-1]
+                whole = products[position][-1]
                 if position in self._restored:
-                    advance(states, position)
+                    advance(position)
+                    undo = np.broadcast_to(np.eye(16), whole.shape)
                 else:
-                    apply(position, states, np.linalg.inv(whole))
-                if block.slots:
-                    sums = np.zeros((len(tables), runs, 16, 16))
-                    given = [(states, adjoints, own) for own in sums]
-                    on_block(position, kernels.correlate_block, given)
-                    block.differentiate(waves, products[position], sums.sum(axis=0), slopes)
-                apply(position, adjoints, whole.mT)
+                    undo = np.linalg.inv(whole)
+                sums = self._apply(position, (states, adjoints), [undo, whole.mT], tables)
+                self._blocks[position].differentiate(waves, products[position], sums, slopes)
+            if not last:
+                advance(len(self._blocks))
             return slopes
 
-        return values, backward
+        places, heights = self._readout
+        advance(len(self._blocks))
+        return (heights @ states[:, places].T).T, backward
+
+    def _apply(
+        self, position: int, pair: tuple[Floats, Floats], matrices: list[Floats], tables: Floats
+    ) -> Floats:
+        """Call ``run_block`` and give its sums, on a thread for each three rows of ``tables``."""
+        sets, *layout = self._layouts[self._blocks[position].wires]
+        flat = np.array(matrices, order="C").reshape(len(matrices), -1, 256)
+
+        def run(task: tuple[int, slice]) -> Floats:
+            (share, twos), sums = task, np.zeros(flat.shape[1:])
+            own = tables[3 * share : 3 * share + 3], sets[2 * twos.start : 2 * twos.stop + 2]
+            loops("dense_jit").run_block(pair, flat, sums, *own, *layout)
+            return sums.reshape(-1, 16, 16)
+
+        twos, shares = self.size // 256, len(tables) // 3  # the loop takes two sets at a time
+        if shares == 1:
+            return run((0, slice(0, twos)))
+        return np.sum([*on_all_cores(run, enumerate(chunks(twos, -(-twos // shares))))], axis=0)
 
     @cached_property
-    def _layouts(self) -> list[tuple[Any, ...]]:
-        """For each block, the masks that lead to all its sets of bundles, and the loops' tables."""
-        layouts = {}
+    def _layouts(self) -> dict[tuple[int, ...], tuple[Any, ...]]:
+        """The ``sets``, ``corners`` and ``entries`` of ``run_block``, for each pair of wires."""
+        layouts: dict[tuple[int, ...], tuple[Any, ...]] = {}
         for low, high in {block.wires for block in self._blocks}:
             local = np.arange(16)
             corners, lines = _stored((local & 3) << 2 * low | local >> 2 << 2 * high), Echelon()
@@ -209,17 +202,16 @@ class DensityEngine(DenseEngine):
                 lines.add(corner >> 3)
             others = [1 << bit for bit in range(2 * self._width) if bit // 2 not in (low, high)]
             masks = [m for m in _stored(np.array(others)).tolist() if lines.add(m >> 3)[0]]
+            # In lane l, the bundle at corners[c] holds the component c ^ roles[l].
             roles = _LANES >> 2 * low & 3 | (_LANES >> 2 * high & 3) << 2
-            layouts[low, high] = masks, np.array(jumps_over(masks)), corners, roles
-        return [layouts[block.wires] for block in self._blocks]
+            entries = (np.arange(256)[:, None] ^ (roles << 4 | roles)).astype(np.uint8)
+            layouts[low, high] = np.append(_combinations(masks), [0, 0]), corners, entries.ravel()
+        return layouts
 
     @cached_property
     def _zero_state(self) -> Any:
         """The places of the strings of I and Z, whose coefficients in ``|0…0⟩`` are 1."""
-        codes = np.zeros(1, np.int64)
-        for place in range(self._width):
-            codes = np.append(codes, codes | 3 << 2 * place)
-        return _stored(codes)
+        return _stored(_combinations([3 << 2 * place for place in range(self._width)]))
 
     @cached_property
     def _readout(self) -> tuple[Any, Any]:
@@ -235,6 +227,14 @@ class DensityEngine(DenseEngine):
     def _code(self, string: PauliString) -> int:
         x, z = string
         return sum((x >> w & 1 ^ 3 * (z >> w & 1)) << 2 * self._places[w] for w in bits(x | z))
+
+
+def _combinations(masks: Sequence[int]) -> Indices:
+    """Give all exclusive ors of some masks."""
+    found = np.zeros(1, np.int64)
+    for mask in masks:
+        found = np.append(found, found ^ mask)
+    return found
 
 
 def _stored(codes: Any) -> Any:

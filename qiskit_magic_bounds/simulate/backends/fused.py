@@ -13,7 +13,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial, reduce
-from operator import or_
+from itertools import accumulate
+from operator import or_, xor
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.gf2 import Echelon
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, bits
-from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, jumps_over, vectors
+from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, vectors
 from qiskit_magic_bounds.simulate.backends.engines import Batch, Start
 from qiskit_magic_bounds.simulate.backends.program import loops
 from qiskit_magic_bounds.simulate.backends.readout import Measurement
@@ -77,6 +78,7 @@ class FusedEngine(DenseEngine):
         # Where every amplitude stays real, the imaginary parts are left out.
         real = measurement is not None and start is None and self._masks[:, 0].max() >> width == 0
         self.size = 1 << width if real else 2 << width
+        self.memory = 3 * self.size  # the final vector, a copy to undo, and the adjoint
         self._plan(passes, self.size // 8 - 1 if start else 2**_NEIGHBOUR_BITS - 1)
         varied = [
             any(
@@ -113,7 +115,7 @@ class FusedEngine(DenseEngine):
             for own in group:
                 moves, diagonal = _span(own), own[0][0][0] == 1 << self._width
                 rank = len(moves.rows)
-                jumps = jumps_over([line for line in basis if moves.add(line)[0]])
+                jumps = [*accumulate((line for line in basis if moves.add(line)[0]), xor), 0]
                 self._jumps[len(rows), : len(jumps), 0] = jumps
                 if diagonal:
                     signs = np.array([z >> 3 for (_, z), _ in own])
@@ -131,7 +133,9 @@ class FusedEngine(DenseEngine):
         # The corners of each pass's cube: its rotations' masks in all combinations, in both orders.
         edges = self._masks[:, 0].take(self._passes[:, :1] + np.arange(3), mode="clip")
         chosen = np.arange(8)[:, None] >> np.arange(3) & 1
-        self._corners = [np.bitwise_xor.reduce(edges[:, None, ::way] * chosen, 2) for way in (1, -1)]
+        self._corners = [
+            np.bitwise_xor.reduce(edges[:, None, ::way] * chosen, 2) for way in (1, -1)
+        ]
 
     def _forward(
         self, angles: Floats, binding: Binding, batch: Batch, shares: int

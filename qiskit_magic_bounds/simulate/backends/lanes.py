@@ -78,6 +78,19 @@ def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, row: Any) -> Any:
+    """Ask for a row to be brought into the second-level cache, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, number = _address(context, builder, signature, arguments), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(2), number(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def splat(typing: Any, number: Any) -> Any:
     """Put one number into every lane."""
     return _LANES(types.float64), lambda context, builder, _, given: _splat(builder, given[0])

@@ -54,6 +54,8 @@ from qiskit_magic_bounds.simulate.binding import Samples
 
 #: From this width on, one state fills the lanes of the compiled loops better than eight runs do.
 FUSED_WIDTH = 9
+#: No machine holds a wider state vector.
+MOST_QUBITS = 40
 # The fused engine's work for one rotation and one amplitude.
 _FUSED_WORK = 0.08
 _MAX_WIDTH = 22
@@ -69,7 +71,7 @@ class Register:
         axes = [*(axis for step in steps for axis in step.axes), *strings]
         self._flips = Coordinates(x for x, _ in axes)
         self.width = len(self._flips.basis)
-        if FUSED_WIDTH <= self.width <= 64:
+        if FUSED_WIDTH <= self.width <= MOST_QUBITS:
             # The lowest three bits of an index select a lane of a cache line, and a rotation
             # within a line is slow. So they stand for flips of many qubits, which rarely occur.
             *basis, a, b, c = self._flips.basis
