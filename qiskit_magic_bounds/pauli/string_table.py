@@ -31,7 +31,7 @@ _Value = TypeVar("_Value", bound=np.generic)
 _Question = TypeVar("_Question", bound=Hashable)
 _Answer = TypeVar("_Answer")
 
-_MAX_STRINGS, _REMEMBERED = 2**20 + 2**16, 2**22
+MAX_STRINGS, _REMEMBERED = 2**20 + 2**16, 2**22
 # Up to this width there is an array with a place for every string, which is faster than a dict.
 _LISTED = 8
 
@@ -142,7 +142,7 @@ class StringTable:
         numbers, size = self._look_up(rows)
         if size > self.size:
             require_memory(size * 8 * self._words)
-            if size > _MAX_STRINGS:
+            if size > MAX_STRINGS:
                 raise OverBudgetError
             grown = np.empty((size, 2, self._words), "<u8")
             grown[: self.size] = self.rows

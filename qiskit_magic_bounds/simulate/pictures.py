@@ -21,6 +21,7 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
+from qiskit_magic_bounds.pauli.string_table import MAX_STRINGS
 from qiskit_magic_bounds.pauli.strings import PauliSum
 from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
 from qiskit_magic_bounds.simulate.backends.dense import DenseEngine
@@ -33,7 +34,7 @@ from qiskit_magic_bounds.simulate.backends.engines import (
     VectorEngine,
 )
 from qiskit_magic_bounds.simulate.backends.fused import FusedEngine
-from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate_sums
+from qiskit_magic_bounds.simulate.backends.pauli_propagation import likely_exceeds, propagate_sums
 from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Program
 from qiskit_magic_bounds.simulate.backends.readout import Forms, Measurement, Outcomes
 from qiskit_magic_bounds.simulate.backends.statevector import (
@@ -63,6 +64,8 @@ _MOST_TERMS = 2**17
 _MANY_TERMS = 2**10
 # For more outputs than this, it can be cheaper to carry each derivative forward.
 _FEW_OUTPUTS = 16
+# The numbers that fit the cache, and how much slower an engine gets as it outgrows them.
+_CACHE, _MISSES = 2**17, 16
 # The widest register whose encoded states are worth keeping.
 _WIDEST_KEPT = 16
 
@@ -141,7 +144,9 @@ class Pictures:
         if chosen is None:
             if len(self._chosen) > 64:
                 self._chosen.clear()
-            chosen = self._chosen[key] = min(self._engines.values(), key=lambda e: e.work(*key))
+            chosen = self._chosen[key] = min(
+                self._engines.values(), key=lambda e: self._time(e, key)
+            )
         return chosen
 
     def log_use(self, engine: Engine) -> None:
@@ -150,6 +155,12 @@ class Pictures:
             self._logged.add(engine)
             name = next(name for name, own in list(self._engines.items()) if own is engine)
             logger.info("The simulator chose the engine '%s'.", name)
+
+    def _time(self, engine: Engine, call: tuple[int, int, int]) -> float:
+        """Give an engine's work. Beside a density matrix, misses of the cache count too."""
+        if "density matrix" not in self._engines:
+            return engine.work(*call)
+        return engine.work(*call) * min(max(1, engine.footprint / _CACHE), _MISSES)
 
     def _cones(self, form: NormalForm) -> tuple[list[Step], list[Step]]:
         """Give the steps of the encoding and of the ansatz that can affect an output."""
@@ -237,6 +248,11 @@ class Pictures:
 
         with suppress(OverBudgetError):
             pulled = [self._model.form.frame.pull_sum(terms) for terms in self._sums]
+            # A long trial is spared if the strings would not fit, or would fill a density matrix.
+            density = self._engines.get("density matrix")
+            most = density.size // 4 if isinstance(density, DenseEngine) else MAX_STRINGS
+            if allowance > _FIRST_TRIAL and likely_exceeds(steps, pulled, min(most, MAX_STRINGS)):
+                return
             program, strings, observables = propagate_sums(steps, pulled, budget)
             samples[: max(1, costs.MAX_NUMBERS // 2 // program.size)].cached(start)
             shared = not any(step.uploads for step in steps)
@@ -259,7 +275,7 @@ class Pictures:
             return
         rival = min(self._run_work(samples), self._budget.left / samples)
         if "density matrix" in self._engines:  # a network of that size overflows every cache
-            rival /= 16
+            rival /= _MISSES
         with suppress(NotApplicableError, OverBudgetError):
             self._engines["network"] = NetworkEngine(
                 model.parameters, model.form.gates, self._sums, Budget(allowance), rival

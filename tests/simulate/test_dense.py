@@ -257,3 +257,20 @@ def test_a_long_call_goes_in_pieces_with_the_same_result(monkeypatch):
     simulator = Simulator(*arguments, patient=True)
     assert simulator.jacobian(weights)[1] == pytest.approx(expected)
     assert simulator.backward(weights, 1.0)[0] == pytest.approx(expected.sum(axis=(0, 1)))
+
+
+def test_random_walks_tell_many_strings_from_few():
+    from qiskit_magic_bounds.simulate.backends.pauli_propagation import likely_exceeds, propagate
+
+    steps = read_circuit(efficient_su2(7, reps=8)).form.ansatz
+    count = len(propagate(steps, [(0, 1)], Budget(1e10))[1])
+    assert likely_exceeds(steps, [{(0, 1): 1.0}], count // 2)
+    assert not likely_exceeds(steps, [{(0, 1): 1.0}], count)
+    assert not likely_exceeds(steps, [{}], 1)
+
+
+def test_a_circuit_that_fits_nowhere_is_refused_before_any_string_is_listed(monkeypatch):
+    monkeypatch.setattr(pictures, "propagate_sums", None)
+    model = read_circuit(efficient_su2(45, reps=10))
+    with pytest.raises(OverBudgetError):
+        Simulator(model, [{(0, 2**45 - 1): 1.0}], None, runs=1, patient=True)

@@ -31,10 +31,11 @@ class Engine:
     Attributes:
         num_outputs: The number of outputs.
         kept: How many numbers the engine keeps for each sample.
+        footprint: How many numbers it reads out of order, which ``work`` takes to be in the cache.
     """
 
     num_outputs: int
-    kept = 0
+    kept = footprint = 0
 
     def work(self, vectors: int, samples: int, outputs: int = 0) -> float:
         """Give the cost of the values of some runs, with the derivatives of some ``outputs``."""
@@ -214,7 +215,7 @@ class PauliEngine(StepwiseEngine):
         self, program: Program, start: Start, observables: Floats, shares_runs: bool
     ) -> None:
         self.program, self.start, self.kept = program, start, program.size
-        self.num_outputs = len(observables)
+        self.num_outputs, self.footprint = len(observables), program.size * program.columns
         self.observables, self.shares_runs = observables, shares_runs
 
     def work(self, vectors: int, samples: int, outputs: int = 0) -> float:

@@ -6,7 +6,12 @@ the number of qubits.
 
 from __future__ import annotations
 
+import math
+import random
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from operator import xor
 
 import numpy as np
 
@@ -19,7 +24,7 @@ from qiskit_magic_bounds.model.representation.gate_parts import Channel, Evoluti
 from qiskit_magic_bounds.model.representation.transfer_matrices import by_code
 from qiskit_magic_bounds.pauli.arrays import ragged
 from qiskit_magic_bounds.pauli.string_table import StringTable, powers
-from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum
+from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, PauliSum, bits, pack, unpack
 from qiskit_magic_bounds.simulate.backends.program import (
     LinearMap,
     PlaneRotations,
@@ -27,6 +32,8 @@ from qiskit_magic_bounds.simulate.backends.program import (
     SparseExponential,
     SparseMap,
 )
+
+_WALKS = 2**14
 
 
 def propagate(
@@ -75,6 +82,27 @@ def propagate_sums(
     for row, terms in zip(starts, sums, strict=True):
         row[[column[string] for string in terms]] = list(terms.values())
     return program, strings, starts
+
+
+def likely_exceeds(steps: Sequence[Step], sums: Sequence[PauliSum], most: int) -> bool:
+    """Tell quickly that the sums become more than ``most`` strings. ``False`` proves nothing.
+
+    Random walks from one string, each in one bit of an integer, end on strings that it becomes. If
+    those are few, many walks end on the same one.
+    """
+    rng = random.Random(0)
+    x, z = next((string for terms in sums for string in terms if string != IDENTITY), IDENTITY)
+    xs, zs = (defaultdict(int, dict.fromkeys(bits(mask), 2**_WALKS - 1)) for mask in (x, z))
+    for step in reversed(steps):
+        if isinstance(step.part, Rotation):
+            x, z = step.axes[0]
+            anticommute = reduce(xor, [*(zs[j] for j in bits(x)), *(xs[j] for j in bits(z))], 0)
+            turning = anticommute & rng.getrandbits(_WALKS)
+            xs.update({j: xs[j] ^ turning for j in bits(x)})
+            zs.update({j: zs[j] ^ turning for j in bits(z)})
+    ends = set(pack(unpack([0, *xs.values(), *zs.values()], _WALKS).T))
+    # On average, no distribution gives more distinct ends than the uniform one.
+    return len(ends) > 64 - most * math.expm1(-_WALKS / most)
 
 
 def _evolution(step: Step, part: Evolution, table: StringTable) -> LinearMap:

@@ -120,6 +120,7 @@ class NetworkEngine(CompiledEngine):
             np.concatenate(multiples),
             mix.reshape(len(strings), len(observables)),
         )
+        self.footprint = costs.LANES * int(self._tables[0][:, 2].max(initial=0))
         self.run_work = costs.PRODUCT_WORK * (total + head * len(strings) / 4) + head
 
     def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
