@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.common.budget import Budget, require_memory
-from qiskit_magic_bounds.common.costs import BLAS_SPEEDUP, PYTHON_STEP
+from qiskit_magic_bounds.common.budget import Budget, chunks, require_memory
+from qiskit_magic_bounds.common.costs import MAX_NUMBERS, PYTHON_STEP
+from qiskit_magic_bounds.common.jit import memory
+from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Complexes, Floats
+from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.matrices import BlockMatrices
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString
+from qiskit_magic_bounds.simulate.backends.chain import Chain
 from qiskit_magic_bounds.simulate.backends.statevector import Register, vector_work
+from qiskit_magic_bounds.simulate.binding import Samples
 from qiskit_magic_bounds.simulate.expectations import clusters, expectations
 from qiskit_magic_bounds.simulate.final_states import FinalStates
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, with_semantics
+
+# The most states in a block, which keeps the arrays of its inner products small.
+_MOST_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,31 +92,77 @@ def reduced_states(
     return States(qubits, None, held) if rank > shape[1] else States(qubits, held)
 
 
-def gram(
-    model: CircuitModel,
-    data: Floats,
-    budget: Budget,
-    semantics: EvolutionSemantics = "exact",
-    *,
-    amplitudes: bool = False,
-) -> NDArray[Any]:
-    """Give the fidelities of the encoded states, or their ``amplitudes`` ``⟨ψ_i|ψ_j⟩``.
+class Overlaps:
+    """The overlaps of pure encoded states, from the vectors of their unentangled parts or a chain.
+
+    Args:
+        model: The circuit, as read. Only its encoding is run.
+        semantics: How to run an evolution whose terms do not commute.
+        patient: Whether many calls are to come, and only the machine's memory limits them.
 
     Raises:
-        OverBudgetError: If the states can be mixed, or cannot be afforded.
+        OverBudgetError: If the states can be mixed, or are too large.
     """
+
+    def __init__(
+        self, model: CircuitModel, semantics: EvolutionSemantics = "exact", *, patient: bool = False
+    ) -> None:
+        self._samples = Samples(model.parameters, np.zeros((0, 0)))
+        # The floats in a block of states. Two blocks are held while a third is being made.
+        self._room = memory() / 3 if patient else MAX_NUMBERS / 2
+        ways: list[list[Any]] = []
+        with suppress(OverBudgetError):
+            groups = clusters(with_semantics(model.form.encoding, semantics))
+            ways.append([FinalStates(model.parameters, own, patient=patient) for _, own in groups])
+        with suppress(NotApplicableError):
+            ways.append([Chain(model)])
+        ways = [parts for parts in ways if all(part.size <= self._room for part in parts)]
+        if not ways:
+            raise OverBudgetError
+        self._parts = min(ways, key=lambda parts: sum(part.pair_work for part in parts))
+
+    def work(self, left: int, right: int | None = None) -> float:
+        """Give the cost of the overlaps between so many rows."""
+        total, columns = 0.0, left if right is None else right
+        for part in self._parts:
+            blocks = math.ceil(left / self._most_rows(part))
+            total += part.work(left + blocks * columns - (left if right is None else 0))
+            total += left * columns * part.pair_work
+        return total
+
+    def __call__(
+        self, left: Floats, right: Floats | None = None, *, amplitudes: bool = False
+    ) -> NDArray[Any]:
+        """Give the fidelities between two sets of rows or within one, or else ``⟨ψ_i|ψ_j⟩``."""
+        other = left if right is None else right
+        product = np.ones((len(left), len(other)), complex if amplitudes else float)
+        with progress("Simulating", product.size * len(self._parts)) as advance:
+            for part in self._parts:
+                most = self._most_rows(part)
+                for rows in chunks(len(left), most):
+                    bras = part.components(self._samples.with_data(left[rows]))
+                    for columns in chunks(len(other), most):
+                        kets = bras
+                        if right is not None or rows != columns:
+                            kets = part.components(self._samples.with_data(other[columns]))
+                        real, imaginary = part.inner_products(bras, kets)
+                        found = real + 1j * imaginary if amplitudes else real**2 + imaginary**2
+                        product[rows, columns] *= found
+                        advance(found.size)
+        return product
+
+    def _most_rows(self, part: FinalStates | Chain) -> int:
+        return min(_MOST_ROWS, int(self._room // part.size))
+
+
+def gram(
+    model: CircuitModel, data: Floats, budget: Budget, semantics: EvolutionSemantics = "exact"
+) -> Complexes:
+    """Give ``⟨ψ_i|ψ_j⟩`` within some rows, or raise ``OverBudgetError``."""
     require_memory(len(data) ** 2)
-    product = np.ones((len(data), len(data)), complex if amplitudes else float)
-    for _, steps in clusters(with_semantics(model.form.encoding, semantics)):
-        states = FinalStates(model.parameters, steps)
-        size = 2**states.width
-        require_memory(2 * size * len(data))
-        budget.spend(vector_work(steps, states.width, len(data)))
-        budget.spend(len(data) ** 2 * (4 + 4 * size / BLAS_SPEEDUP))
-        vectors = np.hstack([found for _, found in states.batches(data)])
-        overlaps = vectors.conj().T @ vectors
-        product *= overlaps if amplitudes else np.abs(overlaps) ** 2
-    return product
+    overlaps = Overlaps(model, semantics)
+    budget.spend(overlaps.work(len(data)))
+    return overlaps(data, amplitudes=True)
 
 
 def _outer(factors: Complexes) -> Complexes:
