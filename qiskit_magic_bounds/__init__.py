@@ -15,11 +15,14 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.3.0.dev0"
+
 
 @cache
 def _homes() -> dict[str, str]:
     """Give the module from which the stub imports each public name."""
-    imports = ast.parse(pkgutil.get_data(__name__, "__init__.pyi")).body
+    lines = ast.parse(pkgutil.get_data(__name__, "__init__.pyi")).body
+    imports = [line for line in lines if isinstance(line, ast.ImportFrom)]
     return {alias.name: line.module for line in imports for alias in line.names}
 
 

@@ -53,3 +53,5 @@ from .simulate.effective_observable import effective_observable as effective_obs
 from .trainability.ohno_corollary import OhnoIndices as OhnoIndices
 from .trainability.ohno_corollary import ohno_indices as ohno_indices
 from .trainability.sampled_variance import Variances as Variances
+
+__version__: str

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.types import WeightRange
 from qiskit_magic_bounds.common.validation import check_count, check_flag
+from qiskit_magic_bounds.ml.certificates.candidate import recall
 from qiskit_magic_bounds.ml.certificates.evidence import Request
 from qiskit_magic_bounds.ml.certificates.records import Certificate
 from qiskit_magic_bounds.ml.models.adapter import QuantumPart
@@ -42,6 +42,7 @@ def certify(
 
     Every number is for the model as it stands, which is not changed. The model runs on the rows,
     to check that it computes what we read from it. :func:`fit_certified` trains for a small bound.
+    A model that it left gets that bound again on the same rows, on another primitive too.
 
     Args:
         model: A fitted ``VQC``, ``VQR``, ``NeuralNetworkClassifier``, ``NeuralNetworkRegressor``,
@@ -57,13 +58,14 @@ def certify(
             scored on these rows. ``delta`` and the statement are for the pick.
         trust_rows: Whether to take rows that look scaled on themselves or oversampled as
             independent draws all the same. The statement then says so.
-        holdout: ``(X_test, y_test)``, unseen so far. It adds the exact binomial bound, which
-            takes half of ``delta``.
+        holdout: ``(X_test, y_test)``, unseen so far. It adds the test-set bound, which takes
+            half of ``delta``, and a bound for each class.
         weights: The trained weights, by name or in the order of ``weight_params``; by default the
             model's.
         task: ``"classification"`` or ``"regression"``, for a model without ``predict``. By default
             the labels decide.
-        loss: ``"squared_error"`` or ``"absolute_error"``; by default a regressor's own.
+        loss: ``"squared_error"`` or ``"absolute_error"``; by default a regressor's own. For a
+            classifier, ``"balanced"`` bounds the mean of the classes' error rates.
         label_range: ``(low, high)`` of a regressor's labels, chosen without looking at them. By
             default it is the range of the outputs.
         weight_range: As for :func:`~qiskit_magic_bounds.analyze`. Only ``"margin"`` and
@@ -97,18 +99,19 @@ def certify(
     with refusing_without_memory():
         adapter, sample = adapt(model), Sample.read(X, y)
         evidence = adapter.evidence(sample, request)
-        held, losses = read_holdout(holdout, sample), None
+        held, scores = read_holdout(holdout, sample), None
+        evidence, picked_from = recall(model, evidence, adapter.rows_inside(sample), held)
+        tried = max(tried, picked_from)
         if held is not None:
             evidence.require_new(held)
             _require_unwatched(adapter.quantum_part(held))
-            losses = evidence.losses_on(held)
+            scores = evidence.scores_on(held)
         void = adapter.void_rows(sample, held)
-        certificate = evidence.certify(float(delta) / tried, losses, None if trust_rows else void)
+        certificate = evidence.certify(float(delta) / tried, scores, None if trust_rows else void)
     if void and not trust_rows and len(certificate.guarantees) == 1:  # only the trivial one
         raise void.error()
-    return replace(
-        certificate, delta=float(delta), tried=tried, trusted=void.cause if trust_rows else ""
-    )
+    tables = (sample.x, sample.y) if held is None else (sample.x, sample.y, held.x, held.y)
+    return request.stamped(certificate, tried, void.cause if trust_rows else "", tables)
 
 
 def _require_unwatched(held: QuantumPart) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import check_count, check_flag
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.ml.acceleration.estimator import make_estimator
+from qiskit_magic_bounds.ml.certificates.candidate import Candidate, remember
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
 from qiskit_magic_bounds.ml.certificates.records import Certificate
 from qiskit_magic_bounds.ml.fitting.splits import Fit, Split, splits
@@ -29,12 +30,6 @@ from qiskit_magic_bounds.ml.training_set.holdout import row_keys
 from qiskit_magic_bounds.report.options import Options
 
 logger = logging.getLogger(__name__)
-
-_FROZEN = ", with frozen layers that are taken to have seen none of the samples"
-_KEPT = (
-    "Whatever was not trained again, such as a frozen layer, a buffer or a setting like C, was "
-    "fixed without these rows."
-)
 
 
 def fit_certified(
@@ -58,6 +53,7 @@ def fit_certified(
     the rest. It is also trained on all rows, where a theorem covers that. The candidate with the
     least bound is kept, and the bound allows for that choice. Training runs on the package's
     simulator with its own optimizer; the certificate is for the model on its own primitives.
+    The model remembers its split, for :func:`certify`.
 
     Args:
         model: Anything that :func:`certify` takes, fitted or not. A bare ``EstimatorQNN`` or
@@ -101,7 +97,8 @@ def fit_certified(
     options = Options(delta=delta, seed=seed, budget=budget)
     tried, trust_rows = check_count("tried", tried, least=1), check_flag("trust_rows", trust_rows)
     request = Request(TaskOptions(task, loss, label_range), options, weights)
-    certificate = train_and_certify(adapt(model), Sample.read(X, y), request, tried, trust_rows)
+    adapter, sample = adapt(model), Sample.read(X, y)
+    certificate, _ = train_and_certify(adapter, sample, request, tried, trust_rows)
     if certificate.no_better_than_guessing or certificate.unreachable:
         warnings.warn(certificate.advice, stacklevel=2)
     return certificate
@@ -110,56 +107,43 @@ def fit_certified(
 @refusing_without_memory()
 def train_and_certify(
     adapter: Adapter, sample: Sample, request: Request, tried: int, trust_rows: bool
-) -> Certificate:
+) -> tuple[Certificate, Evidence]:
     """Do what :func:`fit_certified` does, without its advice as a warning."""
-    delta = float(request.options.delta)
+    delta = float(request.options.delta) / tried
+    adapter.admit(None)
     share_of_all_rows = adapter.all_rows_share(sample, request)
+    if request.task.balanced:  # only held-out rows bound that
+        share_of_all_rows = 0.0
     void = adapter.void_rows(sample)
     if void and not trust_rows:
         raise void.error()
-    chosen = _choose(adapter, sample, request, delta / tried, share_of_all_rows)
+    fit, chosen = _choose(adapter, sample, request, delta, share_of_all_rows)
     put_back = adapter.saved_state()
     try:
-        evidence = adapter.evidence(sample, replace(request, weights=chosen.fit.install()))
+        evidence = adapter.evidence(sample, replace(request, weights=fit.install()))
     except BaseException:
         put_back()
         raise
     make_estimator(adapter.quantum_part(None).adapter.model)
-    doubts = [*filter(None, (chosen.fit.kept, _repeats(numeric_columns(sample.x))))]
+    doubts = tuple(filter(None, (fit.kept, _repeats(numeric_columns(sample.x)))))
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=3)
-    evidence = replace(evidence, assumptions=(*evidence.assumptions, *doubts))
-    certificate = chosen.certify(evidence, sample)
-    return replace(certificate, delta=delta, tried=tried, trusted=void.cause)
-
-
-@dataclass(frozen=True, eq=False)
-class _Candidate:
-    """A fit, its ``split`` or ``None`` for all rows, and its share of delta, fixed beforehand."""
-
-    fit: Fit
-    split: Split | None
-    delta: float
-
-    def certify(self, evidence: Evidence, sample: Sample) -> Certificate:
-        if self.split is not None:
-            evidence = replace(evidence, assumptions=(*evidence.assumptions, _KEPT))
-            note = _FROZEN if self.fit.kept else ""
-            return evidence.certify_split(sample, self.delta, self.split.held, note)
-        if "code" in evidence.methods:  # a network was trained for this method, which gets it all
-            evidence = replace(evidence, methods={"code": (1.0, evidence.methods["code"][1])})
-        return evidence.certify(self.delta)
+    chosen = replace(chosen, doubts=doubts)
+    remember(adapter.model, evidence.weights, adapter.rows_inside(sample), chosen, tried)
+    evidence = chosen.evidence(evidence, sample)
+    certificate = evidence.certify(delta)
+    return request.stamped(certificate, tried, void.cause, (sample.x, sample.y)), evidence
 
 
 def _choose(
     adapter: Adapter, sample: Sample, request: Request, delta: float, share_of_all_rows: float
-) -> _Candidate:
+) -> tuple[Fit, Candidate]:
     """Train on each split, and on all rows. Give the least bound, of those that beat guessing."""
     seed, work_left = int(request.options.seed), request.training_work
     plan: list[tuple[Split | None, float]] = [
-        (split, delta * (1 - share_of_all_rows) * split.share) for split in splits(sample, seed)
+        (split, (1 - share_of_all_rows) * split.share) for split in splits(sample, seed)
     ]
-    plan = [step for step in (*plan, (None, delta * share_of_all_rows)) if step[1]]
+    plan = [step for step in (*plan, (None, share_of_all_rows)) if step[1]]
     refusal = MagicBoundsError(
         "There are too few rows, or too few of some class, to train on a part of them and certify "
         "on the rest. Pass more rows."
@@ -175,31 +159,30 @@ def _choose(
                 break
             # A larger training part leaves fewer rows to test on. Skip it if its bound would lose
             # to the best so far, even with a third of the error.
-            if split and kl_inverse(error / 3, -math.log(share) / len(split.held)) > rival:
+            if split and kl_inverse(error / 3, -math.log(share * delta) / len(split.held)) > rival:
                 continue
             try:
                 if split:
                     fits = adapter.fits(sample.take(split.training), request, split.rng)
                 else:
-                    own = replace(request, options=replace(request.options, delta=share))
+                    own = replace(request, options=replace(request.options, delta=share * delta))
                     fits = adapter.fits_on_all_rows(sample, own, np.random.default_rng(seed), rival)
             except MagicBoundsError as cause:
                 refusal = cause  # a larger part may have enough rows, of a rare class too
                 continue
             for fit in fits:
-                candidate, work_left = (
-                    _Candidate(fit, split, share / len(fits)),
-                    work_left - fit.work,
-                )
+                work_left -= fit.work
+                held = split.held if split else None
+                candidate = Candidate(held, share / len(fits), frozen=bool(fit.kept))
                 try:
                     evidence = fit.evidence(sample)
                 except NotApplicableError as reason:
                     refusal = MagicBoundsError(f"No fit can be certified, since {reason}.")
                     continue
-                found, cap = candidate.certify(evidence, sample), evidence.task.cap
+                found, cap = candidate.evidence(evidence, sample).certify(delta), evidence.task.cap
                 own_rank = found.no_better_than_guessing, found.error_bound / cap
                 if own_rank < rank[:2]:
-                    best, rank = candidate, (*own_rank, found.training_error / cap)
+                    best, rank = (fit, candidate), (*own_rank, found.training_error / cap)
     if best is None:
         raise refusal
     return best

@@ -1,4 +1,4 @@
-"""Upper confidence limits on the mean of independent losses in ``[0, 1]``.
+"""Confidence limits on the mean of independent losses in ``[0, 1]``.
 
 Confidence is given in ``nats``: a limit fails with probability at most ``exp(−nats)``. A union
 bound over many models makes that probability too small for a float.
@@ -68,6 +68,60 @@ def mean_upper(mean: float, num_samples: int, nats: float, *, binary: bool) -> f
     if binary:
         return binomial_upper(math.ceil(mean * num_samples - 1e-6), num_samples, nats)
     return float(kl_inverse(mean, nats / num_samples))
+
+
+def betting_upper(losses: Floats, nats: float) -> float:
+    """Limit the expected loss by betting against it. It is smaller where the losses vary little.
+
+    A mean ``p`` is rejected once the average, over four fixed bets ``b``, of the wealth
+    ``Π (1 + b·(p − loss)/(1 − p))`` reaches ``exp(nats)``. That wealth rises with ``p``, and
+    averages to at most 1 at the true mean. The order of the losses does not matter.
+
+    >>> round(betting_upper(np.full(100, 0.1), 3.0), 3), kl_inverse(0.1, 0.03).round(3).item()
+    (0.135, 0.189)
+    """
+    # The best bet falls as the root of the number of rows, unless the losses hardly vary.
+    bets = np.geomspace(min(0.6, 2 * math.sqrt(2 * nats / len(losses))), 0.95, 4)
+    values, counts = np.unique(np.clip(losses, 0, 1), return_counts=True)
+    low, high = 0.0, 1.0
+    for _ in range(36):  # bisection keeps the upper end
+        trial = (low + high) / 2
+        wealth = np.log1p(np.outer(bets, (trial - values) / (1 - trial))) @ counts
+        if np.logaddexp.reduce(wealth) - math.log(len(bets)) >= nats:
+            high = trial
+        else:
+            low = trial
+    return high
+
+
+def loss_upper(losses: Floats, nats: float, *, binary: bool) -> float:
+    """Limit the expected loss of one fixed model: by the binomial tail, or else by betting."""
+    if not len(losses):
+        return 1.0
+    if binary:
+        return binomial_upper(round(losses.sum()), len(losses), nats)
+    return betting_upper(losses, nats)
+
+
+def difference_upper(
+    first: Floats, second: Floats, nats: float, *, caps: tuple[float, float], binary: bool
+) -> float:
+    """Limit by how much one model's risk exceeds another's, from their losses on the same rows.
+
+    Each model's risk is its cap times its expected loss. For errors, the difference is the
+    probability that only the first errs, less the probability that only the second does.
+
+    >>> same = np.arange(100.0) % 2
+    >>> round(difference_upper(same, same, math.log(20), caps=(1, 1), binary=True), 3)
+    0.036
+    """
+    if binary:
+        only_first, only_second, each = first > second, second > first, nats + math.log(2)
+        most = loss_upper(only_first, each, binary=True)
+        least = 1 - loss_upper(~only_second, each, binary=True)
+        return most - least
+    shifted = (caps[0] * first + caps[1] * (1 - second)) / sum(caps)
+    return sum(caps) * loss_upper(shifted, nats, binary=False) - caps[1]
 
 
 def is_refuted(bound: float, losses: Floats, delta: float, *, binary: bool) -> bool:

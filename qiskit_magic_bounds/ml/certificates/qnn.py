@@ -75,26 +75,23 @@ def network_evidence(
     task, noise = labelled.task, labelled.network.noise
     require_within_range(task, "training")
     weights = labelled.representable(weights)
-    if outputs is None:
-        outputs = labelled.outputs(weights)
-        require_within_cap(task, outputs)
-    trained = Trained(labelled, weights, outputs, options)
+    runs = _checked_runs(labelled, weights) if outputs is None else [outputs]
+    worst = max(runs, key=lambda run: labelled.losses(run).mean())
+    trained = Trained(labelled, weights, worst, options)
 
-    def losses_on(sample: Sample) -> Floats:
+    def runs_on(sample: Sample) -> Floats:
         held = labelled.on(sample)
         require_within_range(held.task, "held-out")
-        outputs = held.outputs(weights)
-        require_within_cap(held.task, outputs)
-        return held.losses(outputs)
+        return _losses(held, _checked_runs(held, weights))
 
     by_class = "margin" if isinstance(task, Classification) else "lipschitz"
     return Evidence(
         task=task,
         weights=weights,
-        losses=labelled.losses(trained.outputs),
+        runs=_losses(labelled, runs),
         binary=isinstance(task, Classification) and not labelled.averages,
         seeded=noise.seeded,
-        losses_on=losses_on,
+        runs_on=runs_on,
         assumptions=tuple(assumptions_of_network(labelled)),
         unreachable=labelled.unreachable,
         methods={
@@ -104,6 +101,21 @@ def network_evidence(
             "code": (SHARES["code"], partial(by_code, trained)),
         },
     )
+
+
+def _checked_runs(labelled: LabelledModel, weights: Floats) -> list[Floats]:
+    runs = labelled.runs(weights)
+    for outputs in runs:
+        require_within_cap(labelled.task, outputs)
+    return runs
+
+
+def _losses(labelled: LabelledModel, runs: list[Floats]) -> Floats:
+    """Give the losses of each run. A classifier's count ties as errors, so add their least too."""
+    losses = [labelled.losses(outputs) for outputs in runs]
+    if isinstance(task := labelled.task, Classification):
+        losses += [1 - labelled.losses(outputs, task.rival(outputs)) for outputs in runs]
+    return np.array(losses)
 
 
 def by_code(trained: Trained, delta: float) -> tuple[float, str]:

@@ -109,14 +109,15 @@ class Trainer:
 
     def _descend(self, points: Floats, steps: int, width: float) -> Floats:
         """Minimise the smooth loss from each point. Give the ends, the best one first."""
+        shares = self.labelled.task.row_weights / len(self.labelled.rows)
 
         def objective(at: Floats, which: Indices) -> tuple[Floats, Floats]:
             means, gradients = np.empty(len(at)), np.empty_like(at)
             for some in self.labelled.batches(len(at)):
                 outputs = self.engine.values(at[some], strict=False)
                 losses, slopes = self.labelled.task.smooth(outputs, width)
-                means[some] = losses.mean(axis=1)
-                factors = np.nan_to_num(slopes) / losses.shape[1]
+                means[some] = losses @ shares
+                factors = np.nan_to_num(slopes) * shares[:, None]
                 _, gradients[some] = self.engine.weighted(at[some], factors, strict=False)
             if isinstance(self.engine, Simulator):
                 self.spent += _GRADIENT_PASSES * self.work(len(at))

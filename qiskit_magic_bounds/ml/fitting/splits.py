@@ -11,6 +11,7 @@ import numpy as np
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence
 from qiskit_magic_bounds.ml.reading.tables import Sample, digest
+from qiskit_magic_bounds.ml.training_set.labels import is_one_hot
 
 #: The share of the rows that train in each split, with its share of the splits' delta. The later
 #: ones are for models that need many rows.
@@ -41,8 +42,10 @@ def splits(sample: Sample, seed: int) -> list[Split]:
     would give a biased test. A hash of all rows makes the order new for each data set. Both parts
     keep that order, so nothing downstream sees how the rows were stored.
     """
-    count = len(sample)
-    order = np.random.default_rng([seed, *digest(sample.x, sample.y)]).permutation(count)
+    count, labels = len(sample), sample.y
+    if sample.checked is not None and is_one_hot(sample.checked):
+        labels = sample.checked.argmax(axis=1)  # as a baseline takes them, on the same splits
+    order = np.random.default_rng([seed, *digest(sample.x, labels)]).permutation(count)
     generators = np.random.default_rng(seed).spawn(len(FRACTIONS))
     found = []
     for (fraction, share), rng in zip(FRACTIONS.items(), generators, strict=True):

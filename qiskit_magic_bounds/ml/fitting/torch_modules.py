@@ -42,7 +42,9 @@ def train_module(
             outputs = forward(module, rows[batch])
             _, slopes = task.on(labels[batch]).smooth(to_numpy(outputs), 0.25)
             optimizer.zero_grad()
-            outputs.backward(outputs.new_tensor(slopes / len(batch)))
+            outputs.backward(
+                outputs.new_tensor(slopes * task.row_weights[batch, None] / len(batch))
+            )
             optimizer.step()
             schedule.step()
     module.eval()

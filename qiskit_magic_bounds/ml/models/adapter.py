@@ -54,6 +54,9 @@ class Adapter(ABC):
     def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
         """Train one or more copies on ``sample``, from fresh starts that have seen no row."""
 
+    def admit(self, blank: Sample | None) -> None:  # noqa: B027
+        """Refuse a model that cannot be trained, whatever values the rows of ``blank`` had."""
+
     def all_rows_share(self, sample: Sample, request: Request) -> float:
         """Give the share of delta for a fit on all rows. It must not depend on their values."""
         return 0.0
@@ -70,6 +73,20 @@ class Adapter(ABC):
     def quantum_part(self, sample: Sample | None) -> QuantumPart:
         """Give the innermost model, and the rows as they reach it."""
         return QuantumPart(self, sample)
+
+    def rows_inside(self, sample: Sample) -> tuple[Sample, Any]:
+        """Give the rows with what the steps make of them, in which a change to a step shows."""
+        inner = self.quantum_part(sample).sample
+        return sample, None if inner is None else inner.x
+
+    def in_place_of_last(self, other: Any) -> Any:
+        """Give ``other`` behind fresh copies of the steps that prepare this model's rows."""
+        return other
+
+    @property
+    def num_weights(self) -> int | None:
+        """The number of weights, classical ones included, if the model has a fixed number."""
+        return None
 
     def void_rows(self, sample: Sample, held: Sample | None = None) -> VoidRows:
         """Look for signs that the rows were prepared on themselves."""

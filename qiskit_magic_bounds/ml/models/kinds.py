@@ -13,6 +13,7 @@ from qiskit_magic_bounds.ml.models.networks import BareNetwork, NetworkEstimator
 from qiskit_magic_bounds.ml.models.pipelines import Steps
 from qiskit_magic_bounds.ml.models.predictors import Predictor
 from qiskit_magic_bounds.ml.models.searches import Search
+from qiskit_magic_bounds.ml.models.targets import ScaledTargets
 
 #: A model gets the first that takes it.
 ADAPTERS: tuple[type[Adapter], ...] = (
@@ -25,6 +26,7 @@ ADAPTERS: tuple[type[Adapter], ...] = (
     KernelClassifier,
     Steps,
     Search,
+    ScaledTargets,
     Predictor,
 )
 

@@ -61,6 +61,11 @@ class KernelMachine(Predictor):
         """The quantum kernel."""
         return kernel_of(self.model)
 
+    def admit(self, blank: Sample | None) -> None:
+        super().admit(blank)
+        if blank is not None:
+            blank.rows(self.kernel.num_features)
+
     def all_rows_share(self, sample: Sample, request: Request) -> float:
         sample.rows(self.kernel.num_features)  # a fault is then named by its place in all of X
         return 0.02
@@ -70,12 +75,12 @@ class KernelMachine(Predictor):
             return copy.deepcopy(self.model)
         return super().fresh_copy()
 
-    def fit(self, twin: Any, sample: Sample, rng: np.random.Generator) -> None:
+    def fit(self, twin: Any, sample: Sample, request: Request, rng: np.random.Generator) -> None:
         # Pegasos reads a pandas index as positions.
         sample = sample.with_rows(np.asarray(to_numpy(sample.x)))
         if isinstance(twin.quantum_kernel, TrainableKernel):
             _train_kernel(twin, sample.x, sample.labels, rng)
-        super().fit(twin, sample, rng)
+        super().fit(twin, sample, request, rng)
 
     def evidence(self, sample: Sample, request: Request) -> Evidence:
         model, kernel, task = self.model, self.kernel, self.task_on(sample, request.task)
@@ -152,9 +157,8 @@ class KernelClassifier(KernelMachine):
         return isinstance(model, BaseKernel | QSVC | PegasosQSVC)
 
     def task_on(self, sample: Sample, options: TaskOptions) -> Loss:
-        if options.asks_regression:
-            raise MagicBoundsError("loss= and label_range= do not apply here. Leave them out.")
-        return Labelling(class_labels(sample))
+        options.classifies("classification", by_labels=True)  # it refuses a regressor's options
+        return Labelling(class_labels(sample), options.balanced)
 
     def _simulated(self, fidelities: Fidelities, rows: Floats) -> NDArray[Any]:
         predicted, close = vote(read_machine(self.model)[1], self._values(fidelities, rows))

@@ -87,6 +87,10 @@ class Module(Adapter):
             fits.append(Fit(partial(self._quick_evidence, module, task), install, kept=kept))
         return fits
 
+    @property
+    def num_weights(self) -> int:
+        return sum(parameter.numel() for parameter in self.model.parameters())
+
     def saved_state(self) -> Callable[[], None]:
         return partial(self._load, copy.deepcopy(self.model.state_dict()), self.model.training)
 

@@ -28,6 +28,7 @@ from qiskit_magic_bounds.ml.fitting.networks import Trainer
 from qiskit_magic_bounds.ml.fitting.splits import Fit
 from qiskit_magic_bounds.ml.models.adapter import Adapter
 from qiskit_magic_bounds.ml.models.hybrids import Hybrid
+from qiskit_magic_bounds.ml.reading.qnn import read_network
 from qiskit_magic_bounds.ml.reading.sampler_readout import OUTSIDE
 from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
 from qiskit_magic_bounds.ml.reading.torch_modules import (
@@ -77,6 +78,14 @@ class _OnNetwork(UserModel, Adapter):
         work = request.training_work / 3  # there are three splits
         trainer = trainer.affordable(max(work, costs.TRAINING / 3))
         return [self._fit(trainer, trainer.train(work, rng), request)]
+
+    def admit(self, blank: Sample | None) -> None:
+        if blank is not None and not is_pennylane_layer(self.model):  # rows decide its width
+            blank.rows(len(read_network(self.qnn).inputs))
+
+    @property
+    def num_weights(self) -> int:
+        return int(self.qnn.num_weights)
 
     def all_rows_share(self, sample: Sample, request: Request) -> float:
         """Give little, since a code for the weights beats a split only if there are very few."""

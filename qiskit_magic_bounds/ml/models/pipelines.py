@@ -67,16 +67,25 @@ class Steps(Adapter):
                     "would be false. Fit the whole Pipeline on the training rows alone."
                 )
 
-        evidence = replace(
-            inner,
-            losses_on=lambda some: inner.losses_on(_behind(steps, some)),
-            require_new=require_new,
-        )
+        evidence = replace(_evidence_behind(steps, inner), require_new=require_new)
         return evidence.held_out_only(self.learnt) if self.learnt else evidence
 
     def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
         fitted, behind = self._fitted_anew(sample)
         return [self._after(fitted, fit) for fit in self.last.fits(behind, request, rng)]
+
+    def admit(self, blank: Sample | None) -> None:
+        steps = transformers(self.model)
+        require_refittable(steps)
+        self.last.admit(None if steps else blank)  # a step may change the number of columns
+
+    def in_place_of_last(self, other: Any) -> Any:
+        name, last = self.model.steps[-1][0], self.last.in_place_of_last(other)
+        return type(self.model)([*clone(self.model.steps[:-1], safe=False), (name, last)])
+
+    @property
+    def num_weights(self) -> int | None:
+        return self.last.num_weights
 
     def all_rows_share(self, sample: Sample, request: Request) -> float:
         if self.learnt:
@@ -91,7 +100,6 @@ class Steps(Adapter):
         return [self._after(fitted, fit) for fit in fits]
 
     def _fitted_anew(self, sample: Sample) -> tuple[list[Any], Sample]:
-        require_refittable(transformers(self.model))
         return fitted_anew(transformers(self.model), sample)
 
     def _after(self, fitted: list[Any], fit: Fit) -> Fit:
@@ -102,9 +110,10 @@ class Steps(Adapter):
             self.model.steps = [(name, new.get(id(step), step)) for name, step in self.model.steps]
             return fit.install()
 
-        return replace(
-            fit, evidence=lambda sample: fit.evidence(_behind(fitted, sample)), install=install
-        )
+        def evidence(sample: Sample) -> Evidence:
+            return _evidence_behind(fitted, fit.evidence(_behind(fitted, sample)))
+
+        return replace(fit, evidence=evidence, install=install)
 
     def quantum_part(self, sample: Sample | None) -> QuantumPart:
         if sample is not None:
@@ -132,6 +141,11 @@ class Steps(Adapter):
             last()
 
         return put_back
+
+
+def _evidence_behind(steps: Sequence[Any], inner: Evidence) -> Evidence:
+    """Let the evidence on the last model take other rows as the pipeline does."""
+    return replace(inner, runs_on=lambda some: inner.runs_on(_behind(steps, some)))
 
 
 def _joined(first: Sample, second: Sample) -> Sample:

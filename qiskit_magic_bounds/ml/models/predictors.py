@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,6 +28,7 @@ from qiskit_magic_bounds.ml.reading.tables import Sample, count_rows, read_label
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, quantum_parts
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, regression_task
 from qiskit_magic_bounds.ml.training_set.losses import (
+    Classification,
     Labelling,
     Loss,
     Regression,
@@ -44,23 +45,26 @@ from qiskit_magic_bounds.ml.training_set.verification import (
 def predicted_evidence(
     sample: Sample, task: Loss, runs: Callable[[Sample], list[Any]], *, seeded: bool = False
 ) -> Evidence:
-    """Give the evidence from a model's own results. Of several ``runs``, the worst counts."""
+    """Give the evidence from a model's own results. There may be several ``runs``."""
 
-    def losses_on(some: Sample) -> Floats:
+    def runs_on(some: Sample) -> Floats:
         own = task.on(some.labels)
         require_within_range(own, "held-out" if some.held_out else "training")
         tables = [np.reshape(run, (len(some), -1)) for run in runs(some)]
         for table in tables:
             require_within_cap(own, table)
-        return max(map(own.losses, tables), key=np.mean)
+        losses = [own.losses(table) for table in tables]
+        if isinstance(own, Classification):  # those count ties as errors, and these do not
+            losses += [1 - own.rival(table).losses(table) for table in tables]
+        return np.array(losses)
 
     return Evidence(
         task=task.on(sample.labels),
         weights=np.zeros(0),
-        losses=losses_on(sample),
+        runs=runs_on(sample),
         binary=not isinstance(task, Regression),
         seeded=seeded,
-        losses_on=losses_on,
+        runs_on=runs_on,
         assumptions=(*SAMPLING, *assumptions_of_loss(task)),
     )
 
@@ -99,7 +103,7 @@ class Predictor(Adapter):
             evidence, assumptions=(*evidence.assumptions, note), skipped={"training rows": reason}
         )
 
-    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
+    def admit(self, blank: Sample | None) -> None:
         if not hasattr(self.model, "fit"):
             raise MagicBoundsError(
                 f"The {type(self.model).__name__} has no fit(). Pass a model that has, such as a "
@@ -113,6 +117,8 @@ class Predictor(Adapter):
                 "have seen any row. Pass the machine itself, so that the kernel is trained again "
                 "on a part of the rows."
             )
+
+    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
         if sample.y is None:
             raise MagicBoundsError("y is None. Pass a label for each row of X.")
         twin = self.fresh_copy()
@@ -120,7 +126,8 @@ class Predictor(Adapter):
         if not was_accelerated:  # a second time would take away its shots
             with suppress(MagicBoundsError):
                 twin = accelerate(twin)
-        self.fit(twin, sample, rng)
+        with _classes_evened(twin) if request.task.balanced else nullcontext():
+            self.fit(twin, sample, request, rng)
 
         def install() -> None:
             own = restore(twin) if quantum_parts(twin) and not was_accelerated else twin
@@ -135,7 +142,7 @@ class Predictor(Adapter):
             own = "classification" if is_classifier(self.model) else None
             own = "regression" if is_regressor(self.model) else own
         if options.classifies(own, labels.dtype.kind == "U" or bool((labels % 1 == 0).all())):
-            return Labelling(labels)
+            return Labelling(labels, options.balanced)
         unknown = np.full((labels.size // len(labels), 2), math.nan)
         return regression_task(labels, unknown, 0.0, options, None)
 
@@ -149,7 +156,7 @@ class Predictor(Adapter):
                 "candidates to compare() instead."
             ) from error
 
-    def fit(self, twin: Any, sample: Sample, rng: np.random.Generator) -> None:
+    def fit(self, twin: Any, sample: Sample, request: Request, rng: np.random.Generator) -> None:
         """Fit a fresh copy."""
         try:
             with seeded_generators(int(rng.integers(2**32))):
@@ -169,6 +176,21 @@ class Predictor(Adapter):
                 "and pass X as predict() takes it."
             ) from error
         return read_labels(predicted, count_rows(x), "What predict() gives")
+
+
+@contextmanager
+def _classes_evened(model: Any) -> Iterator[None]:
+    """Give each class the same weight, in those settings of scikit-learn's that the user left."""
+    evened = {"class_weight": "balanced", "scoring": "balanced_accuracy"}
+    settings = {}
+    if isinstance(model, BaseEstimator):
+        for name, value in model.get_params(deep=True).items():
+            if value is None and (own := name.rpartition("__")[2]) in evened:
+                settings[name] = evened[own]
+        model.set_params(**settings)
+    yield
+    if settings:
+        model.set_params(**dict.fromkeys(settings))
 
 
 def is_frozen(step: Any) -> bool:

@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
-from qiskit_magic_bounds.ml.fitting.splits import Fit
 from qiskit_magic_bounds.ml.models.adapter import QuantumPart
 from qiskit_magic_bounds.ml.models.predictors import Predictor
 from qiskit_magic_bounds.ml.reading.tables import Sample
@@ -35,13 +33,20 @@ class Search(Predictor):
         note = f"The bounds from the training rows cover all {count} candidates of the search."
         return replace(evidence, methods=methods, assumptions=(*evidence.assumptions, note))
 
-    def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
+    def admit(self, blank: Sample | None) -> None:
         if isinstance(self.model.cv, list | tuple):
             raise MagicBoundsError(
                 "The search lists its folds, which index all rows, but it runs on a part of them. "
                 "Pass cv= as a number or a splitter, such as KFold(5)."
             )
-        return super().fits(sample, request, rng)
+        super().admit(blank)
+
+    def in_place_of_last(self, other: Any) -> Any:
+        return self.adapt(self.model.estimator).in_place_of_last(other)
+
+    @property
+    def num_weights(self) -> int | None:
+        return self.quantum_part(None).adapter.num_weights
 
     def quantum_part(self, sample: Sample | None) -> QuantumPart:
         inner = getattr(self.model, "best_estimator_", self.model.estimator)

@@ -97,6 +97,11 @@ class TrainingMonitor(Printable):
             )
         assert part.sample is not None
         model = part.adapter.model
+        if loss == "balanced":
+            raise MagicBoundsError(
+                "Only held-out rows bound the balanced error, so the monitor cannot. Leave loss= "
+                "out, and pass it to certify() or fit_certified()."
+            )
         if stop_when is not None and not callable(stop_when):
             raise MagicBoundsError("stop_when is not callable. Pass a function of one step.")
         recorder = self._recorder = Recorder(

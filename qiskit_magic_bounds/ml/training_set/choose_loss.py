@@ -44,21 +44,30 @@ class TaskOptions:
         if self.task is not None:
             check_choice("task", self.task, ("classification", "regression"))
         if self.loss is not None:
-            check_choice("loss", self.loss, _POWERS)
+            check_choice("loss", self.loss, (*_POWERS, "balanced"))
 
     @property
-    def asks_regression(self) -> bool:
-        """Whether an option is given that only a regressor takes."""
-        return self.task == "regression" or self.loss is not None or self.label_range is not None
+    def balanced(self) -> bool:
+        """Whether the risk is the mean of the classes' error rates."""
+        return self.loss == "balanced"
+
+    @property
+    def is_default(self) -> bool:
+        """Whether no option is given."""
+        return self.task is None and self.loss is None and self.label_range is None
 
     def classifies(self, own: str | None, by_labels: bool) -> bool:
         """Tell whether the task is classification. The model's ``own`` may say; else the labels."""
-        asked = "regression" if self.loss or self.label_range is not None else None
-        chosen = {own, self.task, asked} - {None}
+        chosen = {own, self.task} - {None}
+        if self.balanced:
+            chosen.add("classification")
+        if self.loss in _POWERS or self.label_range is not None:
+            chosen.add("regression")
         if len(chosen) > 1:
             raise MagicBoundsError(
                 "The model and the options task=, loss= and label_range= name different tasks. "
-                "The last two are for regression only; leave out what does not apply."
+                "A classifier takes only loss='balanced', and the other losses and label_range= "
+                "are for regression only. Leave out what does not apply."
             )
         return "classification" in chosen if chosen else by_labels
 
@@ -96,7 +105,7 @@ def read_task(
             )
         size = float(np.abs(np.nan_to_num(ranges, nan=1.0)).max())
         tie = size * (1e-5 if rule.in_torch else 1e-9)
-        return Classification(classes, targets, len(ranges), tie)
+        return Classification(labels, options.balanced, classes, targets, len(ranges), tie)
     return regression_task(labels, ranges, deviation, options, _own_loss(rule, options))
 
 

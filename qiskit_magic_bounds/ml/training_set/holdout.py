@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -115,7 +114,7 @@ def _neighbours(tree: Any, rows: Floats, radius: float) -> NDArray[np.intp]:
     return tree.query_ball_point(unique, radius, np.inf, return_length=True)[places.ravel()]
 
 
-def row_keys(*tables: NDArray[Any]) -> Sequence[Hashable]:
+def row_keys(*tables: NDArray[Any]) -> list[bytes]:
     """Key each row of some tables side by side, in a way that survives single precision."""
     rows = _joined(*tables)
     with np.errstate(over="ignore"):

@@ -147,8 +147,10 @@ class LabelledModel:
         """Round weights as the model would on storing them."""
         return weights.astype(np.float32).astype(float) if self.user_model.in_torch else weights
 
-    def outputs(self, weights: Floats) -> Floats:
-        """Give the outputs from which :meth:`losses` follow, checked against the model itself.
+    def runs(self, weights: Floats) -> list[Floats]:
+        """Give the outputs, for each way of calling the model that gives others.
+
+        :meth:`losses` follow from them, and they are checked against the model itself.
 
         Raises:
             MagicBoundsError: If the model does not compute what we read from it.
@@ -159,13 +161,12 @@ class LabelledModel:
             outputs = self.simulation.values(weights, strict=False)
             if self.runnable:
                 self._verify(weights, outputs)
-            return outputs
+            return [outputs]
         run = partial(self._run, weights)
         outputs = run(self.rows)
         if self.network.noise.seeded:
             # A seed fixes the noise at each position of a batch. One row alone gets the first.
-            alone = in_pieces(run, self.rows, 1)
-            return max(outputs, alone, key=lambda found: self.task.losses(found).mean())
+            return [outputs, in_pieces(run, self.rows, 1)]
         has_own_code = self.network.rewritten or self.user_model.own_predict
         if has_own_code and not is_row_by_row(run, self.rows, outputs):
             # Noise explains that too, and then the whole batch does not repeat either.
@@ -175,7 +176,7 @@ class LabelledModel:
             if not draws and np.array_equal(run(self.rows), outputs):
                 cause = "it treats a row alone otherwise than in a batch. Make it work row by row"
                 raise mismatch(self.user_model.model, "outputs", cause)
-        return outputs
+        return [outputs]
 
     def _run(self, weights: Floats, rows: Floats) -> Floats:
         """Give the model's own outputs, with a call for each row if a batch would pool them."""
@@ -203,11 +204,12 @@ class LabelledModel:
             cause = "the network or its primitive was changed after it was built. Build it again"
             raise mismatch(self.user_model.model, "outputs", cause)
 
-    def losses(self, outputs: Floats) -> Floats:
-        """Give each row's loss. Its expectation is at least the model's true risk."""
+    def losses(self, outputs: Floats, task: Task | None = None) -> Floats:
+        """Give each row's loss, or that of another ``task``. Its expectation is no smaller."""
+        task = task or self.task
         if self.averages:
-            return self.task.expected(outputs, self.network.noise)
-        return self.task.losses(outputs)
+            return task.expected(outputs, self.network.noise)
+        return task.losses(outputs)
 
 
 def read_labelled(
@@ -216,7 +218,7 @@ def read_labelled(
     """Check a training set against a model, which may be ``fitting`` right now."""
     network = read_network(user_model.qnn)
     rows, ranges = sample.rows(len(network.inputs)), network.output_ranges
-    if sample.checked is None and not (user_model.task or options.task or options.asks_regression):
+    if sample.checked is None and not user_model.task and options.is_default:
         free = label_free_task(ranges, len(rows))
         return LabelledModel(user_model, network, rows, np.zeros(len(rows)), free)
     labels = sample.labels

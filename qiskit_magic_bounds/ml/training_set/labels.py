@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit_machine_learning.algorithms import VQC
 
+from qiskit_magic_bounds.common.types import Indices
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout
@@ -64,6 +65,17 @@ def distinct(labels: NDArray[Any]) -> list[Any]:
     """List the classes that occur, as users write them."""
     found = np.unique(labels.argmax(axis=1) if labels.ndim == 2 else labels).tolist()
     return [int(c) if isinstance(c, float) and c.is_integer() else c for c in found]
+
+
+def rows_by_class(labels: NDArray[Any]) -> dict[Any, Indices]:
+    """Give the positions of the rows of each class, which is named as users write it."""
+    if is_one_hot(labels):
+        return {j: np.flatnonzero(column) for j, column in enumerate(labels.T)}
+    if labels.ndim == 2:  # a row has several labels, and each combination is a class
+        labels = np.array([str(row) for row in labels.tolist()])
+    ends = np.unique(labels, return_counts=True)[1].cumsum()
+    groups = np.split(np.argsort(labels, kind="stable"), ends[:-1])
+    return dict(zip(distinct(labels), groups, strict=True))
 
 
 def read_classes(

@@ -19,18 +19,71 @@ from qiskit_magic_bounds.bounds.certificates.confidence_limits import (
     noisy_loss,
     shot_error,
 )
-from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise
 from qiskit_magic_bounds.ml.training_set.labels import (
     Classes,
+    rows_by_class,
     same_labels,
 )
 
+#: The risks of a classifier.
+ERROR_RATE, BALANCED = "error rate", "balanced error rate"
+
 
 @dataclass(frozen=True, eq=False)
-class Classification:
+class Labelling:
+    """Predicting the labels themselves, as scikit-learn's classifiers do.
+
+    Attributes:
+        labels: The label of each sample.
+        balanced: Whether the risk is the mean of the classes' error rates.
+    """
+
+    labels: NDArray[Any]
+    balanced: bool
+
+    cap = 1.0
+
+    @property
+    def risk(self) -> str:
+        """What the loss averages to."""
+        return BALANCED if self.balanced else ERROR_RATE
+
+    @cached_property
+    def members(self) -> dict[Any, Indices]:
+        """The rows of each class."""
+        return rows_by_class(self.labels)
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        """How much each row counts. Their mean is 1."""
+        weights = np.ones(len(self.labels))
+        if self.balanced:
+            for rows in self.members.values():
+                weights[rows] = 1 / max(1, len(rows))
+        return weights / weights.mean()
+
+    def on(self, labels: NDArray[Any]) -> Labelling:
+        """Give the same loss on other labels."""
+        return replace(self, labels=labels)
+
+    def losses(self, outputs: NDArray[Any]) -> Floats:
+        """Give the loss of a row of predictions for each sample."""
+        right = same_labels(outputs, self.labels.reshape(len(self.labels), -1))
+        return np.where(right.all(axis=1), 0.0, 1.0)
+
+    @property
+    def guess(self) -> float:
+        """The risk of always predicting the class that counts most."""
+        most = max(self.row_weights[rows].sum() for rows in self.members.values())
+        return 1 - float(most) / len(self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Classification(Labelling):
     """Predicting the sign of one output, or the position of the largest.
 
     Attributes:
@@ -45,12 +98,9 @@ class Classification:
     num_outputs: int
     tie: float
 
-    cap = 1.0
-    risk = "error rate"
-
     def on(self, labels: NDArray[Any]) -> Classification:
         """Give the same rule on other labels."""
-        return replace(self, targets=self.classes.targets(labels))
+        return replace(self, labels=labels, targets=self.classes.targets(labels))
 
     def models(self, noise: PrimitiveNoise) -> bool:
         """Tell whether :meth:`expected` accounts for this noise."""
@@ -86,6 +136,16 @@ class Classification:
         else:
             errors = shot_error(own - self.tie, rivals + self.tie, noise.shots)
         return np.where((self.targets < 0) | np.isnan(errors), 1.0, errors)
+
+    def rival(self, outputs: Floats) -> Classification:
+        """Give the same rule, with each row's strongest wrong class in place of the right one.
+
+        Where that class wins the model surely errs, which limits its error from below.
+        """
+        if self.classes.signed:
+            return replace(self, targets=(self.targets == 0).astype(np.intp))
+        wrong = np.where(self.targets[:, None] == np.arange(self.num_outputs), -np.inf, outputs)
+        return replace(self, targets=wrong.argmax(axis=1))
 
     def is_prediction(self, outputs: Floats) -> bool:
         """Tell whether the rule turns ``outputs`` into these labels, apart from ties."""
@@ -123,11 +183,6 @@ class Classification:
         place = (np.arange(self.num_outputs) - self.targets[:, None]) % self.num_outputs
         return losses, ranked[..., np.arange(len(place))[:, None], place]
 
-    @property
-    def guess(self) -> float:
-        """The error of always predicting the commonest class."""
-        return 1 - np.unique(self.targets, return_counts=True)[1].max() / len(self.targets)
-
     def _split(self, outputs: Floats) -> tuple[Floats, Floats]:
         if self.classes.signed:
             own = (outputs[..., 0] - self.classes.cut) * (2 * self.targets - 1)
@@ -156,10 +211,22 @@ class Regression:
     cap: float
     limits: Floats
 
+    balanced = False
+
     @property
     def risk(self) -> str:
         """What the loss averages to."""
         return f"mean {'squared' if self.power == 2 else 'absolute'} error"
+
+    @property
+    def members(self) -> dict[Any, Indices]:
+        """The rows of each class, of which there are none."""
+        return {}
+
+    @property
+    def row_weights(self) -> Floats:
+        """How much each row counts."""
+        return np.ones(len(self.labels))
 
     @property
     def lipschitz(self) -> float:
@@ -252,33 +319,9 @@ class LastOutput(Regression):
         return np.maximum(outputs[..., -1], 0) / self.cap
 
 
-@dataclass(frozen=True, eq=False)
-class Labelling:
-    """Predicting the labels themselves, as scikit-learn's classifiers do."""
-
-    labels: NDArray[Any]
-
-    cap = 1.0
-    risk = Classification.risk
-
-    def on(self, labels: NDArray[Any]) -> Labelling:
-        """Give the same loss on other labels."""
-        return Labelling(labels)
-
-    def losses(self, predicted: NDArray[Any]) -> Floats:
-        """Give the loss of a row of predictions for each sample."""
-        right = same_labels(predicted, self.labels.reshape(len(self.labels), -1))
-        return np.where(right.all(axis=1), 0.0, 1.0)
-
-    @property
-    def guess(self) -> float:
-        """The error of always predicting the commonest class."""
-        return 1 - np.unique(self.labels, axis=0, return_counts=True)[1].max() / len(self.labels)
-
-
 #: The loss on a network's outputs, and that on anything that a model may give.
 Task = Classification | Regression
-Loss = Task | Labelling
+Loss = Labelling | Regression
 
 
 def outside_range(task: Loss, values: Floats | None = None) -> int:
