@@ -48,6 +48,11 @@ CALLS = [
     (package.Report.samples_needed, {"gap": NEEDED}, {}),
     (ml.check_qnn, {"model": NEEDED, "X": None, "y": None}, {}),
     (ml.certify, dict.fromkeys(["model", "X", "y"], NEEDED), {"delta": 0.05}),
+    (
+        ml.prune,
+        dict.fromkeys(["model", "X", "y"], NEEDED),
+        {"tolerance": 0.01, "weights": None, "backend": None, "seed": 0},
+    ),
     (ml.TrainingMonitor, dict.fromkeys(["model", "X", "y"], NEEDED), {}),
 ]
 
@@ -58,6 +63,7 @@ MEMBERS = {
     "from_json from_circuit _repr_html_ dead_weights",
     ml.Check: "reports dead_weights findings",
     ml.Finding: "code severity message",
+    ml.Pruning: "model circuit weights rows plot",
     ml.Certificate: "error_bound method weights training_error",
 }
 

@@ -21,6 +21,7 @@ from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import Covering, scaled_bound
 from qiskit_magic_bounds.bounds.spectral.bound import spectral
 from qiskit_magic_bounds.errors import NotApplicableError
+from qiskit_magic_bounds.model.pruned import PRUNED
 from qiskit_magic_bounds.model.trained import TRAINED
 from qiskit_magic_bounds.quantity import Quantity
 
@@ -54,6 +55,8 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
     Raises:
         NotApplicableError: If the theorem does not hold for the problem.
     """
+    if problem.model.parameters.pruned:
+        raise NotApplicableError(PRUNED)
     if problem.model.parameters.ambiguous:
         raise NotApplicableError(problem.model.parameters.doubt)
     if problem.model.parameters.trained is not None:

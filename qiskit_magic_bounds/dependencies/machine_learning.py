@@ -8,6 +8,14 @@ _private = partial(PrivateAttribute, "qiskit-machine-learning")
 
 #: A QNN: the circuit that it runs, with its parameters renamed and its measurements added.
 circuit = _private("_circuit")
+#: A QNN: the circuit as it was given, its weights and their number, and the method that renames.
+written_circuit = _private("_org_circuit")
+weight_params = _private("_weight_params")
+num_weights = _private("_num_weights")
+rename = _private("_reparameterize_circuit")
+#: ``VQC`` and ``VQR``: the two parts of the circuit. A ``VQC`` has the whole in ``_circuit``.
+feature_map = _private("_feature_map")
+ansatz = _private("_ansatz")
 #: A QNN: the method that computes its outputs, once ``forward`` has checked the arguments.
 raw_forward = _private("_forward")
 #: A QNN: the same for its derivatives.

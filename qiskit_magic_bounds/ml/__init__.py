@@ -11,6 +11,8 @@ from qiskit_magic_bounds.ml.comparison.table import Comparison
 from qiskit_magic_bounds.ml.fit_certified import fit_certified
 from qiskit_magic_bounds.ml.monitoring.monitor import TrainingMonitor
 from qiskit_magic_bounds.ml.monitoring.steps import TrainingStep
+from qiskit_magic_bounds.ml.pruning.prune import prune
+from qiskit_magic_bounds.ml.pruning.result import Pruning
 
 # Saved models name these classes by their public paths.
 Accelerated.__module__ = TrainingMonitor.__module__ = __name__
@@ -23,6 +25,7 @@ __all__ = [
     "Comparison",
     "Finding",
     "Guarantee",
+    "Pruning",
     "TrainingMonitor",
     "TrainingStep",
     "accelerate",
@@ -30,5 +33,6 @@ __all__ = [
     "check_qnn",
     "compare",
     "fit_certified",
+    "prune",
     "restore",
 ]

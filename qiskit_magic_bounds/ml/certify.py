@@ -18,6 +18,7 @@ from qiskit_magic_bounds.ml.monitoring.fit_hook import rows_stopped_on
 from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import read_holdout, require_unseen
+from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_in
 from qiskit_magic_bounds.report.options import Options
 
 
@@ -102,6 +103,8 @@ def certify(
             evidence.require_new(held)
             _require_unwatched(adapter.quantum_part(held))
             losses = evidence.losses_on(held)
+        if marks_in(model):
+            evidence = evidence.after_pruning(on_these_rows=adapter.pruned_on(sample, held))
         void = adapter.void_rows(sample, held)
         certificate = evidence.certify(float(delta) / tried, losses, None if trust_rows else void)
     if void and not trust_rows and len(certificate.guarantees) == 1:  # only the trivial one

@@ -26,6 +26,7 @@ from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.reading.tables import Sample, numeric_columns
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys
+from qiskit_magic_bounds.ml.training_set.pruned_rows import SEEN, marks_in
 from qiskit_magic_bounds.report.options import Options
 
 logger = logging.getLogger(__name__)
@@ -113,6 +114,8 @@ def train_and_certify(
 ) -> Certificate:
     """Do what :func:`fit_certified` does, without its advice as a warning."""
     delta = float(request.options.delta)
+    if adapter.pruned_on(sample):
+        raise MagicBoundsError(f"No guarantee holds, since {SEEN}.")
     share_of_all_rows = adapter.all_rows_share(sample, request)
     void = adapter.void_rows(sample)
     if void and not trust_rows:
@@ -124,6 +127,8 @@ def train_and_certify(
     except BaseException:
         put_back()
         raise
+    if marks_in(adapter.model):
+        evidence = evidence.after_pruning(on_these_rows=False)
     make_estimator(adapter.quantum_part(None).adapter.model)
     doubts = [*filter(None, (chosen.fit.kept, _repeats(numeric_columns(sample.x))))]
     for doubt in doubts:

@@ -35,6 +35,7 @@ class Parameters:
             the order of their numbers, as with ``x10`` before ``x2``.
         trained: For a trained circuit, the value of each weight. Its weights are its rotations by
             other than Clifford angles, named ``angle[0]``, ``angle[1]`` and so on.
+        pruned: Whether the weights are what pruning has left of a larger circuit.
     """
 
     inputs: tuple[Parameter, ...]
@@ -43,6 +44,7 @@ class Parameters:
     ambiguous: bool
     sorted_as_text: bool = False
     trained: tuple[float, ...] | None = None
+    pruned: bool = False
 
     @property
     def doubt(self) -> str:

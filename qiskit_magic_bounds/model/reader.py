@@ -14,6 +14,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise, read_noise
 from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
+from qiskit_magic_bounds.model.pruned import read_marks
 from qiskit_magic_bounds.model.representation.gate_parts import LoweredGate
 from qiskit_magic_bounds.model.representation.generators import (
     GeneratorSequence,
@@ -173,6 +174,7 @@ def read_circuit(
     parameters = split_parameters(circuit.parameters, inputs, count_columns(data))
     noise = None if noise_model is None else read_noise(noise_model)
     gates = flatten(circuit, parameters, noise)
+    parameters = replace(parameters, pruned=bool(read_marks(circuit)))
     model = CircuitModel(circuit.num_qubits, parameters, gates, layers, noise)
     return _trained(model) if parameters.inputs and not parameters.weights else model
 

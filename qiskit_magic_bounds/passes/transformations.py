@@ -181,7 +181,7 @@ class RoundToClifford(SimplifyingPass):
     def _simplified(
         self, circuit: QuantumCircuit, model: CircuitModel, outputs: list[Observable]
     ) -> QuantumCircuit:
-        free = FreeAngles(Leaves(circuit, _holds_angles), model.parameters, symbolic=False)
+        free = FreeAngles(Leaves(circuit, holds_angles), model.parameters, symbolic=False)
         form = free.model.form
         strings = [string for output in outputs for string in output.terms]
         dead = set(dead_weights(form, strings, len(free.model.parameters.weights)))
@@ -211,7 +211,7 @@ class RoundToClifford(SimplifyingPass):
         return rounded(count)
 
 
-def _holds_angles(operation: Any) -> bool:
+def holds_angles(operation: Any) -> bool:
     """Leave out what has no angle of its own, since its synthesis may add magic."""
     if isinstance(operation, ControlledGate):
         return bool(operation.params)

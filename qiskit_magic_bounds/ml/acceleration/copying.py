@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -22,9 +22,12 @@ from qiskit_magic_bounds.ml.reading.user_model import contents
 _CALLBACK_NAMES = "callback", "callbacks", "stop_when"
 
 
-def copy_model(model: Any) -> tuple[Any, list[Any]]:
-    """Give a deep copy that calls the same callbacks, and the copy of each object within it."""
-    memo = {id(callback): callback for callback in _callbacks(model)}
+def copy_model(model: Any, shared: Iterable[Any] = ()) -> tuple[Any, list[Any]]:
+    """Give a deep copy that calls the same callbacks, and the copy of each object within it.
+
+    The objects in ``shared`` are not copied either.
+    """
+    memo = {id(thing): thing for thing in (*_callbacks(model), *shared)}
     deep_copy = copy_module if is_module(model) else copy.deepcopy
     try:
         twin = deep_copy(model, memo)

@@ -18,7 +18,9 @@ from qiskit_magic_bounds.ml.certificates.records import HELD_OUT, Certificate, G
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.losses import Loss
+from qiskit_magic_bounds.ml.training_set.pruned_rows import SEEN, UNSEEN
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows
+from qiskit_magic_bounds.model.pruned import PRUNED
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.options import Options
 
@@ -89,6 +91,17 @@ class Evidence:
         )
         skipped = {**self.skipped, **dict.fromkeys(self.methods, reason)}
         return replace(self, methods={}, skipped=skipped)
+
+    def after_pruning(self, *, on_these_rows: bool) -> Evidence:
+        """Allow for a circuit that was chosen by looking at rows: at these, or at others."""
+        evidence = replace(self, assumptions=(*self.assumptions, UNSEEN), quantum_complexity=())
+        if on_these_rows:  # the other reasons advise fit_certified(), which refuses these rows
+            skipped = dict.fromkeys([*self.skipped, *self.methods], SEEN)
+            return replace(evidence, methods={}, skipped=skipped)
+        refused = {"margin", "lipschitz", "magic"} & self.methods.keys()  # Rademacher bounds
+        methods = {name: entry for name, entry in self.methods.items() if name not in refused}
+        skipped = {**self.skipped, **dict.fromkeys(sorted(refused), PRUNED)}
+        return replace(evidence, methods=methods, skipped=skipped)
 
     def certify(
         self, delta: float, held: Floats | None = None, void: VoidRows | None = None

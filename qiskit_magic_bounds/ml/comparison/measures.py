@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
-from qiskit.exceptions import QiskitError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
@@ -25,7 +23,7 @@ from qiskit_magic_bounds.ml.models.adapter import Adapter
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.models.machines import KernelMachine
 from qiskit_magic_bounds.ml.reading.live_weights import live_weights
-from qiskit_magic_bounds.ml.reading.qnn import Network, read_network
+from qiskit_magic_bounds.ml.reading.qnn import Network, read_network, two_qubit_gates
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
@@ -74,7 +72,7 @@ def train_and_measure(
         add("shuffled_accuracy", lambda: _shuffled_accuracy(adapter, sample, with_share(0.25), rng))
     part = adapter.quantum_part(sample)
     if isinstance(part.adapter, KernelMachine):
-        columns["two_qubit_gates"] = _two_qubit_gates(part.adapter.kernel.feature_map)
+        columns["two_qubit_gates"] = two_qubit_gates(part.adapter.kernel.feature_map)
     if not isinstance(part.adapter, UserModel):
         return Measured(model, certificate, columns)
     network, data = read_network(part.adapter.qnn), None
@@ -82,7 +80,7 @@ def train_and_measure(
         data = part.sample.rows(len(network.inputs))
     columns |= {
         "weights": len(network.weights),
-        "two_qubit_gates": _two_qubit_gates(network.circuit),
+        "two_qubit_gates": two_qubit_gates(network.circuit),
     }
     if network.rewritten or network.noise.unread:  # the rest would describe another model
         return Measured(model, certificate, columns)
@@ -95,27 +93,6 @@ def train_and_measure(
         report = network.report(network.observable(0), asked)
         columns |= {"algebra": report.dla, "rademacher": report.best}
     return Measured(model, certificate, columns)
-
-
-def _two_qubit_gates(circuit: QuantumCircuit) -> int | None:
-    """Count the gates on two qubits, or give ``None`` if they depend on the inputs' values."""
-    try:
-        return _opened_count(circuit)
-    except QiskitError:  # an amplitude encoding has no definition until it is bound
-        return None
-
-
-def _opened_count(circuit: QuantumCircuit) -> int:
-    """Count the gates on two qubits, with composite and wider gates opened up."""
-    count = 0
-    for instruction in circuit.data:
-        width = len(instruction.qubits)
-        if width == 2 and instruction.is_standard_gate():
-            count += 1
-        elif width >= 2 and not instruction.is_directive():
-            body = getattr(instruction.operation, "definition", None)
-            count += width == 2 if body is None else _opened_count(body)
-    return count
 
 
 def _gradient_variance(network: Network, data: Any, work: float, seed: int) -> Quantity:

@@ -12,6 +12,8 @@ import numpy as np
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
 from qiskit_magic_bounds.ml.fitting.splits import Fit
 from qiskit_magic_bounds.ml.reading.tables import Sample
+from qiskit_magic_bounds.ml.reading.user_model import UserModel
+from qiskit_magic_bounds.ml.training_set import pruned_rows
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows, find_void_rows
 
 
@@ -74,6 +76,22 @@ class Adapter(ABC):
     def void_rows(self, sample: Sample, held: Sample | None = None) -> VoidRows:
         """Look for signs that the rows were prepared on themselves."""
         return find_void_rows(sample, held)
+
+    def row_forms(self, sample: Sample) -> list[Any]:
+        """Give the rows as the user holds them, and as they reach the circuit."""
+        part = self.quantum_part(sample)
+        assert part.sample is not None
+        inner = part.adapter
+        layers = inner.classical_layers(part.sample) if isinstance(inner, UserModel) else None
+        return [sample.x, layers.rows if layers else part.sample.x]
+
+    def pruned_on(self, sample: Sample, held: Sample | None = None) -> bool:
+        """Tell whether a circuit in the model was pruned on ``sample``; refuse if on ``held``."""
+        marks = pruned_rows.marks_in(self.model)
+        if marks and held is not None:
+            for table in self.row_forms(held):
+                pruned_rows.require_held_out(marks, table)
+        return bool(marks) and any(pruned_rows.were_seen(marks, t) for t in self.row_forms(sample))
 
     def saved_state(self) -> Callable[[], None]:
         """Give the function that undoes a fit's ``install``."""

@@ -15,6 +15,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate
 from qiskit_magic_bounds.ml.certificates.evidence import Evidence, Request
 from qiskit_magic_bounds.ml.certificates.records import HYBRID
+from qiskit_magic_bounds.ml.fitting.classical_layers import ClassicalLayers
 from qiskit_magic_bounds.ml.models.adapter import Adapter, QuantumPart
 from qiskit_magic_bounds.ml.models.modules import Module
 from qiskit_magic_bounds.ml.reading.qnn import read_network
@@ -75,6 +76,13 @@ class Hybrid(UserModel, Module):
         tensors = weight_tensors(self._layer).values()
         for tensor, values in zip(tensors, cut(weights, [t.shape for t in tensors]), strict=True):
             tensor.data.copy_(tensor.new_tensor(values))
+
+    def follow_network(self, weights: Floats) -> None:
+        tensor = self._layer.weight
+        tensor.grad, tensor.data = None, tensor.new_tensor(weights)
+
+    def classical_layers(self, sample: Sample) -> ClassicalLayers | None:
+        return ClassicalLayers(self.model, self.qnn, sample.x) if self.hybrid else None
 
     def quantum_part(self, sample: Sample | None) -> QuantumPart:
         if sample is not None and self._network is None:

@@ -26,7 +26,7 @@ from qiskit_magic_bounds.ml.reading.torch_modules import (
     first_output,
     is_module,
 )
-from qiskit_magic_bounds.ml.training_set.choose_loss import read_task
+from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions, read_task
 from qiskit_magic_bounds.ml.training_set.labels import (
     looks_like_classes,
     require_same_classes,
@@ -59,7 +59,7 @@ class Module(Adapter):
     def evidence(self, sample: Sample, request: Request) -> Evidence:
         if request.weights is not None:
             raise MagicBoundsError("A torch module is certified as it stands. Leave out weights=.")
-        task = self._task(sample, request)
+        task = self.task_on(sample, request.task)
 
         def runs(some: Sample) -> list[Floats]:
             # One row at a time, since many hybrids are written for no more.
@@ -74,7 +74,7 @@ class Module(Adapter):
         return replace(evidence, unreachable=unreachable_classes(self, task.classes, sample.labels))
 
     def fits(self, sample: Sample, request: Request, rng: np.random.Generator) -> list[Fit]:
-        fast, task, fits, kept = self.fast_copy(sample), self._task(sample, request), [], ""
+        fast, task, fits, kept = self.fast_copy(sample), self.task_on(sample, request.task), [], ""
         if frozen := [name for name, value in fast.named_parameters() if not value.requires_grad]:
             kept = (
                 f"The frozen parameters {describe(frozen)} were not trained again. If they were "
@@ -143,14 +143,14 @@ class Module(Adapter):
             raise NotApplicableError("its outputs leave label_range. Pass a wider one")
         return predicted_evidence(sample, task, lambda _: [outputs])
 
-    def _task(self, sample: Sample, request: Request) -> Task:
+    def task_on(self, sample: Sample, options: TaskOptions) -> Task:
         """Fix the loss. The outputs have no known range, unless they are a probability."""
         module, first = copy_module(self.model).eval(), sample.take([0])
         ranges = np.full((self.run_copy(module, first).shape[1], 2), math.nan)
-        classifies = request.task.classifies(None, looks_like_classes(sample.labels, len(ranges)))
+        classifies = options.classifies(None, looks_like_classes(sample.labels, len(ranges)))
         if classifies and len(ranges) == 1 and self._gives_probabilities(module, first):
             ranges[0] = 0, 1
-        return read_task(self, sample.labels, ranges, 0.0, request.task)
+        return read_task(self, sample.labels, ranges, 0.0, options)
 
     def _gives_probabilities(self, module: Any, first: Sample) -> bool:
         """Tell a probability from a logit, on random parameters and rows and not on the data."""

@@ -9,7 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
 from qiskit_machine_learning.algorithms import (
+    VQC,
+    VQR,
     NeuralNetworkClassifier,
     NeuralNetworkRegressor,
     TrainableModel,
@@ -42,6 +45,7 @@ from qiskit_magic_bounds.ml.reading.user_model import UserModel, overridden
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
 from qiskit_magic_bounds.ml.training_set.labels import require_same_classes
 from qiskit_magic_bounds.ml.training_set.losses import Classification, require_within_range
+from qiskit_magic_bounds.model.pruned import add_marks, read_marks
 
 
 class _OnNetwork(UserModel, Adapter):
@@ -162,6 +166,17 @@ class NetworkEstimator(_OnNetwork):
         result.x, result.fun, result.jac = weights.copy(), None, None
         machine_learning.fit_result.set(self.model, result)
 
+    def follow_network(self, weights: Floats) -> None:
+        self.store(weights)
+        self.model.initial_point = weights.copy()
+        circuit = self.qnn.circuit
+        if isinstance(self.model, VQC):
+            machine_learning.circuit.set(self.model, circuit)
+        if isinstance(self.model, VQC | VQR) and circuit.layout is None:  # routing mixes the parts
+            encoding, ansatz = _in_two_parts(circuit, set(self.qnn.input_params))
+            machine_learning.feature_map.set(self.model, encoding)
+            machine_learning.ansatz.set(self.model, ansatz)
+
     def run(self, rows: Floats, weights: Floats) -> tuple[Any, Any]:
         if self.own_weights() is None:
             return super().run(rows, weights)
@@ -208,6 +223,23 @@ class NetworkEstimator(_OnNetwork):
         ):
             machine_learning.network.set(twin, network)  # fit did not change it
         return NetworkEstimator(twin, self.adapt)
+
+
+def _in_two_parts(circuit: QuantumCircuit, inputs: set[Any]) -> list[QuantumCircuit]:
+    """Cut a circuit at the first rotation behind its inputs. Each part gets the circuit's marks."""
+    parts = [circuit.copy_empty_like(), circuit.copy_empty_like()]
+    current = parts[0]
+    for instruction in circuit.data:
+        loads = any(inputs & set(getattr(v, "parameters", ())) for v in instruction.params)
+        if loads and current is parts[1]:  # that rotation was a fixed one of the feature map
+            parts[0].compose(parts[1], inplace=True)
+            parts[1].clear()
+        if instruction.params:
+            current = parts[0] if loads else parts[1]
+        current.append(instruction)
+    for part in parts:
+        add_marks(part, read_marks(circuit))
+    return parts
 
 
 class QuantumLayer(_OnNetwork, Hybrid):

@@ -23,6 +23,7 @@ from qiskit_magic_bounds.ml.reading.tables import Sample, to_numpy
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
+from qiskit_magic_bounds.ml.training_set.pruned_rows import SEEN
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows, find_void_rows
 
 _OTHER_ROWS = (
@@ -109,7 +110,8 @@ class Recorder:
         held = None if held_out is None else labelled.on(held_out)
         # The certificates use the training rows alone.
         void = VoidRows() if self.trust_rows or not self.void_rows.training else self.void_rows
-        reason = self.learnt or void.reason
+        pruned = SEEN if adapt(self.model).pruned_on(sample, held_out) else ""
+        reason = pruned or self.learnt or void.reason
         return StepMetrics(labelled.network, labelled, held, self.delta, reason)
 
     def history(self) -> list[TrainingStep]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.exceptions import QiskitError
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 
 from qiskit_magic_bounds.common.budget import Budget
@@ -186,10 +187,7 @@ def read_network(qnn: Any, *, needs_weights: bool = True) -> Network:
             "The network has no weights, so there is nothing to train or to bound. Pass the "
             "trainable parameters to its constructor as weight_params=."
         )
-    # The public circuit is the user's own object: it lacks the automatic measurements, and may
-    # have been edited since the network copied it.
-    own = machine_learning.circuit(qnn)
-    circuit = own.assign_parameters(dict(zip(own.parameters, (*inputs, *weights), strict=True)))
+    circuit = own_circuit(qnn)
     outputs: tuple[PauliSum, ...] | Readout
     ideal = None
     if base is SamplerQNN:
@@ -231,6 +229,37 @@ def network_draws(qnn: Any) -> tuple[int, float]:
     if isinstance(qnn, SamplerQNN):
         return drawn_noise(asked, qnn.sampler)
     return drawn_noise(asked, qnn.estimator, qnn.default_precision)
+
+
+def own_circuit(qnn: Any) -> QuantumCircuit:
+    """Give the circuit that a network runs, with the user's parameters.
+
+    The public circuit is the user's own object: it lacks the automatic measurements, and may have
+    been edited since the network copied it.
+    """
+    own, parameters = machine_learning.circuit(qnn), (*qnn.input_params, *qnn.weight_params)
+    return own.assign_parameters(dict(zip(own.parameters, parameters, strict=True)))
+
+
+def two_qubit_gates(circuit: QuantumCircuit) -> int | None:
+    """Count the gates on two qubits, or give ``None`` if they depend on the inputs' values."""
+    try:
+        return _opened_count(circuit)
+    except QiskitError:  # an amplitude encoding has no definition until it is bound
+        return None
+
+
+def _opened_count(circuit: QuantumCircuit) -> int:
+    """Count the gates on two qubits, with composite and wider gates opened up."""
+    count = 0
+    for instruction in circuit.data:
+        width = len(instruction.qubits)
+        if width == 2 and instruction.is_standard_gate():
+            count += 1
+        elif width >= 2 and not instruction.is_directive():
+            body = getattr(instruction.operation, "definition", None)
+            count += width == 2 if body is None else _opened_count(body)
+    return count
 
 
 def has_one_result(model: CircuitModel) -> bool:

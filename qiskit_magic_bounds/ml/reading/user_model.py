@@ -63,6 +63,13 @@ class UserModel(ABC):
     def store(self, weights: Floats) -> None:  # noqa: B027
         """Put ``weights`` into the model, if it can hold them."""
 
+    def follow_network(self, weights: Floats) -> None:  # noqa: B027
+        """Bring the model in line with a new circuit in its network, which has these weights."""
+
+    def classical_layers(self, sample: Sample) -> Any:
+        """Give a hybrid model's ``ClassicalLayers`` on some rows, and ``None`` for any other."""
+        return None
+
     def run(self, rows: Floats, weights: Floats) -> tuple[Any, Any]:
         """Give the network's own outputs, and the model's predictions if it makes any."""
         return self.qnn.forward(rows, weights), None
@@ -114,15 +121,15 @@ def overridden(thing: Any, base: type, methods: Iterable[str]) -> str | None:
     return None
 
 
-def quantum_parts(model: Any) -> list[Any]:
-    """List the networks, the kernels and PennyLane's layers anywhere in a model."""
+def quantum_parts(model: Any, also: type = NeuralNetwork) -> list[Any]:
+    """List the networks, kernels and PennyLane's layers in a model, and ``also`` another class."""
     parts, seen, stack = [], set(), [model]
     while stack:
         thing = stack.pop()
         if id(thing) in seen:
             continue
         seen.add(id(thing))
-        if isinstance(thing, NeuralNetwork | BaseKernel) or is_pennylane_layer(thing):
+        if isinstance(thing, NeuralNetwork | BaseKernel | also) or is_pennylane_layer(thing):
             parts.append(thing)
         else:
             stack += [part for _, part in contents(thing)]

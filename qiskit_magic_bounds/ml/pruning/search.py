@@ -1,0 +1,195 @@
+"""The search for a small model: remove a gate or fix an angle, refit the rest, and repeat."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from qiskit.circuit import QuantumCircuit
+
+from qiskit_magic_bounds.common.types import Floats, Indices
+from qiskit_magic_bounds.ml.pruning.objective import Objective, Quadratic
+from qiskit_magic_bounds.ml.pruning.template import Gates, Template
+from qiskit_magic_bounds.simulate.simulator import Simulator
+
+_K = lambda n, d: float(os.environ.get(n, d))
+# The steps of refitting for each trial, and for the best two.
+_QUICK, _THOROUGH = int(_K("QUICK", 3)), int(_K("THOROUGH", 8))
+# The trials for one move. Fewer are made if one raises the loss by less than this share.
+_TRIALS, _HARMLESS = int(_K("TRIALS", 4)), _K("HARMLESS", 0.01)
+# The share of the loss that one two-qubit gate is worth, in choosing which to remove.
+_PRICE = _K("PRICE", 0.05)
+# The moves past the tolerance, since the error often comes back.
+_PATIENCE = int(_K("PATIENCE", 3))
+# The models from which the angles are pruned, counted back from that with the fewest gates.
+_BRANCHES = eval(os.environ.get("BRANCHES", "1, 2, 4"))
+# What is added to the Gauss-Newton matrix at first, as a share of the loss.
+_DAMPING = _K("DAMPING", 0.3)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One model on the way.
+
+    Attributes:
+        removed: The gates that are gone.
+        values: The value of every weight of the original.
+        free: The weights that are neither fixed nor gone.
+        simulator: Its outputs on the rows that guide the search.
+        near: The loss around ``values``.
+        error: Its training error.
+        passes: Whether it is within the tolerance.
+    """
+
+    removed: Gates
+    values: Floats
+    free: Indices
+    simulator: Simulator
+    near: Quadratic
+    error: float = math.nan
+    passes: bool = False
+
+
+@dataclass(eq=False)
+class Search:
+    """Finds a path from a trained model to one without free angles.
+
+    Attributes:
+        template: The circuit.
+        guide: The loss on the rows on which the weights are refitted.
+        judge: The errors on all rows.
+        limits: The largest ``judge.errors`` that pass.
+        count_gates: Counts the two-qubit gates of a circuit.
+        advance: Shows progress.
+    """
+
+    template: Template
+    guide: Objective
+    judge: Objective
+    limits: Floats
+    count_gates: Callable[[QuantumCircuit], int]
+    advance: Callable[[float], None]
+
+    def path(self, values: Floats) -> list[Step]:
+        """Give the models on the way, from the original to some way past the last that passes."""
+        original = self._judged(self._without(frozenset(), values, np.arange(len(values))))
+        # Gates go first, while there are many angles to make up for them.
+        trunk = self._extended([original], self._removals)
+        passing = [j for j, step in enumerate(trunk) if step.passes]
+        branches = []
+        for end in sorted({passing[-min(back, len(passing))] for back in _BRANCHES}):
+            branch = self._extended(trunk[: end + 1], self._fixings)
+            branches.append(self._extended(branch, self._removals))
+        best = min(branches, key=lambda branch: self._size(branch[-1]))
+        return [*best, *map(self._judged, self._fixings(best[-1]))]
+
+    def _size(self, step: Step) -> tuple[int, float]:
+        return len(step.free) + self._gates(step), step.near.loss
+
+    def _gates(self, step: Step) -> int:
+        return self.count_gates(self.template.circuit(step.removed, step.values))
+
+    def _extended(self, path: list[Step], moves: Callable[[Step], Iterator[Step]]) -> list[Step]:
+        """Add one kind of move to a path, up to the last that passes."""
+        path, failed = list(path), []
+        for step in map(self._judged, moves(path[-1])):
+            failed.append(step)
+            if step.passes:
+                path, failed = path + failed, []
+            elif len(failed) >= _PATIENCE:
+                break
+        return path
+
+    def _removals(self, step: Step) -> Iterator[Step]:
+        """Remove one block after another. Those that cost least when last tried are tried again."""
+        costs: dict[Gates, float] = {}
+        step = self._refitted(step, _THOROUGH)
+        while blocks := self.template.in_cone(step.removed)[0]:
+            before, trials = self._gates(step), []
+            for block in sorted(blocks, key=lambda block: costs.get(block, -math.inf)):
+                if block in costs and len(trials) >= _TRIALS:
+                    break
+                trial = self._without(step.removed | block, step.values, step.free)
+                trial = self._refitted(trial, _QUICK)
+                discount = _PRICE * (before - self._gates(trial))
+                costs[block] = _rise(step, trial) - discount
+                trials.append((costs[block], discount, trial))
+                if _rise(step, trial) < _HARMLESS and discount > 0:
+                    break
+            best = sorted(trials, key=lambda entry: entry[0])[:2]
+            refitted = [(self._refitted(trial, _THOROUGH), discount) for _, discount, trial in best]
+            step = min(refitted, key=lambda entry: _rise(step, entry[0]) - entry[1])[0]
+            yield step
+
+    def _fixings(self, step: Step) -> Iterator[Step]:
+        """Fix one weight after another, by Hassibi and Stork's Optimal Brain Surgeon.
+
+        Moving weight ``i`` by ``d`` costs ``d²/(H⁻¹)ᵢᵢ`` if the others follow along ``H⁻¹eᵢ``.
+        """
+        step = self._refitted(step, _THOROUGH)
+        while len(free := step.free):
+            inverse = np.linalg.inv(_damped(step, _DAMPING * _K("OBS", 0.1)))
+            targets = self.template.nearest_clifford(step.values)[free]
+            pulls = (targets - step.values[free]) / inverse.diagonal()
+            trials = []
+            for j in np.argsort(pulls**2 * inverse.diagonal())[:_TRIALS]:
+                values = step.values.copy()
+                values[free] += pulls[j] * inverse[j]
+                values[free[j]] = targets[j]
+                trial = self._at(replace(step, free=np.delete(free, j)), values)
+                trials.append(self._refitted(trial, _QUICK))
+                if _rise(step, trials[-1]) < _HARMLESS:
+                    break
+            step = self._refitted(min(trials, key=partial(_rise, step)), _THOROUGH)
+            yield step
+
+    def _without(self, removed: Gates, values: Floats, free: Indices) -> Step:
+        simulator = self.template.simulator(removed, self.guide.rows)
+        free = free[self.template.in_cone(removed)[1][free]]
+        near = self.guide.quadratic(*simulator.jacobian(values))
+        return Step(removed, values, free, simulator, near)
+
+    def _at(self, step: Step, values: Floats) -> Step:
+        near = self.guide.quadratic(*step.simulator.jacobian(values))
+        return replace(step, values=values, near=near)
+
+    def _refitted(self, step: Step, count: int) -> Step:
+        """Take up to ``count`` steps of Levenberg and Marquardt in the free weights."""
+        damping = _DAMPING
+        for _ in range(count):
+            gradient, values = step.near.gradient[step.free], step.values.copy()
+            move = np.linalg.solve(_damped(step, damping), gradient)
+            if not move @ gradient > _K("STOP", 2e-3) * step.near.loss:
+                break
+            values[step.free] -= move
+            trial = self._at(step, values)
+            if trial.near.loss < step.near.loss:
+                step, damping = trial, damping / 3
+            else:
+                damping *= 5
+        return step
+
+    def _judged(self, step: Step) -> Step:
+        self.advance(1)
+        simulator = step.simulator
+        if self.judge is not self.guide:
+            simulator = simulator.on(self.judge.rows)
+        errors = self.judge.errors(simulator.values(step.values))
+        return replace(step, error=float(errors[0]), passes=bool((errors <= self.limits).all()))
+
+
+def _damped(step: Step, damping: float) -> Floats:
+    """Give the Gauss-Newton matrix of the free weights, made invertible."""
+    matrix = step.near.matrix[np.ix_(step.free, step.free)]
+    return matrix + (damping * step.near.loss + 1e-9 * (matrix.trace() + 1e-9)) * np.eye(
+        len(matrix)
+    )
+
+
+def _rise(before: Step, after: Step) -> float:
+    """Give about the share by which the loss has risen."""
+    return math.log((after.near.loss + 1e-12) / (before.near.loss + 1e-12))
