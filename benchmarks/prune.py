@@ -15,6 +15,7 @@ from qiskit.circuit.library import efficient_su2, real_amplitudes, z_feature_map
 from qiskit_machine_learning.algorithms import VQC, NeuralNetworkClassifier
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.optimizers import L_BFGS_B
+from qiskit_machine_learning.utils.loss_functions import Loss
 from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import binom
@@ -26,7 +27,7 @@ from timing import print_table
 
 from qiskit_magic_bounds import ml
 
-SHOTS = 256
+SHOTS, WIDTH = 256, 1 / 8
 
 
 def labelled(name, positive, among=None):
@@ -56,16 +57,26 @@ TUNED = {
 }
 OTHERS = {
     "iris 2, 4": (labelled("iris", [2]), su2(4, 3, "full")),
-    "wine 0, 5, VQC": (labelled("wine", [0]), su2(5, 3, "circular")),
-    "digits 4/9, 6, VQC": (labelled("digits", [4], [4, 9]), real(6, 5, "circular")),
+    "wine 0, 5": (labelled("wine", [0]), su2(5, 3, "circular")),
+    "digits 4/9, 6": (labelled("digits", [4], [4, 9]), real(6, 5, "circular")),
     "digits 1/7, 6": (labelled("digits", [1], [1, 7]), su2(6, 4, "pairwise")),
     "digits 2, 3/5, 6, 7": (labelled("digits", [2, 3], [2, 3, 5, 6]), su2(7, 3, "linear")),
     "digits 0, 6, 8, 9, 8": (labelled("digits", [0, 6, 8, 9]), su2(8, 3, "sca")),
 }
 
 
-def trained(data, ansatz, *, encoding=None, vqc=False, top=np.pi / 2, seed=0):
-    """Give a classifier that L-BFGS has trained on its own loss, its rows, and fresh rows."""
+class Logistic(Loss):
+    """A loss that trains for the error rate, and so leaves pruning less to gain by refitting."""
+
+    def evaluate(self, predict, target):
+        return np.logaddexp(0, -predict * target / WIDTH).ravel()
+
+    def gradient(self, predict, target):
+        return -expit(-predict * target / WIDTH) * target / WIDTH
+
+
+def trained(data, ansatz, *, loss=None, encoding=None, top=np.pi / 2, seed=0):
+    """Give a classifier that L-BFGS has trained, its rows, and fresh rows. No loss means a VQC."""
     (X, y), rng = data, np.random.default_rng(seed)
     order = rng.permutation(len(X))
     train, fresh = np.split(order, [min(300, 2 * len(X) // 3)])
@@ -74,7 +85,7 @@ def trained(data, ansatz, *, encoding=None, vqc=False, top=np.pi / 2, seed=0):
     encoding = encoding or z_feature_map(ansatz.num_qubits, reps=1)
     start = rng.uniform(-1, 1, ansatz.num_parameters)
     settings = {"optimizer": L_BFGS_B(maxiter=200), "initial_point": start}
-    if vqc:
+    if loss is None:
         model = VQC(feature_map=encoding, ansatz=ansatz, **settings)
     else:
         qnn = EstimatorQNN(
@@ -82,6 +93,6 @@ def trained(data, ansatz, *, encoding=None, vqc=False, top=np.pi / 2, seed=0):
             input_params=encoding.parameters,
             weight_params=ansatz.parameters,
         )
-        model = NeuralNetworkClassifier(qnn, **settings)
+        model = NeuralNetworkClassifier(qnn, loss=loss, **settings)
     model = ml.accelerate(model).fit(X[train], y[train])
     return model, (X[train], y[train]), (X[fresh], y[fresh])

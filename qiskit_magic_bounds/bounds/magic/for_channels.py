@@ -13,6 +13,7 @@ from qiskit_magic_bounds.magic.measures import measure_work, take_measure
 from qiskit_magic_bounds.magic.read_input import as_circuit, read_layers
 from qiskit_magic_bounds.model.observable import read_observable
 from qiskit_magic_bounds.model.parameters import describe, is_feature_name
+from qiskit_magic_bounds.model.pruned import PRUNED, read_marks
 from qiskit_magic_bounds.quantity import Quantity
 
 
@@ -73,6 +74,8 @@ def magic_bound(
                 "rename the weight."
             )
     stack = read_layers(layers, measure_work(budget, measure, orders))
+    if any(map(read_marks, filter(None, map(as_circuit, listed)))):
+        raise MagicBoundsError(f"There is no such bound: {PRUNED}.")
     if min(stack.widths) < 1:
         raise MagicBoundsError("A layer has no qubits on one side. Keep at least one.")
     terms = read_observable(observable, stack.widths[-1]).terms

@@ -26,6 +26,8 @@ from qiskit_magic_bounds.ml.models.machines import KernelMachine, KernelRegresso
 from qiskit_magic_bounds.ml.reading import quantum_kernel, svm
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.reading.user_model import is_accelerated, overridden
+from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_in
+from qiskit_magic_bounds.model.pruned import PRUNED
 from qiskit_magic_bounds.quantity import Quantity
 
 # The most rows on which the kernel's spread is measured, and on which a solver is tried.
@@ -49,6 +51,8 @@ def check_kernel(
     fits = all(each.code not in ("fit_fails", "forward_fails") for each in findings)
     bounds: dict[str, Quantity] = {}
     try:
+        if marks_in(kernel):
+            raise NotApplicableError(PRUNED)
         fidelities = quantum_kernel.Fidelities(kernel)
         findings.append(_sample_finding(len(sample or ()), delta, gap))
         if rows is not None:

@@ -31,7 +31,9 @@ from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, is_accelerated, overridden
 from qiskit_magic_bounds.ml.training_set.labels import distinct, read_classes
+from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_in
 from qiskit_magic_bounds.model.parameters import describe
+from qiskit_magic_bounds.model.pruned import PRUNED
 from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.simulate.binding import check_data
 
@@ -96,7 +98,11 @@ def check_network(
         )
     else:
         findings.append(finding("dead_weights/all"))
-    findings += [sample_finding(made, gap, live), ohno_finding(network, values)]
+    if marks_in(user_model.qnn):
+        findings.append(Finding("samples_needed", "info", f"No gap is known: {PRUNED}."))
+    else:
+        findings.append(sample_finding(made, gap, live))
+    findings.append(ohno_finding(network, values))
     words = (
         f"{type(user_model.model).__name__} on {network.circuit.num_qubits} qubits (inputs: "
         f"{len(network.inputs)}, weights: {len(network.weights)}, outputs: {network.num_outputs})"

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.models.modules import Module
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.ml.reading.tables import Sample
@@ -22,6 +23,7 @@ from qiskit_magic_bounds.ml.training_set.losses import (
     Task,
     label_columns,
 )
+from qiskit_magic_bounds.ml.training_set.verification import POOLED
 
 # Margins count in this share of the original's mean margin. At a usual mean of 1/2, that is the
 # noise of 256 shots. The logistic loss is twice as wide.
@@ -35,6 +37,8 @@ def read_loss(model: UserModel, network: Network, sample: Sample) -> tuple[Task,
         outputs = layers(np.zeros((len(layers.rows), outputs)))[0].shape[1]
     if sample.y is None and not layers:  # the last output is the loss, as in an autoencoder
         return read_labelled(model, sample, TaskOptions()).task, 1.0
+    if network.readout and network.readout.pooled:
+        raise MagicBoundsError(f"The model cannot be pruned: {POOLED}.")
     if not TaskOptions().classifies(model.task, looks_like_classes(sample.labels, outputs)):
         # Nothing is bounded here, so the loss needs neither a cap nor a range of the labels.
         labels = label_columns(sample.labels, outputs)

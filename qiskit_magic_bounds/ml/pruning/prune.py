@@ -30,7 +30,6 @@ from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
 from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_for
-from qiskit_magic_bounds.ml.training_set.verification import POOLED
 from qiskit_magic_bounds.model.pruned import add_marks
 from qiskit_magic_bounds.pauli.strings import to_sparse
 
@@ -99,7 +98,8 @@ def prune(
     assert sample is not None
     network = read_network(inner.qnn)
     task, unit = read_loss(inner, network, sample)
-    template = Template(network, written_circuit(inner.qnn))
+    original = written_circuit(inner.qnn)
+    template = Template(network, original)
     guide = judge = Objective(inner, network, task, sample)
     if len(sample) > _GUIDING_ROWS:
         some = sample.take(rng.permutation(len(sample))[:_GUIDING_ROWS])
@@ -110,8 +110,11 @@ def prune(
         judge.set_blur(outputs)
         guide.blur = judge.blur
         with progress("Pruning", None) as advance:
-            limits = judge.errors(outputs) + allowance
-            path = Search(template, guide, judge, limits, count_gates, advance).path(values)
+            limits = judge.errors(outputs) + allowance * np.array(
+                [1, float(__import__("os").environ.get("SOFT", 1))]
+            )
+            routed = count_gates if backend else None
+            path = Search(template, guide, judge, limits, routed, advance).path(values)
     except OverBudgetError:
         raise MagicBoundsError(
             "The circuit is too large to simulate on these rows. Use fewer qubits, or simplify "
@@ -129,13 +132,13 @@ def prune(
         kept = install(inner, circuit, step.values)
         if _noisy_error(inner, kept, judge) <= limit + allowance:
             break
-    trained = [(template.circuit(s.removed, s.values), len(s.free), s.error) for s in path]
-    add_marks(trained[chosen][0], marks)
-    original = written_circuit(part.adapter.qnn)
-    bound = original.assign_parameters(dict(zip(network.weights, values, strict=True)))
+    trained = template.circuit(step.removed, step.values)
+    add_marks(trained, marks)
+    first = partial(original.assign_parameters, dict(zip(network.weights, values, strict=True)))
+    way = [(partial(template.circuit, s.removed, s.values), len(s.free), s.error) for s in path]
+    way.insert(0, (first, len(values), path[0].error))
     observable = to_sparse(network.observable(0, noiseless=True), circuit.num_qubits)
-    way = [(bound, len(values), path[0].error), *trained]
-    return Pruning(twin, trained[chosen][0], kept, way, chosen + 1, count_gates, observable)
+    return Pruning(twin, trained, kept, way, chosen + 1, count_gates, observable)
 
 
 def _trained_weights(inner: Any, given: ArrayLike | None) -> Floats:
@@ -153,8 +156,6 @@ def _trained_weights(inner: Any, given: ArrayLike | None) -> Floats:
             f"The {name} has its own forward() or predict(), so its error does not follow from its "
             "circuit. Prune the same network in one of Qiskit's own classes."
         )
-    if network.readout and network.readout.pooled:
-        raise MagicBoundsError(f"The {name} cannot be pruned: {POOLED}.")
     values = inner.weights(given)
     if values is None:
         raise MagicBoundsError(f"The {name} has no trained weights. Call fit, or pass weights=.")

@@ -47,8 +47,8 @@ class Pruning(Printable):
     model: Any
     circuit: QuantumCircuit
     weights: Floats
-    # The trained circuit, the number of weights and the error of each model, and the chosen one.
-    _path: Sequence[tuple[QuantumCircuit, int, float]]
+    # For each model: what builds its trained circuit, its number of weights, and its error.
+    _path: Sequence[tuple[Callable[[], QuantumCircuit], int, float]]
     _chosen: int
     _count_gates: Callable[[QuantumCircuit], int]
     _observable: SparsePauliOp
@@ -56,7 +56,8 @@ class Pruning(Printable):
     @cached_property
     def _measured(self) -> list[dict[str, Any]]:
         found = []
-        for circuit, weights, error in self._path:
+        for build, weights, error in self._path:
+            circuit = build()
             facts, options = CircuitFacts(circuit), Options(inputs=circuit.parameters)
             angles = len(facts.model(options).parameters.weights)
             row = angles, self._count_gates(circuit), weights, product(facts.norms(options)), error

@@ -36,7 +36,8 @@ class Step:
     """One model on the way.
 
     Attributes:
-        removed: The gates that are gone.
+        removed: The gates that were removed.
+        blocks: The blocks of gates on several qubits that can still affect an output.
         values: The value of every weight of the original.
         free: The weights that are neither fixed nor gone.
         simulator: Its outputs on the rows that guide the search.
@@ -46,6 +47,7 @@ class Step:
     """
 
     removed: Gates
+    blocks: list[Gates]
     values: Floats
     free: Indices
     simulator: Simulator
@@ -63,7 +65,7 @@ class Search:
         guide: The loss on the rows on which the weights are refitted.
         judge: The errors on all rows.
         limits: The largest ``judge.errors`` that pass.
-        count_gates: Counts the two-qubit gates of a circuit.
+        routed: Counts the two-qubit gates of a circuit on the device, if there is one.
         advance: Shows progress.
     """
 
@@ -71,7 +73,7 @@ class Search:
     guide: Objective
     judge: Objective
     limits: Floats
-    count_gates: Callable[[QuantumCircuit], int]
+    routed: Callable[[QuantumCircuit], int] | None
     advance: Callable[[float], None]
 
     def path(self, values: Floats) -> list[Step]:
@@ -91,7 +93,9 @@ class Search:
         return len(step.free) + self._gates(step), step.near.loss
 
     def _gates(self, step: Step) -> int:
-        return self.count_gates(self.template.circuit(step.removed, step.values))
+        if self.routed is None:  # `cx p cx` has two
+            return sum(min(len(block), 2) for block in step.blocks)
+        return self.routed(self.template.circuit(step.removed, step.values))
 
     def _extended(self, path: list[Step], moves: Callable[[Step], Iterator[Step]]) -> list[Step]:
         """Add one kind of move to a path, up to the last that passes."""
@@ -108,9 +112,9 @@ class Search:
         """Remove one block after another. Those that cost least when last tried are tried again."""
         costs: dict[Gates, float] = {}
         step = self._refitted(step, _THOROUGH)
-        while blocks := self.template.in_cone(step.removed)[0]:
+        while step.blocks:
             before, trials = self._gates(step), []
-            for block in sorted(blocks, key=lambda block: costs.get(block, -math.inf)):
+            for block in sorted(step.blocks, key=lambda block: costs.get(block, -math.inf)):
                 if block in costs and len(trials) >= _TRIALS:
                     break
                 trial = self._without(step.removed | block, step.values, step.free)
@@ -149,9 +153,9 @@ class Search:
 
     def _without(self, removed: Gates, values: Floats, free: Indices) -> Step:
         simulator = self.template.simulator(removed, self.guide.rows)
-        free = free[self.template.in_cone(removed)[1][free]]
+        blocks, live = self.template.in_cone(removed)
         near = self.guide.quadratic(*simulator.jacobian(values))
-        return Step(removed, values, free, simulator, near)
+        return Step(removed, blocks, values, free[live[free]], simulator, near)
 
     def _at(self, step: Step, values: Floats) -> Step:
         near = self.guide.quadratic(*step.simulator.jacobian(values))
