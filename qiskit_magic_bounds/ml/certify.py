@@ -18,6 +18,7 @@ from qiskit_magic_bounds.ml.monitoring.fit_hook import rows_stopped_on
 from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import read_holdout, require_unseen
+from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_in
 from qiskit_magic_bounds.report.options import Options
 
 
@@ -100,6 +101,8 @@ def certify(
         adapter, sample = adapt(model), Sample.read(X, y)
         evidence = adapter.evidence(sample, request)
         held, scores = read_holdout(holdout, sample), None
+        if marks_in(model):
+            evidence = evidence.after_pruning(on_these_rows=adapter.pruned_on(sample, held))
         evidence, picked_from = recall(model, evidence, adapter.rows_inside(sample), held)
         tried = max(tried, picked_from)
         if held is not None:

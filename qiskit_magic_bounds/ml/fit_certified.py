@@ -27,6 +27,7 @@ from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.reading.tables import Sample, numeric_columns
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys
+from qiskit_magic_bounds.ml.training_set.pruned_rows import SEEN, marks_in
 from qiskit_magic_bounds.report.options import Options
 
 logger = logging.getLogger(__name__)
@@ -111,6 +112,8 @@ def train_and_certify(
     """Do what :func:`fit_certified` does, without its advice as a warning."""
     delta = float(request.options.delta) / tried
     adapter.admit(None)
+    if adapter.pruned_on(sample):
+        raise MagicBoundsError(f"No guarantee holds, since {SEEN}.")
     share_of_all_rows = adapter.all_rows_share(sample, request)
     if request.task.balanced:  # only held-out rows bound that
         share_of_all_rows = 0.0
@@ -124,6 +127,8 @@ def train_and_certify(
     except BaseException:
         put_back()
         raise
+    if marks_in(adapter.model):
+        evidence = evidence.after_pruning(on_these_rows=False)
     make_estimator(adapter.quantum_part(None).adapter.model)
     doubts = tuple(filter(None, (fit.kept, _repeats(numeric_columns(sample.x)))))
     for doubt in doubts:

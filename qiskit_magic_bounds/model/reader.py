@@ -9,6 +9,7 @@ from typing import Any
 
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
+from qiskit_magic_bounds.model.pruned import read_marks
 from qiskit_magic_bounds.common.validation import check_choice
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise, read_noise
@@ -181,6 +182,7 @@ def read_circuit(
         )
     check_choice("layers", layers, LAYER_MODES)
     parameters = split_parameters(circuit.parameters, inputs, count_columns(data))
+    parameters = replace(parameters, pruned=bool(read_marks(circuit)))
     model = lowered(circuit, parameters, noise_model, layers)
     return _trained(model) if parameters.inputs and not parameters.weights else model
 

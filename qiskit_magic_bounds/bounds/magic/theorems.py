@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qiskit_magic_bounds.model.pruned import PRUNED, read_marks
 from qiskit_magic_bounds.bounds.sample_size import NOTHING, PowerLaw
 from qiskit_magic_bounds.common.types import LayersLike, ObservableLike
 from qiskit_magic_bounds.common.validation import check_count
@@ -152,6 +153,8 @@ def magic_bound(
                 "rename the weight."
             )
     stack = read_layers(layers, measure_work(budget, measure, orders))
+    if any(map(read_marks, filter(None, map(as_circuit, listed)))):
+        raise MagicBoundsError(f"There is no such bound: {PRUNED}.")
     if min(stack.widths) < 1:
         raise MagicBoundsError("A layer has no qubits on one side. Keep at least one.")
     terms = read_observable(observable, stack.widths[-1]).terms

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from qiskit_machine_learning.optimizers import SPSA
 
+from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_in
+from qiskit_magic_bounds.model.pruned import PRUNED
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import refusing_without_memory, share_out
 from qiskit_magic_bounds.common.validation import as_list, check_choice, check_number
@@ -190,7 +192,10 @@ def _check_network(
         )
     else:
         findings.append(finding("dead_weights/all"))
-    findings.append(sample_finding(made, gap, live))
+    if marks_in(user_model.qnn):
+        findings.append(Finding("samples_needed", "info", f"No gap is known: {PRUNED}."))
+    else:
+        findings.append(sample_finding(made, gap, live))
     if values is not None:  # only on request, since the formula is our reconstruction
         findings.append(ohno_finding(network, values))
     words = (

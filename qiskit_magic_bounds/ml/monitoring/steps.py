@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qiskit_magic_bounds.ml.training_set.pruned_rows import SEEN
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import is_refuted
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
@@ -283,7 +284,8 @@ class Recorder:
         held = None if held_out is None else labelled.on(held_out)
         # The certificates use the training rows alone.
         void = VoidRows() if self.trust_rows or not self.void_rows.training else self.void_rows
-        reason = self.learnt or void.reason
+        pruned = SEEN if adapt(self.model).pruned_on(sample, held_out) else ""
+        reason = pruned or self.learnt or void.reason
         return StepMetrics(labelled.network, labelled, held, self.delta, reason)
 
     def history(self) -> list[TrainingStep]:
