@@ -6,24 +6,17 @@ The search was tuned on the six `tuned` problems alone. Rows are principal compo
 Two thirds of them, and at most 300, train and prune; the rest give the fresh error.
 """
 
-import sys
-import time
-
 import numpy as np
-from qiskit import transpile
-from qiskit.circuit.library import efficient_su2, real_amplitudes, z_feature_map, zz_feature_map
+from qiskit.circuit.library import efficient_su2, real_amplitudes, z_feature_map
 from qiskit_machine_learning.algorithms import VQC, NeuralNetworkClassifier
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.optimizers import L_BFGS_B
 from qiskit_machine_learning.utils.loss_functions import Loss
-from scipy.optimize import minimize
 from scipy.special import expit
-from scipy.stats import binom
 from sklearn import datasets
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from timing import print_table
 
 from qiskit_magic_bounds import ml
 

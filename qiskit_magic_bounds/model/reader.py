@@ -9,12 +9,12 @@ from typing import Any
 
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
-from qiskit_magic_bounds.model.pruned import read_marks
 from qiskit_magic_bounds.common.validation import check_choice
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.lowering.aer_noise import AerNoise, read_noise
 from qiskit_magic_bounds.model.lowering.flatten import flatten
 from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
+from qiskit_magic_bounds.model.pruned import read_marks
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Evolution,

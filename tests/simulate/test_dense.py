@@ -17,7 +17,7 @@ from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.ml.reading.qnn import read_in_order
 from qiskit_magic_bounds.ml.reading.sampler_readout import Readout
 from qiskit_magic_bounds.model.reader import read_circuit
-from qiskit_magic_bounds.pauli.from_qiskit import read_operator
+from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.simulate import encoded_states, pictures
 from qiskit_magic_bounds.simulate.backends import dense, density, fused
 from qiskit_magic_bounds.simulate.backends.chain import Chain

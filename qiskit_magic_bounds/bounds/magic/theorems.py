@@ -12,7 +12,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qiskit_magic_bounds.model.pruned import PRUNED, read_marks
 from qiskit_magic_bounds.bounds.sample_size import NOTHING, PowerLaw
 from qiskit_magic_bounds.common.types import LayersLike, ObservableLike
 from qiskit_magic_bounds.common.validation import check_count
@@ -28,6 +27,7 @@ from qiskit_magic_bounds.magic.measures import measure_work, take_measure
 from qiskit_magic_bounds.magic.read_input import as_circuit, read_layers
 from qiskit_magic_bounds.model.observable import read_observable
 from qiskit_magic_bounds.model.parameters import describe, is_feature_name
+from qiskit_magic_bounds.model.pruned import PRUNED, read_marks
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum
 from qiskit_magic_bounds.quantity import Quantity
 

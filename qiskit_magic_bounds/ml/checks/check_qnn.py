@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from qiskit_machine_learning.optimizers import SPSA
 
-from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_in
-from qiskit_magic_bounds.model.pruned import PRUNED
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import refusing_without_memory, share_out
 from qiskit_magic_bounds.common.validation import as_list, check_choice, check_number
@@ -44,7 +42,9 @@ from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer
 from qiskit_magic_bounds.ml.reading.user_model import UserModel, is_accelerated, overridden
 from qiskit_magic_bounds.ml.training_set.labels import distinct, read_classes
+from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_in
 from qiskit_magic_bounds.model.parameters import describe
+from qiskit_magic_bounds.model.pruned import PRUNED
 from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.simulate.binding import check_data
 

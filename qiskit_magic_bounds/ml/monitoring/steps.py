@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.ml.training_set.pruned_rows import SEEN
 from qiskit_magic_bounds.bounds.certificates.confidence_limits import is_refuted
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
@@ -32,6 +31,7 @@ from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import row_keys
 from qiskit_magic_bounds.ml.training_set.labelled_model import LabelledModel, read_labelled
 from qiskit_magic_bounds.ml.training_set.losses import Regression, outside_range
+from qiskit_magic_bounds.ml.training_set.pruned_rows import SEEN
 from qiskit_magic_bounds.ml.training_set.verification import POOLED, outputs_agree
 from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows, find_void_rows
 from qiskit_magic_bounds.quantity import Quantity

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,19 +15,18 @@ from qiskit_magic_bounds.ml.pruning.objective import Objective, Quadratic
 from qiskit_magic_bounds.ml.pruning.template import Gates, Template
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
-_K = lambda n, d: float(os.environ.get(n, d))
 # The steps of refitting for each trial, and for the best two.
-_QUICK, _THOROUGH = int(_K("QUICK", 3)), int(_K("THOROUGH", 8))
+_QUICK, _THOROUGH = 3, 8
 # The trials for one move. Fewer are made if one raises the loss by less than this share.
-_TRIALS, _HARMLESS = int(_K("TRIALS", 4)), _K("HARMLESS", 0.01)
+_TRIALS, _HARMLESS = 4, 0.01
 # The share of the loss that one two-qubit gate is worth, in choosing which to remove.
-_PRICE = _K("PRICE", 0.05)
+_PRICE = 0.05
 # The moves past the tolerance, since the error often comes back.
-_PATIENCE = int(_K("PATIENCE", 3))
+_PATIENCE = 3
 # The models from which the angles are pruned, counted back from that with the fewest gates.
-_BRANCHES = eval(os.environ.get("BRANCHES", "1, 2, 4"))
+_BRANCHES = (1, 2, 4)
 # What is added to the Gauss-Newton matrix at first, as a share of the loss.
-_DAMPING = _K("DAMPING", 0.3)
+_DAMPING = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +134,7 @@ class Search:
         """
         step = self._refitted(step, _THOROUGH)
         while len(free := step.free):
-            inverse = np.linalg.inv(_damped(step, _DAMPING * _K("OBS", 0.1)))
+            inverse = np.linalg.inv(_damped(step, _DAMPING * 0.1))
             targets = self.template.nearest_clifford(step.values)[free]
             pulls = (targets - step.values[free]) / inverse.diagonal()
             trials = []

@@ -21,7 +21,7 @@ from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.gate_parts import GatePart, LoweredGate
 from qiskit_magic_bounds.model.representation.light_cones import wire_cone
-from qiskit_magic_bounds.pauli.gf2 import Echelon
+from qiskit_magic_bounds.pauli.span import Echelon
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, support
 from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, vectors
 from qiskit_magic_bounds.simulate.backends.engines import Batch

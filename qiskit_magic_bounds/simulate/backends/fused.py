@@ -25,7 +25,7 @@ from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation
-from qiskit_magic_bounds.pauli.gf2 import Echelon
+from qiskit_magic_bounds.pauli.span import Echelon
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, bits
 from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, vectors
 from qiskit_magic_bounds.simulate.backends.engines import Batch, Start
