@@ -110,9 +110,7 @@ def prune(
         judge.set_blur(outputs)
         guide.blur = judge.blur
         with progress("Pruning", None) as advance:
-            limits = judge.errors(outputs) + allowance * np.array(
-                [1, float(__import__("os").environ.get("SOFT", 1))]
-            )
+            limits = judge.errors(outputs) + allowance * np.array([1, 1.0])
             routed = count_gates if backend else None
             path = Search(template, guide, judge, limits, routed, advance).path(values)
     except OverBudgetError:

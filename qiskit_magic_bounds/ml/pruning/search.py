@@ -165,7 +165,7 @@ class Search:
         for _ in range(count):
             gradient, values = step.near.gradient[step.free], step.values.copy()
             move = np.linalg.solve(_damped(step, damping), gradient)
-            if not move @ gradient > _K("STOP", 2e-3) * step.near.loss:
+            if not move @ gradient > 2e-3 * step.near.loss:
                 break
             values[step.free] -= move
             trial = self._at(step, values)
