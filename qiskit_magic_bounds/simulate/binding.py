@@ -13,13 +13,16 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit.exceptions import QiskitError
 
-from qiskit_magic_bounds.common.types import Complexes, Floats
+from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.array_expressions import Formula
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
+
+#: Some weight vectors and some samples.
+Batch = tuple[slice, slice]
 
 
 class Samples:
@@ -31,7 +34,7 @@ class Samples:
         #: What an engine holds on to from one call to the next.
         self.held: dict[object, Any] = {}
         self._formulas: dict[Angle, Formula] = {}
-        self._phases: dict[tuple[Angle, float], Complexes] = {}
+        self._rests: dict[Angle, Floats] = {}
         self._cache: dict[object, Floats] = {}
 
     def __len__(self) -> int:
@@ -64,12 +67,11 @@ class Samples:
         """Give the inputs of an angle by name."""
         return {self.parameters.inputs[j].name: self.data[None, :, j] for j in angle.inputs}
 
-    def phase(self, angle: Angle, rate: float) -> Complexes:
-        """Give ``exp(i·rate·scale·rest)`` for an angle whose ``rest`` holds only inputs."""
-        if (angle, rate) not in self._phases:
-            rest = self.formula(angle)(self.columns(angle))
-            self._phases[angle, rate] = np.exp(1j * rate * angle.scale * rest)
-        return self._phases[angle, rate]
+    def rest(self, angle: Angle) -> Floats:
+        """Give ``angle.rest``, which must hold only inputs."""
+        if angle not in self._rests:
+            self._rests[angle] = self.formula(angle)(self.columns(angle))
+        return self._rests[angle]
 
 
 class Binding:
@@ -93,32 +95,29 @@ class Binding:
         self.samples = samples
         self.weights = np.zeros((1, 0)) if weights is None else weights
         self._strict, self.inputs = strict, inputs
+        #: Whether a long pass over one vector shows a progress bar.
+        self.watched = False
 
     @property
     def num_variables(self) -> int:
         """The number of weights, with that of the inputs if they have derivatives."""
         return self.weights.shape[1] + (self.samples.data.shape[1] if self.inputs else 0)
 
-    def on(self, samples: Samples, vectors: slice = slice(None)) -> Binding:
-        """Give some of the weight vectors, on other samples."""
-        return Binding(samples, self.weights[vectors], strict=self._strict, inputs=self.inputs)
+    def __getitem__(self, batch: Batch) -> Binding:
+        samples, weights = self.samples[batch[1]], self.weights[batch[0]]
+        return Binding(samples, weights, strict=self._strict, inputs=self.inputs)
 
     def value(self, angle: Angle) -> Floats:
         """Give the angle."""
+        total = np.array([[angle.offset]])
+        for weight, slope in angle.slopes:
+            total = total + slope * self.weights[:, weight, None]
         if angle.rest is None:
-            return self._affine(angle)
-        strict = self._strict or not angle.nonlinear
-        rest = self.samples.formula(angle)(self._arguments(angle), strict=strict)
-        return self._affine(angle) + angle.scale * rest
-
-    def phase(self, angle: Angle, rate: float) -> Complexes:
-        """Give ``exp(i·rate·angle)``."""
-        if angle.nonlinear or not angle.inputs:
-            return np.exp(1j * rate * self.value(angle))
-        phase = self.samples.phase(angle, rate)
-        if angle.slopes or angle.offset:
-            return phase * np.exp(1j * rate * self._affine(angle))
-        return phase
+            return total
+        if not angle.nonlinear:
+            return total + angle.scale * self.samples.rest(angle)
+        rest = self.samples.formula(angle)(self._arguments(angle), strict=self._strict)
+        return total + angle.scale * rest
 
     def slopes(self, angle: Angle) -> list[tuple[int, Floats | float]]:
         """Give each variable of the angle, with the angle's derivative in it."""
@@ -131,12 +130,6 @@ class Binding:
             slope = self.samples.formula(angle).slope(symbol.name, self._arguments(angle))
             slopes.append((number, angle.scale * slope))
         return slopes
-
-    def _affine(self, angle: Angle) -> Floats:
-        total = np.array([[angle.offset]])
-        for weight, slope in angle.slopes:
-            total = total + slope * self.weights[:, weight, None]
-        return total
 
     def _arguments(self, angle: Angle) -> dict[str, Floats]:
         symbols = self.samples.parameters.weights

@@ -1,11 +1,10 @@
-"""The encoded states as matrices, reduced to the effective qubits that some strings need."""
+"""The encoded states taken together: their overlaps, and the sum of their squares."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,63 +32,43 @@ from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, with_semant
 _MOST_ROWS = 2048
 
 
-@dataclass(frozen=True, eq=False)
-class States:
-    """One state for each sample, block diagonal in the classical effective qubits.
-
-    Attributes:
-        qubits: The effective qubits, with the map from strings to them.
-        factors: ``F`` with the axes sample, block, row and rank: block ``b`` of state ``i`` is
-            ``F[i, b] @ F[i, b]†``. It is ``None`` where the states are held as matrices.
-        blocks: The matrices, with the axes sample, block, row and column, or else ``None``.
-    """
-
-    qubits: EffectiveQubits
-    factors: Complexes | None
-    blocks: Complexes | None = None
-
-    def square_sum(self) -> Complexes:
-        """Give ``Σ_i ρ_i²``."""
-        if self.factors is None:
-            assert self.blocks is not None
-            left = right = np.concatenate(self.blocks, axis=2)
-        else:
-            roots = self.factors @ _outer(self.factors.conj().swapaxes(2, 3))
-            left, right = np.concatenate(roots, axis=2), np.concatenate(self.factors, axis=2)
-        return left @ right.conj().swapaxes(1, 2)
-
-
-def reduced_states(
+def square_sum(
     model: CircuitModel,
     data: Floats,
     strings: Iterable[PauliString],
     budget: Budget,
     semantics: EvolutionSemantics = "exact",
-) -> States:
-    """Give the states that ``model.form.encoding`` prepares, as the span of ``strings`` sees them.
+) -> Complexes:
+    """Give ``Σ_i ρ_i²`` for the encoded states, reduced to the effective qubits of ``strings``.
+
+    Returns:
+        A matrix for each value of the classical qubits, in which the states are block diagonal.
 
     Raises:
-        OverBudgetError: If they cannot be afforded.
+        OverBudgetError: If the states cannot be afforded.
     """
     qubits = EffectiveQubits(strings)
-    require_memory(len(data) * 2 ** (qubits.num_qubits + 1))
     generators = [string for string in qubits.generators if string != IDENTITY]
     steps = string_cone(with_semantics(model.form.encoding, semantics), generators)[0]
     register = Register(steps, generators)
     rotations, width = register.aligned((string, 1) for string in qubits.generators)
-    shape = 2**qubits.classical, 2**qubits.pairs
     work = vector_work(steps, width, len(data))
     if work == np.inf or not budget.affords(work):
-        return States(qubits, None, _from_expectations(model, data, qubits, budget, semantics))
-    rank = 2 ** (width - qubits.num_qubits)
-    require_memory(2 * len(data) * shape[0] * shape[1] * min(rank, shape[1]))
+        blocks = _from_expectations(model, data, qubits, budget, semantics)
+        return _outer_sum(blocks, blocks)
     budget.spend(work + 8 * (len(rotations) + 2) * len(data) * 2**width)
     states = FinalStates(model.parameters, register.place(steps) + rotations, width)
-    held = np.empty((len(data), *shape, min(rank, shape[1])), complex)
-    for rows, vectors in states.batches(data):
-        factors = vectors.reshape(rank, *shape, -1).transpose(3, 1, 2, 0)
-        held[rows] = _outer(np.ascontiguousarray(factors)) if rank > shape[1] else factors
-    return States(qubits, None, held) if rank > shape[1] else States(qubits, held)
+    rank, side = 2 ** (width - qubits.num_qubits), 2**qubits.pairs
+    total = np.zeros((2**qubits.classical, side, side), complex)
+    for _, vectors in states.batches(data):
+        # By sample and block, ρ is F·F†, with a column of F for each value of the other qubits.
+        factors = vectors.reshape(rank, len(total), side, -1).transpose(3, 1, 2, 0).copy()
+        if rank > side:
+            blocks = factors @ factors.conj().mT
+            total += _outer_sum(blocks, blocks)
+        else:
+            total += _outer_sum(factors @ (factors.conj().mT @ factors), factors)
+    return total
 
 
 class Overlaps:
@@ -165,9 +144,9 @@ def gram(
     return overlaps(data, amplitudes=True)
 
 
-def _outer(factors: Complexes) -> Complexes:
-    adjoint = factors.conj().swapaxes(2, 3)
-    return factors * adjoint if factors.shape[3] == 1 else factors @ adjoint
+def _outer_sum(left: Complexes, right: Complexes) -> Complexes:
+    """Give the sum of ``left·right†`` over the samples, in one product for each block."""
+    return np.concatenate(left, axis=2) @ np.concatenate(right, axis=2).conj().mT
 
 
 def _from_expectations(

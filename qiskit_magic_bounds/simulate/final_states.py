@@ -23,7 +23,7 @@ from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.simulate.backends.compiled import RotationEngine
-from qiskit_magic_bounds.simulate.backends.engines import Engine
+from qiskit_magic_bounds.simulate.backends.engines import Engine, VectorEngine
 from qiskit_magic_bounds.simulate.backends.fused import FusedEngine
 from qiskit_magic_bounds.simulate.backends.program import (
     PlaneRotations,
@@ -35,7 +35,6 @@ from qiskit_magic_bounds.simulate.backends.statevector import (
     MOST_QUBITS,
     Register,
     after_preparations,
-    numpy_work,
     only_rotations,
     prepare,
     starts_from_zero,
@@ -113,7 +112,8 @@ class FinalStates:
         cut = after_preparations(steps)
         self._parameters, self.width = parameters, width
         self._steps, self._loading, self._turning = steps, steps[:cut], steps[cut:]
-        self._run_work = numpy_work(self._turning, width)
+        self._start = self._loaded if cut else None
+        self._stepwise = VectorEngine(self._turning, width, None, self._start)
         self._needs_engine = always_fused or stepwise_work(steps, width, 1) == math.inf
 
     def work(self, runs: int) -> float:
@@ -132,11 +132,11 @@ class FinalStates:
         """Give a state for each weight vector, on one row of inputs, out of ``runs`` in all."""
         worth = _WORTH_AN_ENGINE if runs > 1 else costs.WORTH_COMPILING
         binding = Binding(Samples(self._parameters, row), weights)
-        return _as_complex(self._run(binding, runs * self._run_work > worth)[:, 0].T).T
+        return _as_complex(self._run(binding, runs * self._stepwise.run_work > worth)[:, 0].T).T
 
     def components(self, samples: Samples, compiled: bool = False) -> Floats:
         """Run steps without weights. Each sample gets a row: real parts, then imaginary ones."""
-        compiled = compiled or len(samples) * self._run_work > costs.WORTH_COMPILING
+        compiled = compiled or len(samples) * self._stepwise.run_work > costs.WORTH_COMPILING
         weights = np.zeros((1, len(self._parameters.weights)))
         return np.asarray(self._run(Binding(samples, weights), compiled)[0])
 
@@ -151,7 +151,7 @@ class FinalStates:
     def batches(self, data: Floats) -> Iterator[tuple[slice, Complexes]]:
         """Yield the same states as complex columns, for a few samples at a time."""
         samples = Samples(self._parameters, data)
-        compiled = len(data) * self._run_work > costs.WORTH_COMPILING
+        compiled = len(data) * self._stepwise.run_work > costs.WORTH_COMPILING
         for rows in chunks(len(data), _BATCH >> self.width):
             found = self.components(samples[rows], compiled)
             yield rows, _as_complex(np.ascontiguousarray(found.T))
@@ -169,9 +169,9 @@ class FinalStates:
             that number and row. Also the size that each derivative would have if nothing cancelled.
         """
         require_memory(4 * (1 + weights.size) * len(rows) * 2 ** (self.width + 1))
-        program, samples = self._program, Samples(self._parameters, rows)
+        program, samples = self._stepwise.program, Samples(self._parameters, rows)
         state = np.zeros((program.size, 1 + weights.size, len(rows)))
-        state[:, 0], sizes = self._loaded(samples), np.zeros(weights.size)
+        state[:, 0], sizes = self._loaded(samples).T, np.zeros(weights.size)
         compiled = state[0].size * len(weights) * program.work > costs.WORTH_COMPILING
         first = next((j for j, step in enumerate(self._turning) if step.trainable), 0)
         for copy, vector in enumerate(weights):
@@ -191,17 +191,11 @@ class FinalStates:
         """Give the states, by weight vector, sample and component."""
         if (compiled or self._needs_engine) and self._engine:
             return self._engine.run(binding)[0]
-        count, samples = len(binding.weights), binding.samples
-        states = np.empty((count, len(samples), 2 << self.width))
-        for rows in chunks(len(samples), self._program.columns):
-            some = binding.on(samples[rows])
-            state = np.repeat(self._loaded(some.samples)[:, None], count, axis=1)
-            self._program.run(state, some, compiled)
-            states[:, rows] = state.transpose(1, 2, 0)
-        return states
+        self._stepwise.compiled = compiled
+        return self._stepwise.run(binding)[0]
 
     def _loaded(self, samples: Samples) -> Floats:
-        """Give the components of the states behind the last preparation, as columns."""
+        """Give each sample's state behind the last preparation, as a row of components."""
         state = np.zeros((2 << self.width, 1, len(samples)))
         state[0] = 1
         for position, step in enumerate(self._loading):
@@ -210,20 +204,15 @@ class FinalStates:
                 state[:, 0] = np.concatenate((found.real, found.imag))
             else:
                 vector_program([step], self.width).run(state, Binding(samples), False)
-        return state[:, 0]
-
-    @cached_property
-    def _program(self) -> Program:
-        return vector_program(self._turning, self.width)
+        return state[:, 0].T
 
     @cached_property
     def _engine(self) -> Engine | None:
         """The compiled engine, if the steps have one."""
-        start = self._loaded if self._loading else None
         if self.width >= FUSED_WIDTH and only_rotations(self._turning):
-            return FusedEngine(self._parameters, self._turning, self.width, None, start)
+            return FusedEngine(self._parameters, self._turning, self.width, None, self._start)
         with suppress(NotApplicableError):
-            return RotationEngine(self._parameters, self._program, None, start)
+            return RotationEngine(self._parameters, self._stepwise.program, None, self._start)
         return None
 
 

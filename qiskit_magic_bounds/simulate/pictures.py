@@ -39,7 +39,6 @@ from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Progra
 from qiskit_magic_bounds.simulate.backends.readout import Forms, Measurement, Outcomes
 from qiskit_magic_bounds.simulate.backends.statevector import (
     FUSED_WIDTH,
-    MOST_QUBITS,
     only_rotations,
     purified,
     stepwise_work,
@@ -62,8 +61,6 @@ _FIRST_TRIAL, _LONGEST_TRIAL = 3e8, 1.5e9
 _MOST_TERMS = 2**17
 # Outputs with fewer terms than this are tried as Pauli strings, however small the state vector is.
 _MANY_TERMS = 2**10
-# For more outputs than this, it can be cheaper to carry each derivative forward.
-_FEW_OUTPUTS = 16
 # The numbers that fit the cache, and how much slower an engine gets as it outgrows them.
 _CACHE, _MISSES = 2**17, 16
 # The widest register whose encoded states are worth keeping.
@@ -193,7 +190,9 @@ class Pictures:
         if placed.width < 20 and only_rotations(placed.ansatz):
             work = min(work, costs.WORTH_COMPILING + work / 4)
         if self._patient or self._budget.affords(work):
-            self._engines["vectors"] = VectorEngine(placed, self._encoded)
+            self._engines["vectors"] = VectorEngine(
+                placed.ansatz, placed.width, placed, self._encoded
+            )
 
     def _add_compiled_vectors(self, samples: int) -> None:
         placed, parameters, inputs = self._placed, self._model.parameters, self._inputs
@@ -204,11 +203,11 @@ class Pictures:
         steps, start = [*placed.encoding, *placed.ansatz], None
         if not only_rotations(steps) or not (light or placed.width > _WIDEST_KEPT):
             steps, start = placed.ansatz, self._encoded
-        wide = placed.width >= FUSED_WIDTH
-        if wide and (placed.has_forms or not placed.diagonal):
-            fused = FusedEngine(parameters, steps, placed.width, placed, start, inputs=inputs)
-            self._admit("fused vectors", fused, samples)
-        if "vectors" in self._engines and (not wide or placed.num_outputs > _FEW_OUTPUTS):
+        if placed.width >= FUSED_WIDTH:
+            if placed.has_forms or not placed.diagonal:
+                fused = FusedEngine(parameters, steps, placed.width, placed, start, inputs=inputs)
+                self._admit("fused vectors", fused, samples)
+        elif "vectors" in self._engines:
             program = vector_program(steps, placed.width)
             engine = RotationEngine(parameters, program, placed.forms, start, inputs=inputs)
             self._engines["compiled vectors"] = engine
@@ -242,9 +241,8 @@ class Pictures:
 
         def start(some: Samples) -> Floats:
             if self._inputs:
-                return np.tile([[float(not x)] for x, _ in strings], len(some))
-            found = expectations(self._model, some.data, strings, budget, self._semantics)
-            return np.ascontiguousarray(found.T)
+                return np.tile([[float(not x)] for x, _ in strings], len(some)).T
+            return expectations(self._model, some.data, strings, budget, self._semantics)
 
         with suppress(OverBudgetError):
             pulled = [self._model.form.frame.pull_sum(terms) for terms in self._sums]
@@ -308,13 +306,13 @@ class Pictures:
             encoding, ansatz = [], [*encoding, *ansatz]
         many = isinstance(self._measured, Outcomes) and len(self._measured.masks) > 3
         measured = self._measured if many else self._sums
-        return Measurement(encoding, ansatz, form.frame, measured, MOST_QUBITS)
+        return Measurement(encoding, ansatz, form.frame, measured)
 
     @cached_property
     def _encoded(self) -> Start:
         """Gives the encoded state vectors. All engines use this one, and so share what it keeps."""
         states = FinalStates(self._model.parameters, self._placed.encoding, self._placed.width)
-        return lambda samples: states.components(samples, self._compiled).T
+        return lambda samples: states.components(samples, self._compiled)
 
     @cached_property
     def _sums(self) -> Sequence[PauliSum]:
@@ -342,7 +340,7 @@ def _strings_forward(engine: PauliEngine) -> tuple[Program, Forms, Start]:
     heights = np.repeat(engine.observables[outputs, rows] / 2, 2)
 
     def start(samples: Samples) -> Floats:
-        return np.vstack((samples.cached(engine.start), np.ones(len(samples))))
+        return np.column_stack((samples.cached(engine.start), np.ones(len(samples))))
 
     backward = [replace(turn, rate=-turn.rate) for turn in reversed(turns)]
     forms = Forms(engine.num_outputs, entries.astype(np.int32), heights)

@@ -128,8 +128,8 @@ class Simulator:
         self, weights: ArrayLike, coefficients: ArrayLike, *, strict: bool = True
     ) -> tuple[Floats, Floats]:
         """Give the sum of :meth:`values` times ``coefficients``, and its gradient."""
-        totals, slopes = self._run(weights, 1, coefficients, strict=strict)
-        return totals.sum(axis=(-2, -1)), slopes.sum(axis=(-3, -2))
+        values, slopes = self._run(weights, 1, coefficients, strict=strict)
+        return (values * np.asarray(coefficients)).sum(axis=(-2, -1)), slopes.sum(axis=(-3, -2))
 
     def backward(self, weights: ArrayLike, coefficients: ArrayLike) -> tuple[Floats, Floats]:
         """Differentiate the sum of :meth:`values` times ``coefficients``, in one pass for all.
@@ -171,13 +171,14 @@ class Simulator:
             pieces = engine.work(count, len(samples), outputs) / _PIECE_WORK
             most = min(most, cores() * math.ceil(len(samples) / cores() / pieces))
         if len(samples) <= most:
+            binding.watched = self._patient
             values, slopes = engine.run(binding, outputs, factors)
         else:
             found = []
             with progress("Simulating", len(samples)) if self._patient else _SILENT as advance:
                 for rows in chunks(len(samples), most):
                     own = None if factors is None else factors[:, rows]
-                    found.append(engine.run(binding.on(samples[rows]), outputs, own))
+                    found.append(engine.run(binding[:, rows], outputs, own))
                     advance(rows.stop - rows.start)
             values, slopes = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
         return values.reshape(lead + values.shape[1:]), slopes.reshape(lead + slopes.shape[1:])

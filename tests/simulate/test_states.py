@@ -16,7 +16,7 @@ from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.strings import from_label, multiply, to_label
 from qiskit_magic_bounds.simulate import expectations as expectations_module
-from qiskit_magic_bounds.simulate.encoded_states import gram, reduced_states
+from qiskit_magic_bounds.simulate.encoded_states import gram, square_sum
 from qiskit_magic_bounds.simulate.expectations import expectations
 from qiskit_magic_bounds.simulate.trotter import evolution_semantics
 from tests.model.dense import pauli_matrix
@@ -79,22 +79,17 @@ def test_expectations_are_those_of_qiskit(seed, propagated, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_reduced_states_give_every_string_of_the_span_its_expectation(seed):
+def test_the_squares_of_the_reduced_states(seed):
     model, data, states, semantics = random_encoding(seed)
     rng = np.random.default_rng(seed)
     strings = random_strings(rng, model.num_qubits, rng.integers(1, 6))
-    reduced = reduced_states(model, data, strings, plenty(), semantics)
-    held = reduced.blocks
-    if held is None:
-        held = reduced.factors @ reduced.factors.conj().swapaxes(2, 3)
-    matrices = np.array([block_diag(*blocks) for blocks in held])
-    assert np.linalg.eigvalsh(matrices).min() > -1e-10
+    qubits, matrices = EffectiveQubits(strings), 0
     for string in span_of(strings):
-        virtual, sign = reduced.qubits.map(string)
-        matrix = sign * pauli_matrix(virtual, reduced.qubits.num_qubits)
-        found = np.einsum("iab,ba->i", matrices, matrix)
-        assert found == pytest.approx(on_wires(model, states, string), abs=1e-9)
-    assert block_diag(*reduced.square_sum()) == pytest.approx((matrices @ matrices).sum(axis=0))
+        virtual, sign = qubits.map(string)
+        matrix = sign * pauli_matrix(virtual, qubits.num_qubits) / 2**qubits.num_qubits
+        matrices = matrices + np.multiply.outer(on_wires(model, states, string), matrix)
+    found = block_diag(*square_sum(model, data, strings, plenty(), semantics))
+    assert found == pytest.approx((matrices @ matrices).sum(axis=0), abs=1e-9)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 3, 4, 5, 6, 8, 9])  # the encodings without channels
@@ -125,11 +120,13 @@ def test_a_string_outside_the_span_has_no_image():
         EffectiveQubits([from_label("IX")]).map(from_label("ZI"))
 
 
-def test_pure_states_stay_vectors():
-    model = as_model(zz_feature_map(3))
+def test_the_squares_of_states_in_several_batches(monkeypatch):
+    monkeypatch.setattr("qiskit_magic_bounds.simulate.final_states._BATCH", 16)
+    circuit, data = zz_feature_map(3), np.random.default_rng(0).uniform(0, 3, (5, 3))
     strings = [string for j in range(3) for string in ((1 << j, 0), (0, 1 << j))]
-    assert reduced_states(model, np.ones((2, 3)), strings, plenty()).factors.shape == (2, 1, 8, 1)
-    assert reduced_states(model, np.ones((2, 3)), strings[:4], plenty()).factors.shape[3] == 2
+    states = np.array([Statevector(circuit.assign_parameters(row)).data for row in data])
+    (found,) = square_sum(as_model(circuit), data, strings, plenty())
+    assert np.linalg.eigvalsh(found) == pytest.approx(np.linalg.eigvalsh(states.T @ states.conj()))
 
 
 def test_fermion_strings_under_a_product_encoding_on_100_qubits():
@@ -189,7 +186,7 @@ def test_what_cannot_be_afforded_raises():
     with pytest.raises(OverBudgetError):
         expectations(model, np.ones((10, 30)), [(0, 1)], Budget(1e8))
     with pytest.raises(OverBudgetError):
-        reduced_states(model, np.ones((10, 30)), [(0, 1), (1, 0)], Budget(1e8))
+        square_sum(model, np.ones((10, 30)), [(0, 1), (1, 0)], Budget(1e8))
 
 
 def test_a_random_product_formula_has_no_one_state():

@@ -29,7 +29,7 @@ from qiskit_magic_bounds.pauli.effective_qubits import EffectiveQubits
 from qiskit_magic_bounds.pauli.matrices import BlockMatrices, walsh_hadamard
 from qiskit_magic_bounds.pauli.strings import IDENTITY, multiply
 from qiskit_magic_bounds.quantity import Quantity
-from qiskit_magic_bounds.simulate.encoded_states import gram, reduced_states
+from qiskit_magic_bounds.simulate.encoded_states import gram, square_sum
 from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, evolution_semantics
 
 _MOST_QUBITS = 9
@@ -110,7 +110,7 @@ def _square_sum(problem: Problem, budget: Budget, way: EvolutionSemantics) -> Co
         if budget.affords(2 * work):
             budget.spend(work)
             require_memory(2**classical * size**2)
-            return reduced_states(problem.model, data, span.basis, budget, way).square_sum()
+            return square_sum(problem.model, data, span.basis, budget, way)
     require_memory(4 * len(data) ** 2)
     budget.spend(2 * eigenvalue_work(len(data)))
     return gram(problem.model, data, budget, way)

@@ -5,9 +5,9 @@ Both then take one backward pass, however many outputs they have.
 
 from __future__ import annotations
 
+import math
 import sys
 from functools import cache
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -59,8 +59,7 @@ class LayerMethods(Accelerated):
     """
 
     qnode: Any
-    input_arg: str
-    result_shapes: Any
+    result_shapes: list[tuple[int, ...]]
     _follows = frozenset()
 
     @staticmethod
@@ -91,10 +90,12 @@ class LayerMethods(Accelerated):
             network.input_gradients = True
         weights = torch.cat([tensor.reshape(-1) for tensor in tensors.values()]).to(x)
         outputs = _function().apply(rows, weights, network)
-        results = _shaped_like(self.result_shapes, [outputs if x.dim() > 1 else outputs[0]])
-        # PennyLane's own method lays the results out, and gets them in place of its QNode's.
-        layer = SimpleNamespace(input_arg="x", qnode_weights={}, qnode=lambda x: results)
-        return pennylane.evaluate_qnode(pennylane_layer())(layer, x)
+        parts = outputs.split([math.prod(shape) for shape in self.result_shapes], dim=1)
+        results = [
+            part.reshape((*x.shape[:-1], *shape))
+            for part, shape in zip(parts, self.result_shapes, strict=True)
+        ]
+        return tuple(results) if len(results) > 1 else results[0]
 
     def _convert(self, x: Any, tensors: dict[str, Any]) -> Any:
         """Build the network, and compare it with the QNode on some of the layer's first rows."""
@@ -103,16 +104,17 @@ class LayerMethods(Accelerated):
         rows = x.detach().reshape(-1, x.shape[-1])[:3]
         network = network_of(self, rows.shape[1])
         network.__class__ = accelerated_class(network.__class__)
-        weights = {name: tensor.detach().to(rows) for name, tensor in tensors.items()}
         with torch.no_grad():
-            found = self.qnode(**{self.input_arg: rows if x.dim() > 1 else rows[0]}, **weights)
-        own = np.hstack([to_numpy(result).reshape(len(rows), -1) for result in _leaves(found)])
-        flat = torch.cat([tensor.reshape(-1) for tensor in weights.values()])
+            found = pennylane.evaluate_qnode(pennylane_layer())(self, rows if x.dim() > 1 else x)
+        results = found if isinstance(found, tuple) else (found,)
+        own = np.hstack([to_numpy(result).reshape(len(rows), -1) for result in results])
+        flat = torch.cat([tensor.reshape(-1) for tensor in tensors.values()]).to(rows)
         ours = network.forward(*_arrays(rows, flat))
         # The tracer saw one row, which cannot show that a function mixes the rows of a batch.
         if not (self.qnode.shots or agrees(own - ours, 0.0, 1e-4 * (1 + np.abs(own).max()))):
             raise refusal(self, "on a batch, its own outputs are not those of its circuit")
-        vars(self).update(neural_network=network, result_shapes=_shapes(found, len(rows)))
+        shapes = [tuple(result.shape[x.dim() - 1 :]) for result in results]  # for one row
+        vars(self).update(neural_network=network, result_shapes=shapes)
         return network
 
 
@@ -120,33 +122,12 @@ def _prepares_amplitudes(network: Any) -> bool:
     return any(isinstance(item.operation, ParameterizedInitialize) for item in network.circuit.data)
 
 
-def _leaves(results: Any) -> list[Any]:
-    if isinstance(results, list | tuple):
-        return [leaf for part in results for leaf in _leaves(part)]
-    return [results]
-
-
-def _shapes(results: Any, num_rows: int) -> Any:
-    """Give the nesting of a QNode's results, with each one's number of entries for a row."""
-    if isinstance(results, list | tuple):
-        return type(results)([_shapes(part, num_rows) for part in results])
-    return results.numel() // num_rows
-
-
-def _shaped_like(shapes: Any, rest: list[Any]) -> Any:
-    """Cut the results off the front of the outputs in ``rest``, nested as the ``shapes`` are."""
-    if isinstance(shapes, list | tuple):
-        return type(shapes)([_shaped_like(part, rest) for part in shapes])
-    result, rest[0] = rest[0][..., :shapes], rest[0][..., shapes:]
-    return result[..., 0] if shapes == 1 else result
-
-
 @cache
 def _function() -> Any:
     """Give a network as a function that torch can differentiate, in the rows' own precision."""
     import torch
 
-    class Network(torch.autograd.Function):  # type: ignore[misc]
+    class Network(torch.autograd.Function):
         @staticmethod
         def forward(context: Any, rows: Any, weights: Any, network: Any) -> Any:
             context.network = network
@@ -154,7 +135,7 @@ def _function() -> Any:
             return rows.new_tensor(network.forward(*_arrays(rows, weights)))
 
         @staticmethod
-        @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+        @torch.autograd.function.once_differentiable
         def backward(context: Any, incoming: Any) -> tuple[Any, Any, None]:
             arrays = _arrays(*context.saved_tensors, incoming)
             by_input, by_weight = context.network._simulate("pull_back", *arrays)  # noqa: SLF001

@@ -22,10 +22,6 @@ from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Progra
 from qiskit_magic_bounds.simulate.backends.readout import FEW_ENTRIES, Forms
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
-#: What a call computes: the values; with them each output's derivatives, by the adjoint method or
-#: by carrying each derivative forward; those of a weighted sum; or the final states.
-VALUES, REVERSE, FORWARD, WEIGHTED, STATES = range(5)
-
 _NO_TABLE, _NO_STARTS = np.zeros((0, 0, 0, 0)), np.zeros(0)
 # Less work than this runs faster on one thread.
 _WORTH_THREADS = 1.5e5
@@ -34,9 +30,9 @@ _LONGEST_CALL = 2e8
 # The most components of a state: each thread holds three states of eight runs.
 _LARGEST_STATE = 2**20
 
-# One term of an angle: the row of its weight, the row of its feature, and its scale. The rows
-# are those of a table that holds the number 1, then the weights, then the features.
-_Term = tuple[int, int, float]
+#: One term of an angle: the row of its weight, the row of its feature, and its scale. The rows
+#: are those of a table that holds the number 1, then the weights, then the features.
+Term = tuple[int, int, float]
 
 
 class AngleTable:
@@ -49,13 +45,17 @@ class AngleTable:
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters
         self._columns = {symbol.name: j for j, symbol in enumerate(parameters.inputs)}
-        self._numbers: dict[tuple[_Term, ...], int] = {((0, 0, 0.0),): 0}
+        self._numbers: dict[tuple[Term, ...], int] = {((0, 0, 0.0),): 0}
         # The features other than the inputs themselves, which come first.
         self._formulas: list[tuple[ParameterExpression, Formula]] = []
         self._rows: dict[object, int] = {}
 
     def number(self, angle: Angle, rate: float = 1.0) -> int:
-        """Give the number of ``rate·angle``.
+        """Give the number of ``rate·angle``, or raise as :meth:`terms` does."""
+        return self._numbers.setdefault(self.terms(angle, rate), len(self._numbers))
+
+    def terms(self, angle: Angle, rate: float) -> tuple[Term, ...]:
+        """Give the terms of ``rate·angle``, at least one.
 
         Raises:
             NotApplicableError: If the angle is not affine in its weights.
@@ -69,8 +69,7 @@ class AngleTable:
             for row, part in zip((0, *(1 + j for j in angle.nonlinear)), parts, strict=True):
                 feature, factor = (0, part) if isinstance(part, float) else (self._feature(part), 1)
                 terms.append((row, feature, angle.scale * factor))
-        key = tuple((w, f, rate * scale) for w, f, scale in terms if scale) or ((0, 0, 0.0),)
-        return self._numbers.setdefault(key, len(self._numbers))
+        return tuple((w, f, rate * scale) for w, f, scale in terms if scale) or ((0, 0, 0.0),)
 
     def _feature(self, expression: ParameterExpression) -> int:
         first = 1 + len(self._parameters.weights)
@@ -124,7 +123,7 @@ class CompiledEngine(Engine):
     def work(self, vectors: int, samples: int, outputs: int = 0) -> float:
         """Give the cost of the values of some runs, with the derivatives of some ``outputs``."""
         work = costs.CALL_WORK / 4 + LANES * min(_blocks(vectors, samples)) * self.run_work
-        return work * self._mode(outputs)[1]
+        return work * self._passes(outputs) if outputs else work
 
     def run(
         self, binding: Binding, outputs: int = 0, coefficients: Floats | None = None
@@ -133,14 +132,12 @@ class CompiledEngine(Engine):
         samples, weights = binding.samples, binding.weights
         features = samples.cached(self.angles.features)
         vectors, rows, count = len(weights), len(features), weights.shape[1]
-        if coefficients is None:
-            (mode, passes), table = self._mode(outputs), _NO_TABLE
-        else:
-            mode, passes = WEIGHTED, 3.0
+        table = _NO_TABLE
+        if coefficients is not None:
             table = np.require(coefficients, float, ["C", "W"])[:, :, None]
         if binding.inputs:
             count += features.shape[1]
-        summed = mode == WEIGHTED and not binding.inputs
+        summed = coefficients is not None and not binding.inputs
         values = np.zeros((vectors, rows, 1, self.num_outputs))
         slopes = np.zeros((vectors, 1 if summed else rows, outputs, count))
         along, across = _blocks(vectors, rows)
@@ -149,24 +146,22 @@ class CompiledEngine(Engine):
 
         def run(some: slice) -> Floats:
             own = np.zeros_like(slopes) if summed else slopes  # threads must not add to one entry
-            loop(mode, some.start, some.stop, *given, own, *circuit)
+            loop(some.start, some.stop, *given, own, *circuit)
             return own
 
-        work = passes * LANES * blocks * self.run_work
+        work = LANES * blocks * self.run_work * (self._passes(outputs) if outputs else 1)
         if work < _WORTH_THREADS:
-            loop(mode, 0, blocks, *given, slopes, *circuit)
+            loop(0, blocks, *given, slopes, *circuit)
         else:
             parts = list(on_all_cores(run, even_shares(blocks, work, _LONGEST_CALL)))
             slopes = np.sum(parts, axis=0) if summed else slopes
         if binding.inputs:
             slopes = self.angles.to_inputs(slopes, samples)
-        if coefficients is None:
-            return values[:, :, 0], slopes
-        return np.einsum("wsk,wsk->w", values[:, :, 0], coefficients)[:, None, None], slopes
+        return values[:, :, 0], slopes
 
-    def _mode(self, outputs: int) -> tuple[int, float]:
-        """Choose how to differentiate some outputs. Give the cost too, in that of the values."""
-        return (REVERSE, 3.0) if outputs else (VALUES, 1.0)
+    def _passes(self, outputs: int) -> float:
+        """Give the cost of the values with the derivatives of some outputs, in that of values."""
+        return 3.0
 
     def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
         """Give the compiled loop, and the arguments that describe the circuit."""
@@ -185,8 +180,8 @@ class RotationEngine(CompiledEngine):
         parameters: The circuit's inputs and weights.
         program: The rotations.
         forms: The outputs. With ``None``, they are the components of the final vector.
-        start: Gives the first vector of each sample, as columns. By default it is ``(1, 0, …)``,
-            and then the components that are still 0 are skipped.
+        start: Gives the first vector of each sample. By default it is ``(1, 0, …)``, and then the
+            components that are still 0 are skipped.
         inputs: Whether derivatives in the inputs will be asked for.
 
     Raises:
@@ -207,7 +202,7 @@ class RotationEngine(CompiledEngine):
         if len(turns) < len(program.operations) or size > _LARGEST_STATE:
             raise NotApplicableError("the circuit holds more than rotations, or is too wide")
         self.angles, self._start = AngleTable(parameters), start
-        self.kept, self._reads_forms = size if start else 0, forms is not None
+        self.kept = size if start else 0
         numbers = [self.angles.number(turn.angle, turn.rate) for turn in turns]
         live = np.arange(size) < (size if start else 1)
         spans, pairs = _pair_tables(turns, live)
@@ -221,7 +216,7 @@ class RotationEngine(CompiledEngine):
             entries, heights = forms.entries[used], forms.heights[used]
         self.num_outputs = size if forms is None else forms.count
         self._terms = self.angles.tables()
-        self._tables = size, first, steps, pairs, entries, heights
+        self._tables = size, first, steps, pairs, forms is not None, entries, heights
         lengths = steps[:, 2] - steps[:, 1]
         pair_work = costs.rotation_work(int(live.sum()))
         self.run_work = pair_work * (lengths.sum() + size + len(entries)) + 2 * len(self._terms[1])
@@ -229,15 +224,9 @@ class RotationEngine(CompiledEngine):
         if len(entries) > FEW_ENTRIES * size:
             self.run_work += len(entries) * (costs.rotation_work(len(entries)) - pair_work)
         self._reverse = pair_work * (2 * lengths[first:].sum() + 2 * size) / self.run_work
-        tails = np.cumsum(lengths[first:][::-1]) + size + len(entries)
-        self._forward = pair_work * float(tails.sum()) / self.run_work
 
-    def _mode(self, outputs: int) -> tuple[int, float]:
-        if not outputs:
-            return VALUES if self._reads_forms else STATES, 1.0
-        if self._forward < outputs * self._reverse:
-            return FORWARD, 1 + self._forward
-        return REVERSE, 1 + outputs * self._reverse
+    def _passes(self, outputs: int) -> float:
+        return float(1 + outputs * self._reverse)
 
     def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
         starts = samples.cached(self._blocked) if self._start else _NO_STARTS
@@ -246,8 +235,8 @@ class RotationEngine(CompiledEngine):
     def _blocked(self, samples: Samples) -> Floats:
         """Give the first vectors, with the axes block, component and lane, flattened."""
         assert self._start is not None
-        columns = np.pad(self._start(samples), ((0, 0), (0, -len(samples) % LANES)))
-        return columns.reshape(len(columns), -1, LANES).swapaxes(0, 1).ravel()
+        rows = np.pad(self._start(samples), ((0, -len(samples) % LANES), (0, 0)))
+        return rows.reshape(-1, LANES, rows.shape[1]).swapaxes(1, 2).ravel()
 
 
 def _pair_tables(

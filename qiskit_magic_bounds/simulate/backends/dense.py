@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.jit import cores, memory, on_all_cores
+from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.simulate.backends.compiled import AngleTable
-from qiskit_magic_bounds.simulate.backends.engines import Batch, BatchedEngine
-from qiskit_magic_bounds.simulate.binding import Binding
+from qiskit_magic_bounds.simulate.backends.engines import BatchedEngine
+from qiskit_magic_bounds.simulate.binding import Batch, Binding
 
 #: Angles, each with a factor, that add up to the angle of one rotation.
 Slot = list[tuple[Angle, float]]
@@ -52,24 +53,18 @@ class DenseEngine(BatchedEngine):
     batch_work: float
 
     def __init__(self, parameters: Parameters, slots: Sequence[Slot]) -> None:
-        from scipy.sparse import csr_array
-
         self._table, self._slots, self._trains = AngleTable(parameters), len(slots), False
         self._curved: list[tuple[int, Angle, float]] = []  # those that are not affine in weights
-        places, rates = [(0, 0)], [0.0]
+        terms = [(0, 0, 0, 0.0)]
         for position, slot in enumerate(slots):
             for angle, rate in slot:
                 try:
-                    places.append((position, self._table.number(angle)))
-                    rates.append(rate)
+                    terms += [(position, *term) for term in self._table.terms(angle, rate)]
                 except NotApplicableError:
                     self._curved.append((position, angle, rate))
-        terms, scales = self._table.tables()
-        by_angle = csr_array((rates, tuple(np.transpose(places))), (len(slots), terms[-1, 0] + 1))
-        by_term = (by_angle @ csr_array((scales, (terms[:, 0], np.arange(len(terms)))))).tocoo()
-        # One row for each product scale·weight·feature that goes into a slot.
-        self._to_slot, self._scales = by_term.row.astype(np.intp), by_term.data
-        self._weight, self._feature = terms[by_term.col, 1:].T.astype(np.intp)
+        # One entry for each product scale·weight·feature that goes into a slot.
+        columns = map(np.array, zip(*terms, strict=True))
+        self._to_slot, self._weight, self._feature, self._scales = columns
 
     def work(self, vectors: int, samples: int, outputs: int = 0) -> float:
         """Give the cost of the values of some runs, with the derivatives of some ``outputs``."""
@@ -98,40 +93,35 @@ class DenseEngine(BatchedEngine):
         return min(most, math.ceil(runs / cores())), on_all_cores
 
     def _batch(
-        self, binding: Binding, batch: Batch, outputs: int, coefficients: Floats | None
-    ) -> tuple[Floats, Floats]:
-        weights = binding.weights[batch[0]]
+        self, binding: Binding, batch: Batch, mixes: Sequence[Floats], shared: bool
+    ) -> tuple[Floats, list[Floats]]:
+        some = binding[batch]
         features = binding.samples.cached(self._table.features)[batch[1]]
-        shape, cut = (len(weights), len(features)), 1 + weights.shape[1]
+        shape, cut = (len(some.weights), len(features)), 1 + some.weights.shape[1]
+        # Each run gets a row of factors: the number 1, its weights and its features.
         factors = np.ones((*shape, cut + features.shape[1]))
-        factors[:, :, 1:cut], factors[:, :, cut:] = weights[:, None], features
+        factors[:, :, 1:cut], factors[:, :, cut:] = some.weights[:, None], features
         factors = factors.reshape(-1, factors.shape[2])
-        by_weight = self._scales * factors.take(self._feature, axis=1)
         weight = factors.take(self._weight, axis=1)
-        angles = _sums(by_weight * weight, self._to_slot, self._slots)
-        some = binding.on(binding.samples[batch[1]], batch[0])
+        feature = self._scales * factors.take(self._feature, axis=1)
+        angles = _sums(weight * feature, self._to_slot, self._slots)
         for slot, angle, rate in self._curved:
             angles.reshape(*shape, -1)[:, :, slot] += rate * some.value(angle)
 
-        values, backward = self._forward_once(angles, binding, batch, outputs > 0)
-        slopes = np.zeros((*shape, outputs, factors.shape[1]))
-        for k in range(outputs):
-            if coefficients is None:
-                given = np.zeros_like(values)
-                given[:, k] = 1
-            else:
-                given = np.array(coefficients, order="C").reshape(values.shape)
-                values = np.einsum("rk,rk->r", values, given)
-            by_slot = backward(given, k == outputs - 1)
+        values, backward = self._forward_once(angles, binding, batch, bool(mixes))
+        gradients = []
+        for mix in mixes:
+            by_slot = backward(np.array(mix, order="C").reshape(values.shape), mix is mixes[-1])
             by_term = by_slot.take(self._to_slot, axis=1)
-            found = _sums(by_term * by_weight, self._weight, factors.shape[1])
+            by_factor = _sums(by_term * feature, self._weight, factors.shape[1])
             if binding.inputs:
-                found += _sums(by_term * self._scales * weight, self._feature, factors.shape[1])
-            slopes[:, :, k] = found.reshape(*shape, -1)
+                by_factor += _sums(by_term * self._scales * weight, self._feature, factors.shape[1])
+            gradient = by_factor.reshape(*shape, -1)[:, :, 1 : 1 + self._variables(binding)]
             for slot, angle, rate in self._curved:
                 for variable, slope in some.slopes(angle):
-                    slopes[:, :, k, 1 + variable] += rate * slope * by_slot[:, slot].reshape(shape)
-        return values.reshape(*shape, -1), slopes[..., 1 : 1 + self._variables(binding)]
+                    gradient[:, :, variable] += rate * slope * by_slot[:, slot].reshape(shape)
+            gradients.append(gradient)
+        return values.reshape(*shape, -1), gradients
 
     def _forward_once(
         self, angles: Floats, binding: Binding, batch: Batch, differentiates: bool
@@ -156,12 +146,21 @@ class DenseEngine(BatchedEngine):
         """Give the outputs for each row of ``angles``, with ``shares`` threads on each run."""
         raise NotImplementedError
 
+    def _watched(self, steps: Any, binding: Binding, shares: int) -> Iterator[Any]:
+        """Yield the steps of a pass, with a progress bar if it is large and has all the cores."""
+        if not (binding.watched and shares == cores() and self.size >= _SHARED):
+            yield from steps
+            return
+        with progress("Simulating one row", len(steps)) as advance:
+            for step in steps:
+                yield step
+                advance(1)
+
 
 def _sums(terms: Floats, places: Any, count: int) -> Floats:
     """Add up the entries of each row by their ``places``, which are below ``count``."""
     flat = places + count * np.arange(len(terms))[:, None]
-    sums = np.bincount(flat.ravel(), terms.ravel(), count * len(terms))
-    return sums.astype(float, copy=False).reshape(len(terms), count)
+    return np.bincount(flat.ravel(), terms.ravel(), count * len(terms)).reshape(-1, count)
 
 
 def vectors(runs: int, size: int, number: int = 0) -> Floats:

@@ -18,6 +18,7 @@ from numba.extending import register_jitable
 
 from qiskit_magic_bounds.common.jit import jit
 from qiskit_magic_bounds.simulate.backends.lanes import (
+    add,
     align_stack,
     exchange,
     load,
@@ -227,7 +228,7 @@ def _phases(
             slope = _cross(a, b, p, q)
             for group in range(groups):
                 j = 3 * (size * group + (code >> _GROUP * group & size - 1)) + 2
-                store(table, j, mul_add(slope, splat(1.0), load(table, j)))
+                store(table, j, add(slope, load(table, j)))
         row ^= jumps[lowest_bit(n), 0]
         code ^= jumps[lowest_bit(n), 1]
     if not back:
@@ -237,8 +238,8 @@ def _phases(
         slope = splat(0.0)
         for j in range(start, start + half, 3):
             a, b = load(table, j), load(table, j + half)
-            slope = mul_add(mul_sub(b, splat(1.0), a), splat(1.0), slope)
-            store(table, j, mul_add(a, splat(1.0), b))
+            slope = mul_sub(b, splat(1.0), add(a, slope))
+            store(table, j, add(a, b))
         slopes[slot] += total(mul(slope, _signs(masks[slot, 1], 0)))
 
 
@@ -338,8 +339,8 @@ def _multiply(vector: Any, sets: Any, corners: Any, table: Any) -> None:
         high = _get_cube(vector, i ^ corners[8], _eight(corners))
         for r in range(16):
             prefetch(vector, (ahead ^ corners[r]) >> 3)
-            first, second = _dot(low, table, 16 * r), _dot(high, table, 16 * r + 8)
-            _put(vector, i, corners[r], mul_add(first, splat(1.0), second))
+            product = add(_dot(low, table, 16 * r), _dot(high, table, 16 * r + 8))
+            _put(vector, i, corners[r], product)
 
 
 @_part

@@ -24,10 +24,9 @@ from qiskit_magic_bounds.model.representation.light_cones import wire_cone
 from qiskit_magic_bounds.pauli.span import Echelon
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, bits, support
 from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, vectors
-from qiskit_magic_bounds.simulate.backends.engines import Batch
 from qiskit_magic_bounds.simulate.backends.program import loops
 from qiskit_magic_bounds.simulate.backends.tensor_network import transfer_matrices
-from qiskit_magic_bounds.simulate.binding import Binding
+from qiskit_magic_bounds.simulate.binding import Batch, Binding
 
 # A string's *code* has two bits for each wire, which count I, X, Y, Z. The codes in one cache line
 # differ by these, each of which acts on three wires or more. So no block mixes the lanes of a line.
@@ -148,7 +147,7 @@ class DensityEngine(DenseEngine):
                 states[:] = copies[start]
             else:
                 states[:], states[:, self._zero_state] = 0, 1
-            for position in range(start, stop):
+            for position in self._watched(range(start, stop), binding, shares):
                 if position in worth_keeping and position not in copies:
                     copies[position] = states.copy()
                 self._apply(position, (states, states), products[position][-1:], tables)
@@ -156,7 +155,8 @@ class DensityEngine(DenseEngine):
         def backward(coefficients: Floats, last: bool) -> Floats:
             adjoints, slopes = vectors(runs, self.size, 1), np.zeros(angles.shape)
             adjoints[:], adjoints[:, places] = 0, (heights.T @ coefficients.T).T
-            for position in reversed(range(self._first, len(self._blocks))):
+            undone = range(self._first, len(self._blocks))[::-1]
+            for position in self._watched(undone, binding, shares):
                 whole = products[position][-1]
                 if position in self._restored:
                     advance(position)

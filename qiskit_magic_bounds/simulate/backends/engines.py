@@ -1,11 +1,11 @@
-"""Engines that run a program one operation at a time, on state vectors or on Pauli strings.
+"""What every engine does, and the two that run a program one operation at a time.
 
-They take every kind of gate and of angle, and they need no compiler.
+Those two, on state vectors and on Pauli strings, take every kind of angle and need no compiler.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,15 +14,14 @@ import numpy as np
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.simulate.backends.program import Program, flat
 from qiskit_magic_bounds.simulate.backends.readout import FEW_ENTRIES, Measurement
 from qiskit_magic_bounds.simulate.backends.statevector import numpy_work, vector_program
-from qiskit_magic_bounds.simulate.binding import Binding, Samples
+from qiskit_magic_bounds.simulate.binding import Batch, Binding, Samples
 
-#: Gives the first vector of each sample, as columns.
+#: Gives a row for each sample, with the vector from which its runs start.
 Start = Callable[[Samples], Floats]
-#: Some weight vectors and some samples.
-Batch = tuple[slice, slice]
 
 
 class Engine:
@@ -48,9 +47,9 @@ class Engine:
 
         The axes are the weight vector, the sample, the output, and for derivatives the variable.
 
-        With ``coefficients``, which have the axes of the values, there is one output: the sum of
-        their products with the values. The samples may then come added up, as one, unless the
-        derivatives in the inputs are wanted.
+        With ``coefficients``, which have the axes of the values, one sum is differentiated instead:
+        that of their products with the values. Its derivatives come added up over the samples,
+        unless those in the inputs are wanted.
         """
         raise NotImplementedError
 
@@ -59,7 +58,7 @@ class BatchedEngine(Engine):
     """Cuts a call into batches of some weight vectors on some samples.
 
     Attributes:
-        shares_runs: Whether one run serves all samples.
+        shares_runs: Whether one run serves all samples, unless each needs its own derivatives.
     """
 
     shares_runs = False
@@ -70,8 +69,9 @@ class BatchedEngine(Engine):
         """Give the values, and the derivatives of the first ``outputs``."""
         count, length = len(binding.weights), len(binding.samples)
         summed = coefficients is not None and not binding.inputs
+        shared = self.shares_runs and (summed or not outputs)
         most, mapping = self._schedule(count * length)
-        if self.shares_runs and (summed or not outputs):
+        if shared:
             batches = [(vectors, slice(None)) for vectors in chunks(count, most)]
         else:
             batches = [
@@ -79,19 +79,24 @@ class BatchedEngine(Engine):
                 for rows in chunks(length, most)
                 for vectors in chunks(count, most // (rows.stop - rows.start))
             ]
-
-        def run(batch: Batch) -> tuple[Floats, Floats]:
-            factors = None if coefficients is None else coefficients[batch]
-            return self._batch(binding, batch, outputs, factors)
-
-        values = np.zeros((count, length, self.num_outputs if coefficients is None else 1))
+        values = np.empty((count, length, self.num_outputs))
         slopes = np.zeros((count, 1 if summed else length, outputs, self._variables(binding)))
-        for batch, (found, rates) in zip(batches, mapping(run, batches), strict=True):
-            values[batch][:, : found.shape[1]] = found
-            if summed:
-                slopes[batch[0]] += rates.sum(axis=1, keepdims=True)
+
+        def run(batch: Batch) -> list[Floats]:
+            if coefficients is None:
+                shape = values[batch].shape
+                mixes = [np.broadcast_to(row, shape) for row in np.eye(outputs, shape[2])]
             else:
-                slopes[batch] = rates
+                mixes = [coefficients[batch]]
+            values[batch], gradients = self._batch(binding, batch, mixes, shared)
+            return gradients
+
+        for batch, gradients in zip(batches, mapping(run, batches), strict=True):
+            for k, gradient in enumerate(gradients):
+                if summed:
+                    slopes[batch[0], 0, k] += gradient.sum(axis=1)
+                else:
+                    slopes[batch][:, :, k] = gradient
         return values, slopes
 
     def _variables(self, binding: Binding) -> int:
@@ -103,9 +108,12 @@ class BatchedEngine(Engine):
         raise NotImplementedError
 
     def _batch(
-        self, binding: Binding, batch: Batch, outputs: int, coefficients: Floats | None
-    ) -> tuple[Floats, Floats]:
-        """Give :meth:`run` for one batch."""
+        self, binding: Binding, batch: Batch, mixes: Sequence[Floats], shared: bool
+    ) -> tuple[Floats, list[Floats]]:
+        """Give a batch's values, and for each mix the gradient of their sum with its coefficients.
+
+        A gradient is by weight vector, sample and variable. ``shared`` runs count as one sample.
+        """
         raise NotImplementedError
 
 
@@ -114,91 +122,73 @@ class StepwiseEngine(BatchedEngine):
 
     Attributes:
         program: The operations.
-        start: Gives the encoded states.
-        compiled: Whether each operation uses a compiled loop, and not NumPy.
+        compiled: Whether each rotation uses a compiled loop, and not NumPy.
     """
 
     program: Program
-    start: Start
     compiled = False
 
     def _schedule(self, runs: int) -> tuple[int, Callable[..., Iterable[Any]]]:
         return self.program.columns, map
-
-    def _batch(
-        self, binding: Binding, batch: Batch, outputs: int, coefficients: Floats | None
-    ) -> tuple[Floats, Floats]:
-        starts = binding.samples.cached(self.start)[:, batch[1]]
-        some = binding.on(binding.samples[batch[1]], batch[0])
-        if coefficients is None:
-            values = self._values(some, starts)
-            slopes = np.zeros((outputs, binding.num_variables, *values.shape[:2]))
-            ones = np.ones((1, *values.shape[:2]))
-            for k in range(outputs):
-                self._differentiate(some, starts, range(k, k + 1), ones, slopes[k])
-        else:
-            runs = 1 if self.shares_runs else starts.shape[1]
-            slopes = np.zeros((1, binding.num_variables, len(some.weights), runs))
-            every, factors = range(self.num_outputs), np.moveaxis(coefficients, 2, 0)
-            values = self._differentiate(some, starts, every, factors, slopes[0])[:, :, None]
-        return values, slopes.transpose(2, 3, 0, 1)
 
     def _work(self, operations: int, work: float) -> float:
         """Add the calls into NumPy to some work, and allow for compiled loops."""
         calls = costs.CALL_WORK * (1 + operations)
         return calls + (work / costs.COMPILED_SPEEDUP if self.compiled else work)
 
-    def _values(self, batch: Binding, starts: Floats) -> Floats:
-        """Give the outputs, by weight vector, sample and output."""
-        raise NotImplementedError
-
-    def _differentiate(
-        self, batch: Binding, starts: Floats, chosen: range, factors: Floats, slopes: Floats
-    ) -> Floats:
-        """Sum the ``chosen`` outputs times ``factors``, and add the gradient to ``slopes``."""
-        raise NotImplementedError
-
 
 class VectorEngine(StepwiseEngine):
-    """Carries the encoded state vectors forward through a unitary ansatz."""
+    """Carries state vectors forward through unitary steps.
 
-    def __init__(self, placed: Measurement, start: Start) -> None:
-        self._placed, self.start, self.num_outputs = placed, start, placed.num_outputs
-        self.kept, self._run_work = 2 << placed.width, numpy_work(placed.ansatz, placed.width)
+    Args:
+        steps: The steps, placed on a register.
+        width: The register's width.
+        measurement: The outputs. With ``None``, they are the components of the final vector.
+        start: Gives the first vector of each sample. By default it is ``|0…0⟩``.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        width: int,
+        measurement: Measurement | None,
+        start: Start | None,
+    ) -> None:
+        self._steps, self._width, self._measurement, self._start = steps, width, measurement, start
+        self.kept, self.run_work = 2 << width, numpy_work(steps, width)
+        self.num_outputs = self.kept if measurement is None else measurement.num_outputs
 
     @cached_property
     def program(self) -> Program:  # type: ignore[override]
-        """The ansatz. Its tables of indices are large, and another engine may well be chosen."""
-        return vector_program(self._placed.ansatz, self._placed.width)
+        """The steps. Their tables of indices are large, and another engine may well be chosen."""
+        return vector_program(self._steps, self._width)
 
     def work(self, vectors: int, samples: int, outputs: int = 0) -> float:
         """Give the cost of the values of some runs, with the derivatives of some ``outputs``."""
-        entries = self._placed.entries
+        entries = self._measurement.entries if self._measurement else 1
         if entries > FEW_ENTRIES:  # they then take most of the time, and are never compiled
             entries *= 2 * costs.COMPILED_SPEEDUP
-        each = self._run_work + entries * self.kept
-        work = self._work(len(self._placed.ansatz), vectors * samples * each)
+        each = self.run_work + entries * self.kept
+        work = self._work(len(self._steps), vectors * samples * each)
         return 3 * outputs * work if outputs else work
 
-    def _values(self, batch: Binding, starts: Floats) -> Floats:
-        state = self._run(batch, starts)
-        return self._placed.forms.values(flat(state)).T.reshape(*state.shape[1:], -1)
-
-    def _differentiate(
-        self, batch: Binding, starts: Floats, chosen: range, factors: Floats, slopes: Floats
-    ) -> Floats:
-        state = self._run(batch, starts)
-        adjoint = self._placed.forms.gradient(flat(state), chosen, flat(factors)).reshape(
-            state.shape
-        )
-        total = _dot(state, adjoint) / 2
-        self.program.differentiate(state, adjoint, batch, self.compiled, [], slopes)
-        return total
-
-    def _run(self, batch: Binding, starts: Floats) -> Floats:
-        state = np.repeat(starts[:, None], len(batch.weights), axis=1)
-        self.program.run(state, batch, self.compiled)
-        return state
+    def _batch(
+        self, binding: Binding, batch: Batch, mixes: Sequence[Floats], shared: bool
+    ) -> tuple[Floats, list[Floats]]:
+        some = binding[batch]
+        state = np.zeros((self.program.size, len(some.weights), len(some.samples)))
+        if self._start:
+            state[:] = binding.samples.cached(self._start)[batch[1]].T[:, None]
+        else:
+            state[0] = 1
+        self.program.run(state, some, self.compiled)
+        if self._measurement is None:
+            return state.transpose(1, 2, 0), []
+        forms, gradients = self._measurement.forms, []
+        for mix in mixes:
+            adjoint = forms.gradient(flat(state), flat(mix.transpose(2, 0, 1))).reshape(state.shape)
+            gradients.append(self.program.gradient(state.copy(), adjoint, some, self.compiled, []))
+        return forms.values(flat(state)).T.reshape(*state.shape[1:], -1), gradients
 
 
 class PauliEngine(StepwiseEngine):
@@ -226,39 +216,30 @@ class PauliEngine(StepwiseEngine):
         work = self._work(len(self.program.operations), turning) + meeting
         return 3 * work if outputs else work
 
-    def _values(self, batch: Binding, starts: Floats) -> Floats:
-        outputs = []
-        for output in range(self.num_outputs):
-            if self.shares_runs:
-                outputs.append(self._run(output, batch, 1)[:, :, 0].T @ starts)
-            else:
-                state = self._run(output, batch, starts.shape[1])
-                outputs.append(np.einsum("cws,cs->ws", state, starts))
-        return np.stack(outputs, axis=-1)
-
-    def _differentiate(
-        self, batch: Binding, starts: Floats, chosen: range, factors: Floats, slopes: Floats
-    ) -> Floats:
-        totals = []
-        for output, factor in zip(chosen, factors, strict=True):
-            if slopes.shape[2] < starts.shape[1]:  # one run stands for the sum over the samples
-                adjoint = (starts @ factor.T)[:, :, None]
-            else:
-                adjoint = np.multiply(starts[:, None], factor, order="C")
+    def _batch(
+        self, binding: Binding, batch: Batch, mixes: Sequence[Floats], shared: bool
+    ) -> tuple[Floats, list[Floats]]:
+        some, starts = binding[batch], binding.samples.cached(self.start)[batch[1]].T
+        runs = len(some.weights), 1 if shared else len(some.samples)
+        values = np.empty((len(some.weights), len(some.samples), self.num_outputs))
+        gradients = [np.zeros((*runs, some.num_variables)) for _ in mixes]
+        for output, observable in enumerate(self.observables):
+            state = np.zeros((self.program.size, *runs))
+            state[: len(observable)] = observable[:, None, None]
             tape: list[Floats] = []
-            state = self._run(output, batch, adjoint.shape[2], tape)
-            totals.append(_dot(state, adjoint))
-            self.program.differentiate(state, adjoint, batch, self.compiled, tape, slopes)
-        return np.sum(totals, axis=0)
-
-    def _run(
-        self, output: int, batch: Binding, runs: int, tape: list[Floats] | None = None
-    ) -> Floats:
-        state = np.zeros((self.program.size, len(batch.weights), runs))
-        state[: self.observables.shape[1]] = self.observables[output, :, None, None]
-        self.program.run(state, batch, self.compiled, tape)
-        return state
-
-
-def _dot(left: Floats, right: Floats) -> Floats:
-    return np.einsum("cws,cws->ws", left, right)
+            self.program.run(state, some, self.compiled, tape if mixes else None)
+            if shared:
+                values[:, :, output] = state[:, :, 0].T @ starts
+            else:
+                values[:, :, output] = np.einsum("cws,cs->ws", state, starts)
+            # The walk back uses up the state, which is safe since no output is in two mixes.
+            for mix, gradient in zip(mixes, gradients, strict=True):
+                factors = mix[:, :, output]
+                if not factors.any():
+                    continue
+                if shared:
+                    adjoint = (starts @ factors.T)[:, :, None]
+                else:
+                    adjoint = np.multiply(starts[:, None], factors, order="C")
+                gradient += self.program.gradient(state, adjoint, some, self.compiled, tape)
+        return values, gradients

@@ -11,9 +11,10 @@ independent, so that threads can share one vector.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial, reduce
-from itertools import accumulate
+from itertools import accumulate, groupby
 from operator import or_, xor
 
 import numpy as np
@@ -23,16 +24,19 @@ from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.jit import on_all_cores
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.model.parameters import Parameters
+from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.span import Echelon
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, bits
 from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, vectors
-from qiskit_magic_bounds.simulate.backends.engines import Batch, Start
+from qiskit_magic_bounds.simulate.backends.engines import Start
 from qiskit_magic_bounds.simulate.backends.program import loops
 from qiskit_magic_bounds.simulate.backends.readout import Measurement
-from qiskit_magic_bounds.simulate.binding import Binding, Samples
+from qiskit_magic_bounds.simulate.binding import Batch, Binding
 
+#: A rotation about a Pauli string, by an angle times a factor.
+Turn = tuple[PauliString, Angle, float]
 #: The masks and the angles of the rotations of one pass.
 Pass = list[tuple[PauliString, Slot]]
 
@@ -43,6 +47,8 @@ _MOST_PHASES, _TABLE_ROWS = 30, 576
 _TILE_BITS, _NEIGHBOUR_BITS = 12, 3
 # Rotations change places only within this many steps, which keeps the planning linear.
 _WINDOW = 2048
+# With more rotations about X strings in a row than this for each qubit, a change of basis pays.
+_LONG_RUN = 4
 # The work of a pass for one component, and of a diagonal rotation in it.
 _PASS_WORK, _PHASE_WORK = 0.1, 0.006
 
@@ -70,7 +76,8 @@ class FusedEngine(DenseEngine):
         inputs: bool = False,
     ) -> None:
         self._width, self._measurement, self._start = width, measurement, start
-        passes = [p for some in chunks(len(steps), _WINDOW) for p in _passes(steps[some], width)]
+        given = list(_turns(steps, width))
+        passes = [p for some in chunks(len(given), _WINDOW) for p in _passes(given[some], width)]
         passes = passes or [_padded([])]
         turns = [turn for own in passes for turn in own]
         super().__init__(parameters, [slot for _, slot in turns])
@@ -143,11 +150,11 @@ class FusedEngine(DenseEngine):
         runs, tangents = len(angles), np.tan(angles)
         states = vectors(runs, self.size)
         if self._start:
-            starts = binding.samples.cached(self._first_vectors)[batch[1]]
+            starts = binding.samples.cached(self._start)[batch[1]]
             states.reshape(-1, *starts.shape)[:] = starts
         else:
             states[:], states[:, 0] = 0, 1
-        self._sweep(states, states, tangents, shares)
+        self._sweep(states, states, tangents, binding, shares)
 
         def backward(coefficients: Floats, last: bool) -> Floats:
             adjoints, undone = vectors(runs, self.size, 1), states
@@ -156,7 +163,7 @@ class FusedEngine(DenseEngine):
             if not last:
                 undone = vectors(runs, self.size)
                 undone[:] = states
-            return self._sweep(undone, adjoints, tangents, shares) / self._repeats
+            return self._sweep(undone, adjoints, tangents, binding, shares) / self._repeats
 
         if self._measurement is None:
             return states, backward
@@ -164,7 +171,9 @@ class FusedEngine(DenseEngine):
         self._reader(states, states, values, back=False)
         return values, backward
 
-    def _sweep(self, states: Floats, adjoints: Floats, tangents: Floats, shares: int) -> Floats:
+    def _sweep(
+        self, states: Floats, adjoints: Floats, tangents: Floats, binding: Binding, shares: int
+    ) -> Floats:
         """Apply all rotations; or with separate ``adjoints``, undo them and give their slopes."""
         back = adjoints is not states
         sweeps = self._sweeps_back if back else self._sweeps
@@ -180,13 +189,9 @@ class FusedEngine(DenseEngine):
         if shares == 1 and self.run_work < costs.WORTH_COMPILING / 10:
             run(sweeps, 0)
         else:  # the threads meet after each sweep, and Ctrl-C gets its chance
-            for sweep in sweeps:
+            for sweep in self._watched(sweeps, binding, shares):
                 list(on_all_cores(partial(run, sweep[None]), range(shares)))
         return np.asarray(slopes.sum(axis=0))
-
-    def _first_vectors(self, samples: Samples) -> Floats:
-        assert self._start is not None
-        return np.ascontiguousarray(self._start(samples).T)
 
     @cached_property
     def _reader(self) -> Callable[..., None]:
@@ -216,25 +221,44 @@ def _on_reals(string: PauliString, power: int, width: int) -> tuple[PauliString,
     return (x | imaginary, z | imaginary), 1 - (power & 2)
 
 
-def _passes(steps: Sequence[Step], width: int) -> Iterator[Pass]:
+def _turns(steps: Sequence[Step], width: int) -> Iterator[Turn]:
+    """Yield the rotations, with each long run about X strings in the basis where it is diagonal.
+
+    The Clifford frame makes such runs of the phases behind Hadamard gates, as in a ZZ feature map.
+    """
+    turns = []
+    for step in steps:
+        assert isinstance(step.part, Rotation)
+        if step.axes[0] != IDENTITY:  # that only gives a phase
+            turns.append((step.axes[0], step.part.angle, step.signs[0]))
+    ys, quarter = [(1 << qubit, 1 << qubit) for qubit in range(width)], Angle(math.pi / 2)
+    for has_z, group in groupby(turns, key=lambda turn: turn[0][1] != 0):
+        run = list(group)
+        if has_z or len(run) <= _LONG_RUN * width:
+            yield from run
+        else:
+            yield from ((y, quarter, -1) for y in ys)
+            yield from (((0, x), angle, sign) for (x, _), angle, sign in run)
+            yield from ((y, quarter, 1) for y in ys)
+
+
+def _passes(turns: Sequence[Turn], width: int) -> Iterator[Pass]:
     """Order rotations into passes, and add up those about one axis that can meet.
 
     A rotation is ready once all earlier ones that anticommute with it are done. Diagonal ones wait
     until no other is ready, so that many of them come together.
     """
-    steps = [step for step in steps if step.axes[0] != IDENTITY]  # those only give a phase
-    x, z = np.array([step.axes[0] for step in steps], np.int64).reshape(-1, 2).T
+    x, z = np.array([axis for axis, _, _ in turns], np.int64).T
     odd = (np.bitwise_count(x[:, None] & z) & 1).astype(bool)
     blocks = np.triu(odd ^ odd.T)
-    waiting = blocks.sum(axis=0)  # the earlier steps that block each; -1 once it is done
-    reals = [_on_reals(step.axes[0], 3, width) for step in steps]
+    waiting = blocks.sum(axis=0)  # the earlier rotations that block each; -1 once it is done
+    reals = [_on_reals(axis, 3, width) for axis, _, _ in turns]
 
     def take(first: int) -> tuple[PauliString, Slot]:
         slot = []
         for j in np.flatnonzero((waiting == 0) & (x == x[first]) & (z == z[first])):
-            part = steps[j].part
-            assert isinstance(part, Rotation)
-            slot.append((part.angle, reals[j][1] * steps[j].signs[0] / 2))
+            _, angle, sign = turns[j]
+            slot.append((angle, reals[j][1] * sign / 2))
             waiting[:] -= blocks[j]
             waiting[j] = -1
         return reals[first][0], slot

@@ -97,6 +97,12 @@ def splat(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def add(typing: Any, a: Any, b: Any) -> Any:
+    """Give ``a + b``."""
+    return _pure(2, lambda builder, a, b: builder.fadd(a, b))
+
+
+@intrinsic
 def mul(typing: Any, a: Any, b: Any) -> Any:
     """Give ``a·b``."""
     return _pure(2, lambda builder, a, b: builder.fmul(a, b))

@@ -22,10 +22,15 @@ from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.simulate.binding import Binding
 
+RowIndices = NDArray[np.int32]
+
+# The work of turning one pair of components.
+_PAIR_WORK = 8
+# A batch fits the cache, unless it would then have too few runs to be worth a call into NumPy.
+_CACHE_NUMBERS, _MIN_COLUMNS = 2**16, 32
 # Generators up to the first size are always diagonalised; up to the second, for long series only.
 _SMALL, _DENSE = 128, 1024
-_LONG_SERIES = 200
-_LONGEST_SERIES = 2000
+_LONG_SERIES, _LONGEST_SERIES = 200, 2000
 
 
 class SparseExponential:
@@ -38,10 +43,7 @@ class SparseExponential:
     """
 
     def __init__(
-        self,
-        planes: Sequence[tuple[NDArray[np.int32], NDArray[np.int32], float]],
-        size: int,
-        angle: Angle,
+        self, planes: Sequence[tuple[RowIndices, RowIndices, float]], size: int, angle: Angle
     ) -> None:
         from scipy.sparse import csr_array
 
@@ -74,6 +76,10 @@ class SparseExponential:
         elif reach:
             self._sum_series(rows, self._norm * angles, int(reach + 12 * reach ** (1 / 3) + 6))
 
+    def slope(self, state: Floats, adjoint: Floats) -> Floats:
+        """Give ``adjoint·generator·state`` for each column."""
+        return np.einsum("ij,ij->j", adjoint[: self._size], self.generator @ state[: self._size])
+
     @cached_property
     def _modes(self) -> tuple[Floats, NDArray[np.complex128]]:
         """The positive half of the spectrum of ``i·generator``; the other is its conjugate."""
@@ -95,14 +101,6 @@ class SparseExponential:
             before, current = current, before
 
 
-RowIndices = NDArray[np.int32]
-
-
-_PAIR_WORK = 8
-_CACHE_NUMBERS = 2**16
-_MIN_COLUMNS = 32
-
-
 @dataclass(slots=True, eq=False)
 class PlaneRotations:
     """Rotates each row of ``first`` towards its row of ``second``, by ``rate`` times the angle."""
@@ -111,6 +109,12 @@ class PlaneRotations:
     second: RowIndices
     angle: Angle
     rate: float
+
+    def slope(self, state: Floats, adjoint: Floats) -> Floats:
+        """Give ``adjoint·generator·state`` for each column."""
+        gain = np.einsum("ij,ij->j", adjoint.take(self.second, 0), state.take(self.first, 0))
+        loss = np.einsum("ij,ij->j", adjoint.take(self.first, 0), state.take(self.second, 0))
+        return self.rate * (gain - loss)
 
 
 @dataclass(slots=True, eq=False)
@@ -152,39 +156,39 @@ class Program:
     def run(
         self, state: Floats, binding: Binding, compiled: bool, tape: list[Floats] | None = None
     ) -> None:
-        """Apply the operations in place. ``tape`` receives what :meth:`differentiate` needs."""
+        """Apply the operations in place. ``tape`` receives what :meth:`gradient` needs."""
         for operation in self.operations:
             if tape is not None and isinstance(operation, SparseMap):
                 tape.append(state[: operation.matrix.shape[0]].copy())
-            _apply(operation, state, binding, compiled, 1)
+            _apply(operation, [state], binding, compiled, 1)
 
     def run_transposed(self, state: Floats, binding: Binding, compiled: bool) -> None:
         """Apply the transpose of the whole program in place."""
         for operation in reversed(self.operations):
-            _apply(operation, state, binding, compiled, -1)
+            _apply(operation, [state], binding, compiled, -1)
 
-    def differentiate(
-        self,
-        state: Floats,
-        adjoint: Floats,
-        binding: Binding,
-        compiled: bool,
-        tape: list[Floats],
-        slopes: Floats,
-    ) -> None:
+    def gradient(
+        self, state: Floats, adjoint: Floats, binding: Binding, compiled: bool, tape: list[Floats]
+    ) -> Floats:
         """Walk back from a final state and a function's gradient in it, overwriting both.
 
-        The derivatives are added to ``slopes``, by variable, weight vector and sample.
+        Returns:
+            The function's derivatives, by weight vector, sample and variable.
         """
-        for operation in self.operations[0 if binding.inputs else self._first_trainable :][::-1]:
+        slopes = np.zeros((binding.num_variables, *state.shape[1:]))
+        first = 0 if binding.inputs else self._first_trainable
+        for operation in reversed(self.operations[first:]):
             if isinstance(operation, SparseMap):
-                state[: len(tape[-1])] = tape[-1]
-                tape.pop()
-                _apply(operation, adjoint, binding, compiled, -1)
+                before = tape.pop()
+                state[: len(before)] = before
+                _apply(operation, [adjoint], binding, compiled, -1)
                 continue
-            slope = _step_back(operation, state, adjoint, binding, compiled)
-            for variable, factor in binding.slopes(operation.angle):
-                slopes[variable] += factor * slope
+            if variables := binding.slopes(operation.angle):
+                slope = operation.slope(flat(state), flat(adjoint)).reshape(state.shape[1:])
+                for variable, factor in variables:
+                    slopes[variable] += factor * slope
+            _apply(operation, [state, adjoint], binding, compiled, -1)
+        return slopes.transpose(1, 2, 0)
 
     @cached_property
     def _first_trainable(self) -> int:
@@ -197,63 +201,33 @@ def flat(state: Floats) -> Floats:
     return state.reshape(len(state), -1)
 
 
-def _apply(operation: LinearMap, state: Floats, binding: Binding, compiled: bool, way: int) -> None:
-    """Apply an operation if ``way`` is 1, and its transpose if it is -1."""
-    if isinstance(operation, PlaneRotations):
-        cos, sin = _cos_sin(operation, state, binding)
-        turn = loops("jit").turn if compiled else _turn
-        turn(flat(state), operation.first, operation.second, cos, sin if way > 0 else -sin)
-    elif isinstance(operation, SparseExponential):
-        operation.apply(state, way * binding.value(operation.angle))
-    else:
-        matrix = operation.matrix if way > 0 else operation.matrix.T
-        flat(state)[: matrix.shape[0]] = matrix @ flat(state)[: matrix.shape[1]]
-
-
-def _step_back(
-    operation: PlaneRotations | SparseExponential,
-    state: Floats,
-    adjoint: Floats,
-    binding: Binding,
-    compiled: bool,
-) -> Floats:
-    """Undo an operation on both arrays, and give the derivative of their product in its angle."""
-    if isinstance(operation, PlaneRotations):
-        back = loops("jit").turn_back if compiled else _turn_back
-        rows = operation.first, operation.second
-        slope = back(flat(state), flat(adjoint), *rows, *_cos_sin(operation, state, binding))
-        return operation.rate * slope.reshape(state.shape[1:])
-    size = operation.generator.shape[0]
-    slope = np.einsum("ij,ij->j", flat(adjoint)[:size], operation.generator @ flat(state)[:size])
-    for array in (state, adjoint):
-        _apply(operation, array, binding, compiled, -1)
-    return slope.reshape(state.shape[1:])
-
-
 @cache
 def loops(name: str) -> Any:
     """Import a module of compiled loops. That is put off, since it takes numba a while."""
     return import_module(f"{__package__}.{name}")
 
 
-def _cos_sin(operation: PlaneRotations, state: Floats, binding: Binding) -> Floats:
-    phase = binding.phase(operation.angle, operation.rate)
-    both = np.empty((2, *state.shape[1:]))
-    both[0], both[1] = phase.real, phase.imag
-    return flat(both)
+def _apply(
+    operation: LinearMap, states: list[Floats], binding: Binding, compiled: bool, way: int
+) -> None:
+    """Apply an operation to some states if ``way`` is 1, and its transpose if it is -1."""
+    if isinstance(operation, PlaneRotations):
+        angles = way * operation.rate * binding.value(operation.angle)
+        cos, sin = np.empty((2, *states[0].shape[1:]))
+        cos[:], sin[:] = np.cos(angles), np.sin(angles)
+        turn = loops("whole_circuit_jit").turn if compiled else _turn
+        for state in states:
+            turn(flat(state), operation.first, operation.second, cos.ravel(), sin.ravel())
+    elif isinstance(operation, SparseExponential):
+        for state in states:
+            operation.apply(state, way * binding.value(operation.angle))
+    else:
+        matrix = operation.matrix if way > 0 else operation.matrix.T
+        for state in states:
+            flat(state)[: matrix.shape[0]] = matrix @ flat(state)[: matrix.shape[1]]
 
 
 def _turn(state: Floats, first: RowIndices, second: RowIndices, cos: Floats, sin: Floats) -> None:
     a, b = state.take(first, axis=0), state.take(second, axis=0)
     state[first] = cos * a - sin * b
     state[second] = sin * a + cos * b
-
-
-def _turn_back(
-    state: Floats, adjoint: Floats, first: RowIndices, second: RowIndices, cos: Floats, sin: Floats
-) -> Floats:
-    slope = np.einsum("ij,ij->j", adjoint.take(second, axis=0), state.take(first, axis=0))
-    slope -= np.einsum("ij,ij->j", adjoint.take(first, axis=0), state.take(second, axis=0))
-    _turn(state, first, second, cos, -sin)
-    _turn(adjoint, first, second, cos, -sin)
-    return slope

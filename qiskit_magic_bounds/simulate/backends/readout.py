@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +17,7 @@ from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame, Step
 from qiskit_magic_bounds.pauli.matrices import matrix_entries
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliSum, bits, restrict_sum, support
-from qiskit_magic_bounds.simulate.backends.statevector import Register
+from qiskit_magic_bounds.simulate.backends.statevector import MOST_QUBITS, Register
 
 _MANY_STRINGS = 64
 #: An observable is dense if its form has more entries than this for each component of the state.
@@ -62,23 +61,21 @@ class Forms:
     def values(self, states: Floats) -> Floats:
         """Give the outputs of vectors, both as columns."""
         totals = np.zeros((self.count, states.shape[1]))
-        for heights, outputs, rows, columns in self._pieces(range(self.count), states):
+        for heights, outputs, rows, columns in self._pieces(states):
             _add_rows(totals, outputs, heights, states[rows] * states[columns])
         return totals
 
-    def gradient(self, states: Floats, chosen: range, factors: Floats) -> Floats:
-        """Give the gradient of the ``chosen`` outputs, each times its row of ``factors``."""
+    def gradient(self, states: Floats, factors: Floats) -> Floats:
+        """Give the gradient of the sum of the outputs, each times its row of ``factors``."""
         total = np.zeros_like(states)
-        for heights, outputs, rows, columns in self._pieces(chosen, states):
-            _add_rows(total, rows, 2 * heights, factors[outputs - chosen.start] * states[columns])
+        for heights, outputs, rows, columns in self._pieces(states):
+            _add_rows(total, rows, 2 * heights, factors[outputs] * states[columns])
         return total
 
-    def _pieces(self, outputs: range, states: Floats) -> Iterator[tuple[Any, ...]]:
-        """Yield the heights and the three indices of some outputs' entries, a few at a time."""
-        own = slice(*(bisect_left(self.entries[:, 0], k) for k in (outputs.start, outputs.stop)))
-        heights, entries = self.heights[own], self.entries[own]
-        for some in chunks(len(heights), MAX_NUMBERS // 64 // states.shape[1]):
-            yield heights[some], *entries[some].T
+    def _pieces(self, states: Floats) -> Iterator[tuple[Any, ...]]:
+        """Yield the heights and the three indices of the entries, a few at a time."""
+        for some in chunks(len(self.heights), MAX_NUMBERS // 64 // states.shape[1]):
+            yield self.heights[some], *self.entries[some].T
 
 
 class Measurement:
@@ -93,7 +90,6 @@ class Measurement:
         ansatz: The other steps.
         frame: The Clifford gates that follow them.
         measured: Observables on the circuit's wires, or outcomes.
-        widest: The most qubits.
 
     Attributes:
         encoding: The encoding, placed on the register.
@@ -115,12 +111,11 @@ class Measurement:
         ansatz: Sequence[Step],
         frame: CliffordFrame,
         measured: Sequence[PauliSum] | Outcomes,
-        widest: int,
     ) -> None:
         masks = measured.masks if isinstance(measured, Outcomes) else _diagonal_masks(measured)
         parities = [frame.pull((0, mask)) for mask in masks]
         register = Register([*encoding, *ansatz], [string for string, _ in parities])
-        if register.width > widest:
+        if register.width > MOST_QUBITS:
             raise OverBudgetError
         change, self.width = register.aligned(a for z in parities for a in ((IDENTITY, 1), z))
         self.encoding, self.ansatz = register.place(encoding), register.place(ansatz) + change

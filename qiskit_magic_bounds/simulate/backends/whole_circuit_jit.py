@@ -3,6 +3,9 @@
 A run is one weight vector with one sample. A *block* is eight samples at one weight vector, or
 eight weight vectors on one sample if ``across_weights``. All work arrays are flat, with a row of
 ``lanes`` for each number of a run. The layout of the tables is described in ``compiled``.
+
+The loops differentiate as many outputs as ``slopes`` has room for, or if ``coefficients`` is not
+empty, the sum of the outputs with those.
 """
 
 from __future__ import annotations
@@ -15,7 +18,6 @@ from numba.extending import register_jitable
 
 from qiskit_magic_bounds.common.costs import LANES
 from qiskit_magic_bounds.common.jit import jit
-from qiskit_magic_bounds.simulate.backends.compiled import FORWARD, STATES, VALUES, WEIGHTED
 from qiskit_magic_bounds.simulate.backends.lanes import (
     load,
     mul,
@@ -79,11 +81,12 @@ def _begin(
             store(factors, 1 + j, splat(weights[vector, j]))
             large |= abs(weights[vector, j]) > _MODERATE
     for lane in range(LANES):
-        w = min(vector + lane * across_weights, len(weights) - 1)
-        s = min(sample + lane * (1 - across_weights), len(features) - 1)
-        for j in range(num_weights * across_weights):
-            factors[(1 + j) * LANES + lane] = weights[w, j]
-            large |= abs(weights[w, j]) > _MODERATE
+        s = min(sample + lane, len(features) - 1)  # spare lanes repeat the last run
+        if across_weights:
+            w, s = min(vector + lane, len(weights) - 1), sample
+            for j in range(num_weights):
+                factors[(1 + j) * LANES + lane] = weights[w, j]
+                large |= abs(weights[w, j]) > _MODERATE
         for j in range(num_features):
             factors[(1 + num_weights + j) * LANES + lane] = features[s, j]
             large |= abs(features[s, j]) > _MODERATE
@@ -150,8 +153,8 @@ def _chain(
 
 
 @_part
-def _rotate(state: Any, steps: Any, pairs: Any, phases: Any, start: int, stop: int) -> None:
-    for step in range(start, stop):
+def _rotate(state: Any, steps: Any, pairs: Any, phases: Any) -> None:
+    for step in range(len(steps)):
         cos, sin = load(phases, 1 + 2 * steps[step, 0]), load(phases, 2 + 2 * steps[step, 0])
         for pair in range(np.uintp(steps[step, 1]), np.uintp(steps[step, 2])):
             i, j = pairs[pair, 0], pairs[pair, 1]
@@ -181,23 +184,30 @@ def _rotate_back(
 
 
 @_part
-def _read(
-    left: Any, right: Any, entries: Any, heights: Any, out: Any, start: int, step: int
-) -> None:
-    """Add ``left·M_k·right`` to row ``start + k·step`` of ``out``, for each output ``k``."""
+def _read(state: Any, entries: Any, heights: Any, found: Any) -> None:
+    """Write ``state·M_k·state`` to row ``k`` of ``found``, for each output that has entries."""
     total = splat(0.0)
     for e in range(len(entries)):
-        product = mul(load(left, entries[e, 1]), load(right, entries[e, 2]))
+        product = mul(load(state, entries[e, 1]), load(state, entries[e, 2]))
         total = mul_add(splat(heights[e]), product, total)
         if e + 1 == len(entries) or entries[e + 1, 0] != entries[e, 0]:
-            row = start + entries[e, 0] * step
-            store(out, row, mul_add(total, splat(1.0), load(out, row)))
+            store(found, entries[e, 0], total)
             total = splat(0.0)
 
 
 @jit
+def turn(state: Any, first: Any, second: Any, cos: Any, sin: Any) -> None:
+    """Apply one step of a ``Program``, to a state that has a column for each run."""
+    for pair in range(len(first)):
+        u, v = state[first[pair]], state[second[pair]]
+        for j in range(len(cos)):
+            a, b = u[j], v[j]
+            u[j] = cos[j] * a - sin[j] * b
+            v[j] = sin[j] * a + cos[j] * b
+
+
+@jit
 def run_rotations(
-    mode: int,
     first_block: int,
     last_block: int,
     across_weights: bool,
@@ -213,19 +223,17 @@ def run_rotations(
     first_varied: int,
     steps: Any,
     pairs: Any,
+    measures: bool,
     entries: Any,
     heights: Any,
 ) -> None:
-    """Rotate each run's start, and read a quadratic form of the result for each output."""
-    outputs, angles = values.shape[3], terms[-1, 0] + 1
+    """Rotate each run's start. Give a quadratic form for each output if it ``measures``."""
+    outputs, angles, wanted = values.shape[3], terms[-1, 0] + 1, slopes.shape[2]
+    weighted = len(coefficients) > 0
     factors, phases = _rows(1 + weights.shape[1] + features.shape[1]), _rows(1 + 2 * angles)
     state, found = _rows(size), _rows(outputs)
-    extra = size * (mode != VALUES and mode != STATES)
-    other, adjoint = _rows(extra * (mode == FORWARD or slopes.shape[2] > 1)), _rows(extra)
-    by_angle, by_factor = (
-        _rows(angles * (outputs if mode == FORWARD else 1)),
-        _rows(slopes.shape[3]),
-    )
+    adjoint, copy = _rows(size if wanted else 0), _rows(size if wanted > 1 else 0)
+    by_angle, by_factor = _rows(angles), _rows(slopes.shape[3])
     for block in range(first_block, last_block):
         w, s = _begin(block, across_weights, weights, features, terms, scales, factors, phases)
         if not len(starts):
@@ -237,52 +245,35 @@ def run_rotations(
         else:
             for j in range(size):
                 store(state, j, load(starts, s // LANES * size + j))
-        _rotate(state, steps, pairs, phases, 0, first_varied)
-        for j in range(size * (mode == FORWARD)):
-            store(other, j, load(state, j))
-        _rotate(state, steps, pairs, phases, first_varied, len(steps))
+        _rotate(state, steps, pairs, phases)
         _clear(found, 0, outputs)
-        _read(state, state, entries, heights, found, 0, 1)
-        _exchange(state if mode == STATES else found, values, 0, w, s, across_weights, False)
-        if not extra:
-            continue
-        if mode == FORWARD:
-            _clear(by_angle, 0, angles * outputs)
-            for step in range(first_varied, len(steps)):
-                _rotate(other, steps, pairs, phases, step, step + 1)
-                _clear(adjoint, 0, size)
-                for pair in range(steps[step, 1], steps[step, 2]):
-                    store(adjoint, pairs[pair, 0], mul(load(other, pairs[pair, 1]), splat(-2.0)))
-                    store(adjoint, pairs[pair, 1], mul(load(other, pairs[pair, 0]), splat(2.0)))
-                _rotate(adjoint, steps, pairs, phases, step + 1, len(steps))
-                _read(state, adjoint, entries, heights, by_angle, steps[step, 0], angles)
-        elif mode == WEIGHTED:
+        _read(state, entries, heights, found)
+        _exchange(found if measures else state, values, 0, w, s, across_weights, False)
+        if weighted:
             _exchange(found, coefficients, 0, w, s, across_weights, True)
         e = 0
-        for k in range(slopes.shape[2]):
-            if mode != FORWARD:
-                _clear(adjoint, 0, size)
-                while e < len(entries) and (mode == WEIGHTED or entries[e, 0] == k):
-                    height = splat(2 * heights[e])
-                    if mode == WEIGHTED:
-                        height = mul(height, load(found, entries[e, 0]))
-                    row, column = entries[e, 1], entries[e, 2]
-                    store(adjoint, row, mul_add(height, load(state, column), load(adjoint, row)))
-                    e += 1
-                last = k + 1 == slopes.shape[2]
-                for j in range(size * (not last)):
-                    store(other, j, load(state, j))
-                _clear(by_angle, 0, angles)
-                undone = state if last else other
-                _rotate_back(undone, adjoint, steps, pairs, phases, first_varied, by_angle)
-            offset = k * angles * (mode == FORWARD)
-            _chain(by_angle, offset, terms, scales, factors, by_factor, slopes.shape[3])
-            _exchange(by_factor, slopes, -1 if mode == WEIGHTED else k, w, s, across_weights, False)
+        for k in range(wanted):
+            _clear(adjoint, 0, size)
+            while e < len(entries) and (weighted or entries[e, 0] == k):
+                height = splat(2 * heights[e])
+                if weighted:
+                    height = mul(height, load(found, entries[e, 0]))
+                row, column = entries[e, 1], entries[e, 2]
+                store(adjoint, row, mul_add(height, load(state, column), load(adjoint, row)))
+                e += 1
+            undone = state
+            if k + 1 < wanted:  # the next output needs the final state too
+                undone = copy
+                for j in range(size):
+                    store(copy, j, load(state, j))
+            _clear(by_angle, 0, angles)
+            _rotate_back(undone, adjoint, steps, pairs, phases, first_varied, by_angle)
+            _chain(by_angle, 0, terms, scales, factors, by_factor, slopes.shape[3])
+            _exchange(by_factor, slopes, -1 if weighted else k, w, s, across_weights, False)
 
 
 @jit
 def run_products(
-    mode: int,
     first_block: int,
     last_block: int,
     across_weights: bool,
@@ -299,18 +290,19 @@ def run_products(
     mix: Any,
 ) -> None:
     """Evaluate each network's sums of products; output ``k`` is ``Σ mix[n, k]·network_n``."""
-    outputs, angles = values.shape[3], terms[-1, 0] + 1
+    outputs, angles, wanted = values.shape[3], terms[-1, 0] + 1, slopes.shape[2]
+    weighted = len(coefficients) > 0
     size, head = 1 + 2 * angles, 1 + 2 * angles
     for n in range(len(networks)):
         size = max(size, networks[n, 2] + 1)
     factors, slots = _rows(1 + weights.shape[1] + features.shape[1]), _rows(size)
-    adjoint, found, given = _rows(size * (mode != VALUES)), _rows(outputs), _rows(outputs)
-    by_angle, by_factor = _rows(angles * slopes.shape[2]), _rows(slopes.shape[3])
+    adjoint, found, given = _rows(size if wanted else 0), _rows(outputs), _rows(outputs)
+    by_angle, by_factor = _rows(angles * wanted), _rows(slopes.shape[3])
     for block in range(first_block, last_block):
         w, s = _begin(block, across_weights, weights, features, terms, scales, factors, slots)
         _clear(found, 0, outputs)
-        _clear(by_angle, 0, angles * slopes.shape[2])
-        if mode == WEIGHTED:
+        _clear(by_angle, 0, angles * wanted)
+        if weighted:
             _exchange(given, coefficients, 0, w, s, across_weights, True)
         for n in range(len(networks)):
             start, stop, result = np.uintp(networks[n, 0]), np.uintp(networks[n, 1]), networks[n, 2]
@@ -321,7 +313,7 @@ def run_products(
                 store(slots, products[p, 0], total)
             for k in range(outputs):
                 store(found, k, mul_add(splat(mix[n, k]), load(slots, result), load(found, k)))
-            if mode == VALUES:
+            if not wanted:
                 continue
             _clear(adjoint, 0, result)
             store(adjoint, result, splat(1.0))
@@ -332,16 +324,16 @@ def run_products(
                 store(adjoint, i, mul_add(slope, load(slots, j), load(adjoint, i)))
                 store(adjoint, j, mul_add(slope, load(slots, i), load(adjoint, j)))
             for k in range(outputs):
-                if mix[n, k] == 0 or (mode != WEIGHTED and k >= slopes.shape[2]):
+                if mix[n, k] == 0 or (not weighted and k >= wanted):
                     continue
                 share, offset = splat(mix[n, k]), k * angles
-                if mode == WEIGHTED:
+                if weighted:
                     share, offset = mul(share, load(given, k)), 0
                 for a in range(angles):
                     rise = mul(load(adjoint, 2 + 2 * a), load(slots, 1 + 2 * a))
                     slope = mul_sub(load(adjoint, 1 + 2 * a), load(slots, 2 + 2 * a), rise)
                     store(by_angle, offset + a, mul_add(share, slope, load(by_angle, offset + a)))
         _exchange(found, values, 0, w, s, across_weights, False)
-        for k in range(slopes.shape[2]):
+        for k in range(wanted):
             _chain(by_angle, k * angles, terms, scales, factors, by_factor, slopes.shape[3])
-            _exchange(by_factor, slopes, -1 if mode == WEIGHTED else k, w, s, across_weights, False)
+            _exchange(by_factor, slopes, -1 if weighted else k, w, s, across_weights, False)
