@@ -61,6 +61,8 @@ _FIRST_TRIAL, _LONGEST_TRIAL = 3e8, 1.5e9
 _MOST_TERMS = 2**17
 # Outputs with fewer terms than this are tried as Pauli strings, however small the state vector is.
 _MANY_TERMS = 2**10
+# For more outputs than this, it can be cheaper to carry each derivative forward.
+_FEW_OUTPUTS = 16
 # The numbers that fit the cache, and how much slower an engine gets as it outgrows them.
 _CACHE, _MISSES = 2**17, 16
 # The widest register whose encoded states are worth keeping.
@@ -203,11 +205,11 @@ class Pictures:
         steps, start = [*placed.encoding, *placed.ansatz], None
         if not only_rotations(steps) or not (light or placed.width > _WIDEST_KEPT):
             steps, start = placed.ansatz, self._encoded
-        if placed.width >= FUSED_WIDTH:
-            if placed.has_forms or not placed.diagonal:
-                fused = FusedEngine(parameters, steps, placed.width, placed, start, inputs=inputs)
-                self._admit("fused vectors", fused, samples)
-        elif "vectors" in self._engines:
+        wide = placed.width >= FUSED_WIDTH
+        if wide and (placed.has_forms or not placed.diagonal):
+            fused = FusedEngine(parameters, steps, placed.width, placed, start, inputs=inputs)
+            self._admit("fused vectors", fused, samples)
+        if "vectors" in self._engines and (not wide or placed.num_outputs > _FEW_OUTPUTS):
             program = vector_program(steps, placed.width)
             engine = RotationEngine(parameters, program, placed.forms, start, inputs=inputs)
             self._engines["compiled vectors"] = engine

@@ -142,7 +142,7 @@ class CompiledEngine(Engine):
         slopes = np.zeros((vectors, 1 if summed else rows, outputs, count))
         along, across = _blocks(vectors, rows)
         blocks, given = min(along, across), (across < along, weights, features, table, values)
-        loop, circuit = self._loop(samples)
+        loop, circuit = self._loop(samples, outputs)
 
         def run(some: slice) -> Floats:
             own = np.zeros_like(slopes) if summed else slopes  # threads must not add to one entry
@@ -163,7 +163,7 @@ class CompiledEngine(Engine):
         """Give the cost of the values with the derivatives of some outputs, in that of values."""
         return 3.0
 
-    def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
+    def _loop(self, samples: Samples, outputs: int) -> tuple[Callable[..., None], tuple[Any, ...]]:
         """Give the compiled loop, and the arguments that describe the circuit."""
         raise NotImplementedError
 
@@ -224,13 +224,17 @@ class RotationEngine(CompiledEngine):
         if len(entries) > FEW_ENTRIES * size:
             self.run_work += len(entries) * (costs.rotation_work(len(entries)) - pair_work)
         self._reverse = pair_work * (2 * lengths[first:].sum() + 2 * size) / self.run_work
+        tails = np.cumsum(lengths[first:][::-1]) + size + len(entries)
+        self._forward = pair_work * float(tails.sum()) / self.run_work
 
     def _passes(self, outputs: int) -> float:
-        return float(1 + outputs * self._reverse)
+        return float(1 + min(outputs * self._reverse, self._forward))
 
-    def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
+    def _loop(self, samples: Samples, outputs: int) -> tuple[Callable[..., None], tuple[Any, ...]]:
         starts = samples.cached(self._blocked) if self._start else _NO_STARTS
-        return loops("whole_circuit_jit").run_rotations, (*self._terms, starts, *self._tables)
+        forward_mode = outputs > 1 and bool(self._forward < outputs * self._reverse)
+        circuit = *self._terms, starts, forward_mode, *self._tables
+        return loops("whole_circuit_jit").run_rotations, circuit
 
     def _blocked(self, samples: Samples) -> Floats:
         """Give the first vectors, with the axes block, component and lane, flattened."""

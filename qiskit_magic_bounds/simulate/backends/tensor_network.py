@@ -123,7 +123,7 @@ class NetworkEngine(CompiledEngine):
         self.footprint = costs.LANES * int(self._tables[0][:, 2].max(initial=0))
         self.run_work = costs.PRODUCT_WORK * (total + head * len(strings) / 4) + head
 
-    def _loop(self, samples: Samples) -> tuple[Callable[..., None], tuple[Any, ...]]:
+    def _loop(self, samples: Samples, outputs: int) -> tuple[Callable[..., None], tuple[Any, ...]]:
         return loops("whole_circuit_jit").run_products, (*self._terms, *self._tables)
 
     def _tensor(self, part: GatePart) -> _Tensor:

@@ -19,6 +19,7 @@ from numba.extending import register_jitable
 from qiskit_magic_bounds.common.costs import LANES
 from qiskit_magic_bounds.common.jit import jit
 from qiskit_magic_bounds.simulate.backends.lanes import (
+    add,
     load,
     mul,
     mul_add,
@@ -153,8 +154,8 @@ def _chain(
 
 
 @_part
-def _rotate(state: Any, steps: Any, pairs: Any, phases: Any) -> None:
-    for step in range(len(steps)):
+def _rotate(state: Any, steps: Any, pairs: Any, phases: Any, start: int, stop: int) -> None:
+    for step in range(start, stop):
         cos, sin = load(phases, 1 + 2 * steps[step, 0]), load(phases, 2 + 2 * steps[step, 0])
         for pair in range(np.uintp(steps[step, 1]), np.uintp(steps[step, 2])):
             i, j = pairs[pair, 0], pairs[pair, 1]
@@ -184,14 +185,17 @@ def _rotate_back(
 
 
 @_part
-def _read(state: Any, entries: Any, heights: Any, found: Any) -> None:
-    """Write ``state·M_k·state`` to row ``k`` of ``found``, for each output that has entries."""
+def _read(
+    left: Any, right: Any, entries: Any, heights: Any, out: Any, start: int, step: int
+) -> None:
+    """Add ``left·M_k·right`` to row ``start + k·step`` of ``out``, for each output ``k``."""
     total = splat(0.0)
     for e in range(len(entries)):
-        product = mul(load(state, entries[e, 1]), load(state, entries[e, 2]))
+        product = mul(load(left, entries[e, 1]), load(right, entries[e, 2]))
         total = mul_add(splat(heights[e]), product, total)
         if e + 1 == len(entries) or entries[e + 1, 0] != entries[e, 0]:
-            store(found, entries[e, 0], total)
+            row = start + entries[e, 0] * step
+            store(out, row, add(total, load(out, row)))
             total = splat(0.0)
 
 
@@ -219,6 +223,7 @@ def run_rotations(
     terms: Any,
     scales: Any,
     starts: Any,
+    forward_mode: bool,
     size: int,
     first_varied: int,
     steps: Any,
@@ -227,13 +232,16 @@ def run_rotations(
     entries: Any,
     heights: Any,
 ) -> None:
-    """Rotate each run's start. Give a quadratic form for each output if it ``measures``."""
+    """Rotate each run's start. Give a quadratic form for each output if it ``measures``.
+
+    Derivatives take a walk back for each output, or in ``forward_mode`` one onward from each step.
+    """
     outputs, angles, wanted = values.shape[3], terms[-1, 0] + 1, slopes.shape[2]
     weighted = len(coefficients) > 0
     factors, phases = _rows(1 + weights.shape[1] + features.shape[1]), _rows(1 + 2 * angles)
     state, found = _rows(size), _rows(outputs)
     adjoint, copy = _rows(size if wanted else 0), _rows(size if wanted > 1 else 0)
-    by_angle, by_factor = _rows(angles), _rows(slopes.shape[3])
+    by_angle, by_factor = _rows(angles * (outputs if forward_mode else 1)), _rows(slopes.shape[3])
     for block in range(first_block, last_block):
         w, s = _begin(block, across_weights, weights, features, terms, scales, factors, phases)
         if not len(starts):
@@ -245,10 +253,28 @@ def run_rotations(
         else:
             for j in range(size):
                 store(state, j, load(starts, s // LANES * size + j))
-        _rotate(state, steps, pairs, phases)
+        _rotate(state, steps, pairs, phases, 0, first_varied)
+        if forward_mode:
+            for j in range(size):
+                store(copy, j, load(state, j))
+        _rotate(state, steps, pairs, phases, first_varied, len(steps))
         _clear(found, 0, outputs)
-        _read(state, entries, heights, found)
+        _read(state, state, entries, heights, found, 0, 1)
         _exchange(found if measures else state, values, 0, w, s, across_weights, False)
+        if forward_mode:
+            _clear(by_angle, 0, angles * outputs)
+            for step in range(first_varied, len(steps)):
+                _rotate(copy, steps, pairs, phases, step, step + 1)
+                _clear(adjoint, 0, size)  # it holds twice the state's derivative in this angle
+                for pair in range(steps[step, 1], steps[step, 2]):
+                    store(adjoint, pairs[pair, 0], mul(load(copy, pairs[pair, 1]), splat(-2.0)))
+                    store(adjoint, pairs[pair, 1], mul(load(copy, pairs[pair, 0]), splat(2.0)))
+                _rotate(adjoint, steps, pairs, phases, step + 1, len(steps))
+                _read(state, adjoint, entries, heights, by_angle, steps[step, 0], angles)
+            for k in range(wanted):
+                _chain(by_angle, k * angles, terms, scales, factors, by_factor, slopes.shape[3])
+                _exchange(by_factor, slopes, k, w, s, across_weights, False)
+            continue
         if weighted:
             _exchange(found, coefficients, 0, w, s, across_weights, True)
         e = 0
