@@ -22,7 +22,7 @@ from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Progra
 from qiskit_magic_bounds.simulate.backends.readout import FEW_ENTRIES, Forms
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
-_NO_TABLE, _NO_STARTS = np.zeros((0, 0, 0, 0)), np.zeros(0)
+_NO_TABLE, _NO_STARTS = np.zeros((0, 0, 0)), np.zeros(0)
 # Less work than this runs faster on one thread.
 _WORTH_THREADS = 1.5e5
 # Ctrl-C cannot interrupt a compiled call, so none gets more work than this.
@@ -132,9 +132,7 @@ class CompiledEngine(Engine):
         samples, weights = binding.samples, binding.weights
         features = samples.cached(self.angles.features)
         vectors, rows, count = len(weights), len(features), weights.shape[1]
-        table = _NO_TABLE
-        if coefficients is not None:
-            table = np.require(coefficients, float, ["C", "W"])[:, :, None]
+        table = _NO_TABLE if coefficients is None else np.require(coefficients, float, ["C", "W"])
         if binding.inputs:
             count += features.shape[1]
         summed = coefficients is not None and not binding.inputs

@@ -29,8 +29,8 @@ from qiskit_magic_bounds.simulate.backends.lanes import (
     store,
 )
 
-# A part of a loop needs no way to be called from Python, which shortens its compilation.
-_part = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
+# A part of a loop is not called from Python and allocates nothing, which shortens its compilation.
+_part = register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 # Taylor coefficients, highest first. Up to π/2 the remainder is below 1e-18.
 _SINE = np.array([(-1) ** j / math.factorial(2 * j + 1) for j in range(11, -1, -1)])
@@ -39,7 +39,7 @@ _COSINE = np.array([(-1) ** j / math.factorial(2 * j) for j in range(11, -1, -1)
 _TAU_REST, _MODERATE = 2.4492935982947064e-16, 1e4
 
 
-@_part
+@register_jitable(no_cfunc_wrapper=True)
 def _rows(count: int) -> Any:
     """Give zeroed rows that each fill one cache line."""
     numbers = np.zeros(LANES * (count + 1))
@@ -118,24 +118,30 @@ def _begin(
 
 
 @_part
-def _exchange(
-    rows: Any, table: Any, part: int, vector: int, sample: int, across_weights: bool, read: bool
-) -> None:
-    """Add ``rows`` to ``table[vector, sample, part]`` for each run, or ``read`` them from there.
+def _write(rows: Any, table: Any, part: int, vector: int, sample: int, across: bool) -> None:
+    """Add each run's lane of ``rows`` to ``table[vector, sample, part]``.
 
     With ``part = -1``, a table with one entry for all samples receives their sum. The lanes past
     the last sample then have to hold 0.
     """
+    summed, part = part < 0 and table.shape[1] == 1, max(part, 0)
     for lane in range(LANES):
-        w = vector + lane * across_weights
-        s = 0 if part < 0 and table.shape[1] == 1 else sample + lane * (1 - across_weights)
+        w, s = (vector + lane, sample) if across else (vector, sample + lane)
+        if summed:
+            s = 0
+        if w < table.shape[0] and s < table.shape[1]:
+            for j in range(table.shape[3]):
+                table[w, s, part, j] += rows[j * LANES + lane]
+
+
+@_part
+def _fetch(rows: Any, table: Any, vector: int, sample: int, across: bool) -> None:
+    """Fill each run's lane of ``rows`` from ``table[vector, sample]``, and spare lanes with 0."""
+    for lane in range(LANES):
+        w, s = (vector + lane, sample) if across else (vector, sample + lane)
         inside = w < table.shape[0] and s < table.shape[1]
-        if read:
-            for j in range(table.shape[3]):
-                rows[j * LANES + lane] = table[w, s, part, j] if inside else 0.0
-        elif inside:
-            for j in range(table.shape[3]):
-                table[w, s, max(part, 0), j] += rows[j * LANES + lane]
+        for j in range(table.shape[2]):
+            rows[j * LANES + lane] = table[w, s, j] if inside else 0.0
 
 
 @_part
@@ -260,7 +266,7 @@ def run_rotations(
         _rotate(state, steps, pairs, phases, first_varied, len(steps))
         _clear(found, 0, outputs)
         _read(state, state, entries, heights, found, 0, 1)
-        _exchange(found if measures else state, values, 0, w, s, across_weights, False)
+        _write(found if measures else state, values, 0, w, s, across_weights)
         if forward_mode:
             _clear(by_angle, 0, angles * outputs)
             for step in range(first_varied, len(steps)):
@@ -270,13 +276,13 @@ def run_rotations(
                     store(adjoint, pairs[pair, 0], mul(load(copy, pairs[pair, 1]), splat(-2.0)))
                     store(adjoint, pairs[pair, 1], mul(load(copy, pairs[pair, 0]), splat(2.0)))
                 _rotate(adjoint, steps, pairs, phases, step + 1, len(steps))
-                _read(state, adjoint, entries, heights, by_angle, steps[step, 0], angles)
+                _read(state, adjoint, entries, heights, by_angle, np.intp(steps[step, 0]), angles)
             for k in range(wanted):
                 _chain(by_angle, k * angles, terms, scales, factors, by_factor, slopes.shape[3])
-                _exchange(by_factor, slopes, k, w, s, across_weights, False)
+                _write(by_factor, slopes, k, w, s, across_weights)
             continue
         if weighted:
-            _exchange(found, coefficients, 0, w, s, across_weights, True)
+            _fetch(found, coefficients, w, s, across_weights)
         e = 0
         for k in range(wanted):
             _clear(adjoint, 0, size)
@@ -295,7 +301,7 @@ def run_rotations(
             _clear(by_angle, 0, angles)
             _rotate_back(undone, adjoint, steps, pairs, phases, first_varied, by_angle)
             _chain(by_angle, 0, terms, scales, factors, by_factor, slopes.shape[3])
-            _exchange(by_factor, slopes, -1 if weighted else k, w, s, across_weights, False)
+            _write(by_factor, slopes, -1 if weighted else k, w, s, across_weights)
 
 
 @jit
@@ -329,7 +335,7 @@ def run_products(
         _clear(found, 0, outputs)
         _clear(by_angle, 0, angles * wanted)
         if weighted:
-            _exchange(given, coefficients, 0, w, s, across_weights, True)
+            _fetch(given, coefficients, w, s, across_weights)
         for n in range(len(networks)):
             start, stop, result = np.uintp(networks[n, 0]), np.uintp(networks[n, 1]), networks[n, 2]
             _clear(slots, head, result + 1)
@@ -359,7 +365,7 @@ def run_products(
                     rise = mul(load(adjoint, 2 + 2 * a), load(slots, 1 + 2 * a))
                     slope = mul_sub(load(adjoint, 1 + 2 * a), load(slots, 2 + 2 * a), rise)
                     store(by_angle, offset + a, mul_add(share, slope, load(by_angle, offset + a)))
-        _exchange(found, values, 0, w, s, across_weights, False)
+        _write(found, values, 0, w, s, across_weights)
         for k in range(wanted):
             _chain(by_angle, k * angles, terms, scales, factors, by_factor, slopes.shape[3])
-            _exchange(by_factor, slopes, -1 if weighted else k, w, s, across_weights, False)
+            _write(by_factor, slopes, -1 if weighted else k, w, s, across_weights)
