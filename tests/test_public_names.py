@@ -53,6 +53,11 @@ CALLS = [
         dict.fromkeys(["model", "X", "y"], NEEDED),
         {"tolerance": 0.01, "weights": None, "backend": None, "seed": 0},
     ),
+    (
+        ml.shots_needed,
+        dict.fromkeys(["model", "X", "y"], NEEDED),
+        {"tolerance": 0.01, "backend": None},
+    ),
     (ml.TrainingMonitor, dict.fromkeys(["model", "X", "y"], NEEDED), {}),
 ]
 

@@ -13,6 +13,7 @@ from qiskit_magic_bounds.ml.monitoring.monitor import TrainingMonitor
 from qiskit_magic_bounds.ml.monitoring.steps import TrainingStep
 from qiskit_magic_bounds.ml.pruning.prune import prune
 from qiskit_magic_bounds.ml.pruning.result import Pruning
+from qiskit_magic_bounds.ml.shots.needed import ShotPlan, shots_needed
 
 # Saved models name these classes by their public paths.
 Accelerated.__module__ = TrainingMonitor.__module__ = __name__
@@ -26,6 +27,7 @@ __all__ = [
     "Finding",
     "Guarantee",
     "Pruning",
+    "ShotPlan",
     "TrainingMonitor",
     "TrainingStep",
     "accelerate",
@@ -35,4 +37,5 @@ __all__ = [
     "fit_certified",
     "prune",
     "restore",
+    "shots_needed",
 ]

@@ -116,9 +116,9 @@ def difference_upper(
     0.036
     """
     if binary:
-        only_first, only_second, each = first > second, second > first, nats + math.log(2)
-        most = loss_upper(only_first, each, binary=True)
-        least = 1 - loss_upper(~only_second, each, binary=True)
+        each = nats + math.log(2)
+        most = loss_upper(1.0 * (first > second), each, binary=True)
+        least = 1 - loss_upper(1.0 * (second <= first), each, binary=True)
         return most - least
     shifted = (caps[0] * first + caps[1] * (1 - second)) / sum(caps)
     return sum(caps) * loss_upper(shifted, nats, binary=False) - caps[1]

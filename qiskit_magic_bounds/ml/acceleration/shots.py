@@ -59,7 +59,7 @@ class Draws:
         strings: list[PauliSum] = []
         if shots and not isinstance(outputs, Readout):
             for output, terms in enumerate(outputs):
-                for own, values in map(_outcomes, _measured_together(terms)):
+                for own, values in map(_outcomes, measured_together(terms)):
                     places = slice(len(strings), len(strings) + len(own))
                     self._circuits.append((output, places, values))
                     strings += own
@@ -67,15 +67,23 @@ class Draws:
 
     def __call__(self, rows: Floats, weights: ArrayLike, rng: Any) -> Floats:
         """Draw the outputs by row, after any leading axes of ``weights``."""
-        exact = self._simulator.on(real_array(rows, "input_data")).values(weights)
+        exact = self.exact(rows, weights)
         if not self._shots:
             return exact + rng.normal(0, self._deviation, exact.shape)
+        return self.from_shots(exact, self._shots, rng)
+
+    def exact(self, rows: Floats, weights: ArrayLike) -> Floats:
+        """Give the expectations that fix the distribution of the shots."""
+        return self._simulator.on(real_array(rows, "input_data")).values(weights)
+
+    def from_shots(self, exact: Floats, shots: int, rng: np.random.Generator) -> Floats:
+        """Draw the outputs from those, with any number of shots."""
         if isinstance(self._outputs, Readout):
-            return _frequencies(exact, self._shots, rng)
+            return _frequencies(exact, shots, rng)
         outputs = np.zeros((*exact.shape[:-1], len(self._outputs)))
         for output, places, values in self._circuits:
             probabilities = walsh_hadamard(exact[..., places]) / len(values)
-            outputs[..., output] += _frequencies(probabilities, self._shots, rng) @ values
+            outputs[..., output] += _frequencies(probabilities, shots, rng) @ values
         return outputs
 
 
@@ -87,7 +95,7 @@ def _frequencies(probabilities: Floats, shots: int, rng: np.random.Generator) ->
     return rng.multinomial(shots, every)[..., :-1] / shots
 
 
-def _measured_together(terms: PauliSum) -> list[PauliSum]:
+def measured_together(terms: PauliSum) -> list[PauliSum]:
     """Group the terms that agree on each qubit's basis, as ``BackendEstimatorV2`` does."""
     width = max(support(terms).bit_length(), 1)
     labels = PauliList(sorted(to_label(string, width) for string in terms) or ["I"])

@@ -96,7 +96,7 @@ def recall(
     return Candidate(**memory["candidate"]).evidence(evidence, rows[0]), memory["tried"]
 
 
-def _hashed_rows(sample: Sample) -> Floats:
+def _hashed_rows(sample: Sample) -> Any:
     """Give four numbers for each row, which tell rows apart and do not hold their values."""
     checksums = [zlib.crc32(key) for key in row_keys(numeric_columns(sample.x))]
     return np.array(checksums, "<u4").view(np.uint8).reshape(-1, 4)

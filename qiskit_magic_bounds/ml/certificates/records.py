@@ -249,7 +249,7 @@ class Certificate(Printable):
             limits = [mean_upper(error / cap, m, nats, binary=self.binary) for m in counts]
             return rows > 1e9 or cap * sum(limits) / len(limits) <= goal
 
-        return least_samples(is_enough)
+        return least_samples(is_enough) or 0
 
     def to_json(self) -> str:
         """Write the certificate in a format that every later release reads.

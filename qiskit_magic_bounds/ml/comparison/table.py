@@ -173,7 +173,8 @@ class Comparison(Printable):
         Returns:
             The figure.
         """
-        names, certificates, bars = [], [], []
+        names: list[Any] = []
+        certificates, bars = [], []
         for table, color, label in (
             (self, "C0", "Certified bound"),
             (self.baselines, "C1", "Classical baseline's bound"),
@@ -184,7 +185,8 @@ class Comparison(Printable):
                 names += ranking
                 certificates += [table.certificates[name] for name in ranking]
                 bars.append((places, color, label))
-        axes, entries = canvas.axes(ax, (7.0, 1.3 + 0.4 * len(names))), []
+        axes = canvas.axes(ax, (7.0, 1.3 + 0.4 * len(names)))
+        entries: list[tuple[Any, str]] = []
         for places, color, label in bars:
             bounds = [certificates[place].error_bound for place in places]
             entries.append((axes.barh(places, bounds, 0.6, color=color, alpha=0.35), label))

@@ -61,6 +61,13 @@ class KernelMachine(Predictor):
         """The quantum kernel."""
         return kernel_of(self.model)
 
+    @property
+    def entries_per_row(self) -> int:
+        """The entries of the kernel that ``predict`` asks for. scikit-learn asks for them all."""
+        if isinstance(self.model, PegasosQSVC):
+            return len(read_machine(self.model)[0])
+        return len(training_rows(self.model))
+
     def admit(self, blank: Sample | None) -> None:
         super().admit(blank)
         if blank is not None:

@@ -58,13 +58,7 @@ class _OnNetwork(UserModel, Adapter):
         name = type(self.model).__name__
         if self.own_predict and self.weights() is None:
             raise MagicBoundsError(f"{name} has its own predict(), and is not fitted. Call fit.")
-        values = self.weights(request.weights)
-        if values is None:
-            cause = "is not fitted. Call fit first" if self.task else "holds no weights"
-            raise MagicBoundsError(
-                f"The {name} {cause}: a certificate is for trained weights. You can also pass them "
-                "as weights=."
-            )
+        values = self.trained_weights(request.weights)
         labelled = read_labelled(self, sample, request.task)
         return network_evidence(labelled, values, request.options)
 

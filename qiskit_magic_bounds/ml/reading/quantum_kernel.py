@@ -60,6 +60,14 @@ def kernels_in(model: Any) -> list[Any]:
     return [part for part in quantum_parts(model) if isinstance(part, BaseKernel)]
 
 
+def bound_feature_map(kernel: Any) -> Any:
+    """Give a kernel's feature map, with any trainable parameters at their present values."""
+    if not isinstance(kernel, TrainableKernel):
+        return kernel.feature_map
+    values = zip(kernel.training_parameters, kernel.parameter_values, strict=True)
+    return kernel.feature_map.assign_parameters(dict(values))
+
+
 def kernel_sampler(kernel: Any) -> Any:
     """Give the sampler on which a kernel runs, if it has one."""
     return machine_learning.fidelity_sampler.find(getattr(kernel, "fidelity", None))
@@ -141,14 +149,11 @@ class Fidelities:
     """
 
     def __init__(self, kernel: Any, *, trained: bool = False) -> None:
-        circuit = kernel.feature_map
-        if trained:  # it is taken at its present parameters
-            values = zip(kernel.training_parameters, kernel.parameter_values, strict=True)
-            circuit = circuit.assign_parameters(dict(values))
-        elif isinstance(kernel, TrainableKernel):
+        if isinstance(kernel, TrainableKernel) and not trained:
             raise NotApplicableError(
                 "the kernel is trainable, so its feature map was not fixed before the data"
             )
+        circuit = bound_feature_map(kernel)
         self._model = read_in_order(circuit, circuit.parameters)
         if not has_one_result(self._model):
             raise NotApplicableError("the feature map holds a reset, or an ambiguous evolution")

@@ -96,6 +96,16 @@ class UserModel(ABC):
             )
         return weights
 
+    def trained_weights(self, given: Any = None) -> Floats:
+        """Give the same, and refuse a model that has none."""
+        weights = self.weights(given)
+        if weights is None:
+            cause = "is not fitted. Call fit first, or" if self.task else "holds no weights, so"
+            raise MagicBoundsError(
+                f"The {type(self.model).__name__} {cause} pass the trained ones as weights=."
+            )
+        return weights
+
 
 def original_class(thing: Any) -> type:
     """Give the class of a network or a kernel, or the one that it had before ``accelerate``."""

@@ -1,0 +1,1 @@
+"""How many shots a trained model needs, and how long they take on a device."""
