@@ -16,7 +16,7 @@ from qiskit.circuit import Parameter, ParameterVector
 from qiskit.primitives import StatevectorEstimator, StatevectorSampler
 from qiskit.quantum_info import Operator, SparsePauliOp
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from tests.ml.tutorials import network, rotation
 
@@ -51,6 +51,22 @@ def limit(losses, nats, *, binary):
     if binary:
         return binomial_limit(losses.sum(), len(losses), nats)
     return float(kl_limit(losses.mean(), len(losses), nats))
+
+
+def betting_limit(losses, nats):
+    """Give the mean at which four bettors' average wealth reaches exp(nats)."""
+    least = min(0.6, math.sqrt(8 * nats / len(losses)))
+    bets = [least * (0.95 / least) ** (j / 3) for j in range(4)]
+
+    def excess(p):
+        logs = [sum(math.log(1 + bet * (p - z) / (1 - p)) for z in losses) for bet in bets]
+        return special.logsumexp(logs) - math.log(4) - nats
+
+    return optimize.brentq(excess, 0, 1 - 1e-12, xtol=1e-13)
+
+
+def held_out_limit(losses, nats, *, binary):
+    return limit(losses, nats, binary=True) if binary else betting_limit(losses, nats)
 
 
 def deviation(count, delta):

@@ -10,8 +10,7 @@ from qiskit.primitives import BaseEstimatorV2, StatevectorEstimator, Statevector
 from qiskit_machine_learning.algorithms import QSVC, VQC, VQR
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
-from sklearn.svm import SVC
+from sklearn.preprocessing import MinMaxScaler
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import Accelerated, compare
@@ -50,22 +49,21 @@ def test_each_row_is_about_its_trained_copy(table):
     rows = {row["name"]: row for row in table.rows()}
     assert list(rows) == list(candidates())
     assert table.best == min(rows, key=lambda name: rows[name]["error_bound"]) != "blind"
+    classical = table.baselines.certificates[table.baselines.best]
     for name, row in rows.items():
         wrong = np.ravel(table.models[name].predict(ROWS)) != LABELS
         assert row["training_error"] == pytest.approx(wrong.mean())
         if (held := table.certificates[name].held_out) is not None:
             assert row["holdout_error"] == pytest.approx(wrong[held].mean())
-            rest = np.setdiff1d(np.arange(120), held)
-            classical = make_pipeline(StandardScaler(), SVC()).fit(ROWS[rest], LABELS[rest])
-            assert row["classical_error"] == pytest.approx(
-                1 - classical.score(ROWS[held], LABELS[held])
-            )
+        assert row["classical_error"] == classical.holdout_error
+        assert row["error_bound_kind"] == "upper"
         assert 0.45 < row["shuffled_accuracy"] < 0.8
     assert {(c.delta, c.tried) for c in table.certificates.values()} == {(0.05, 4)}
     assert [row["two_qubit_gates"] for row in rows.values()] == [0, 2, 3, 0]
     assert [row["live_weights"] for row in rows.values()] == [1, 5, 3, None]
     # The output is (1 − cos 2x · sin w)/2, whose derivative has the variance 1/16.
     assert rows["blind"]["gradient_variance"] == pytest.approx(1 / 16, rel=0.3)
+    assert rows["blind"]["gradient_variance_kind"] in ("exact", "estimate")
     assert rows["deep $x$"]["algebra"] == 6 and 0 < rows["blind"]["rademacher"] < 0.2
 
 
@@ -73,8 +71,11 @@ def test_it_prints_and_plots(table):
     matplotlib.use("agg")
     assert str(table).startswith(f"Best: {table.best}")
     axes = table.plot().axes[0]
-    assert axes.get_yticklabels()[-1].get_text() == table.best
-    assert axes.patches[-1].get_width() == table.certificates[table.best].error_bound
+    names = [label.get_text() for label in axes.get_yticklabels()]
+    assert names[0] == table.best and names[4] == table.baselines.best and len(names) == 8
+    assert axes.patches[0].get_width() == table.certificates[table.best].error_bound
+    assert axes.lines[0].get_xdata()[0] == pytest.approx(min(LABELS.mean(), 1 - LABELS.mean()))
+    assert " ".join(str(table).split()).endswith(table.verdict)
 
 
 @pytest.mark.parametrize("kind", ["threads", "processes"])
@@ -91,6 +92,7 @@ def test_a_refused_model_loses_no_other_row():
         found = compare(models, ROWS, LABELS, budget=1e9)
     assert found.best == "shots" and "3 inputs" in found.refused["wide"] and "Refused" in str(found)
     assert [row["error_bound"] is None for row in found.rows()] == [True, True, False]
+    assert found.certificates["shots"].tried == 1  # the others were refused by the rows' shape
     network = found.models["shots"].neural_network
     assert network.sampler.default_shots == 64 and not isinstance(network, Accelerated)
 

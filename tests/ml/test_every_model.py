@@ -104,6 +104,7 @@ KINDS = {
     "search": Kind(lambda: GridSearchCV(QSVC(quantum_kernel=kernel()), {"C": [1, 9]}, cv=2)),
     "SVC on a kernel": Kind(lambda: SVC(kernel=kernel().evaluate), quantum=False),
     "classical": Kind(lambda: LogisticRegression(C=100), quantum=False),
+    "classical module": Kind(lambda: sequence((2, 2)), quantum=False),
     "connector": Kind(connector, steps=True),
     "logit": Kind(lambda: sequence(connector(), (1, 1)), steps=True),
     "probability": Kind(lambda: sequence(connector(), (1, 1), "Sigmoid"), steps=True, cut=0.5),
@@ -142,7 +143,7 @@ def test_every_function_takes_every_kind(name):
     limit = stats.beta.isf(tested.delta, errors + 1, 60 - errors)
     assert tested.error_bound == pytest.approx(limit) and tested.delta in (0.025, 0.05)
 
-    if name != "classical":
+    if "classical" not in name:
         for twin in (accelerate(model), restore(accelerate(model))):
             assert np.array_equal(predictions(twin, ROWS[:9], kind.cut) != LABELS[:9], wrong[:9])
 

@@ -22,10 +22,10 @@ from tests.ml.formulas import (
     MODELS,
     SIGN,
     assert_bound,
+    betting_limit,
     binomial_limit,
     each,
-    kl_limit,
-    limit,
+    held_out_limit,
 )
 from tests.ml.tutorials import line_regressor
 
@@ -46,7 +46,7 @@ def test_holdout_limits_the_mean_loss_with_half_of_delta(model):
     assert certificate.guarantees["trivial"].error_bound == pytest.approx(model.cap)
     assert certificate.training_error == pytest.approx(model.cap * training.mean())
     assert certificate.holdout_error == pytest.approx(model.cap * losses.mean())
-    expected = model.cap * limit(losses, math.log(2 / DELTA), binary=model.binary)
+    expected = model.cap * held_out_limit(losses, math.log(2 / DELTA), binary=model.binary)
     assert_bound(certificate.guarantees["holdout"].error_bound, expected, model.cap)
 
 
@@ -67,7 +67,7 @@ def test_a_class_without_an_output_is_an_error(model):
     certificate = certify(
         model.qnn(), *model.draw(30), weights=WEIGHTS, holdout=(rows, labels), delta=DELTA
     )
-    expected = limit(losses, math.log(2 / DELTA), binary=model.binary)
+    expected = held_out_limit(losses, math.log(2 / DELTA), binary=model.binary)
     assert_bound(certificate.guarantees["holdout"].error_bound, expected)
 
 
@@ -98,8 +98,7 @@ def test_shots_leave_the_mean_of_a_loss_without_labels_as_it_is():
     model = replace(COIN, centres=(), labelled=False, shots=8)
     held = model.draw(80, seed=1)
     certificate = certify(model.qnn(), *model.draw(30), weights=WEIGHTS, holdout=held, delta=DELTA)
-    mean = np.mean(np.sin((held[0] + WEIGHTS[0]) / 2) ** 2)
-    expected = kl_limit(mean, 80, math.log(2 / DELTA))
+    expected = betting_limit(np.sin((held[0][:, 0] + WEIGHTS[0]) / 2) ** 2, math.log(2 / DELTA))
     assert_bound(certificate.guarantees["holdout"].error_bound, expected)
 
 
@@ -123,6 +122,6 @@ def test_holdout_takes_all_of_delta_only_behind_a_fitted_step(step, share):
     pipeline = make_pipeline(step(), classifier).fit(rows, labels)
     certificate = certify(pipeline, rows, labels, holdout=held, delta=DELTA)
     losses = SIGN.losses(SIGN.outputs(pipeline[0].transform(held[0]), classifier.weights), held[1])
-    expected = limit(losses, -math.log(share * DELTA), binary=True)
+    expected = held_out_limit(losses, -math.log(share * DELTA), binary=True)
     assert_bound(certificate.guarantees["holdout"].error_bound, expected)
     assert sum(shares(certificate).values()) <= 1

@@ -8,13 +8,14 @@ from qiskit.circuit.library import real_amplitudes, z_feature_map
 from qiskit_machine_learning.algorithms import QSVC, QSVR, VQC
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from qiskit_machine_learning.neural_networks import EstimatorQNN
-from scipy import optimize, stats
+from scipy import stats
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from qiskit_magic_bounds.ml import accelerate, certify, compare, fit_certified
 from qiskit_magic_bounds.ml.fitting import splits
 from qiskit_magic_bounds.ml.reading.tables import Sample
+from tests.ml.formulas import betting_limit
 
 SPLIT_SHARES = {0.3: 0.94, 0.55: 0.04, 0.8: 0.02}
 
@@ -112,17 +113,12 @@ def test_a_machine_on_all_rows_has_a_fiftieth_of_delta():
     assert found.guarantees["kernel_margin"].delta == pytest.approx(0.05 * 0.02 / 2)
 
 
-def test_a_regressors_split_is_hoeffdings_limit_on_the_capped_loss():
+def test_a_regressors_split_is_the_betting_limit_on_the_capped_loss():
     rows = clusters(200)[0]
     labels, model = np.sin(2 * rows[:, 0]), machine(QSVR)
     found = fit_certified(model, rows, labels, label_range=(-1.5, 1.5))
-    mean = np.mean(((model.predict(rows) - labels) ** 2)[found.held_out]) / 9
-    nats = -np.log(0.05 * 0.98 * split_share(found))
-    limit = optimize.brentq(
-        lambda p: len(found.held_out) * stats.entropy([mean, 1 - mean], [p, 1 - p]) - nats,
-        mean,
-        1 - 1e-9,
-    )
+    losses = ((model.predict(rows) - labels) ** 2)[found.held_out] / 9
+    limit = betting_limit(losses, -np.log(0.05 * 0.98 * split_share(found)))
     assert found.error_bound == pytest.approx(9 * limit, rel=1e-6)
     assert "mean squared error (capped at 9 a sample)" in found.statement
 

@@ -333,7 +333,7 @@ _HOEFFDING = (
 )
 _BETTING = (
     "Since the loss takes other values than 0 and 1, a betting bound replaces the binomial tail "
-    "(after Waudby-Smith and Ramdas, J. R. Stat. Soc. B 86, 1, 2024)."
+    "(after Waudby-Smith and Ramdas, arXiv:2010.09686)."
 )
 _TRY_BALANCED = "If the rare ones matter as much as the others, pass loss='balanced'."
 _RADEMACHER = (

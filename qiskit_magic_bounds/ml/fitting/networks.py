@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_magic_bounds.bounds.certificates.confidence_limits import kl_inverse
+from qiskit_magic_bounds.bounds.certificates.confidence_limits import gaussian_error, kl_inverse
 from qiskit_magic_bounds.bounds.certificates.weight_prior import MAX_LEVEL
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.types import Floats, Indices
@@ -21,7 +21,8 @@ from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
 _MOST_STARTS, _STEPS, _MOVES_PER_WEIGHT = 16, 40, 25
-# The logistic loss is steepest over this share of the outputs' range, or of the mean margin.
+# The logistic loss is steepest over this share of the outputs' range, which is the noise of 64
+# shots, and then over this share of the mean margin.
 _RANGE_SHARE, _MARGIN_SHARE = 1 / 8, 1 / 4
 # The work of a gradient, in units of that of the outputs, and the fewest rows worth training on.
 _GRADIENT_PASSES, _FEWEST_ROWS = 4, 32
@@ -98,14 +99,27 @@ class Trainer:
         width = _RANGE_SHARE * float(np.abs(network.output_ranges).max())
         points = self._descend(points, _STEPS if count > 3 else steps, width)
         points = points[: math.ceil(count / 3)]
-        if isinstance(task, Classification):
-            # Small outputs classify as well as large ones, unless noise overturns their margins.
-            margins = task.margins(self.engine.values(points[:1], strict=False))
-            typical = np.abs(np.ma.masked_invalid(margins)).mean() or 0.0
-            noise = network.noise
-            spread = noise.deviation + (noise.shots**-0.5 if noise.shots else 0.0)
-            width = min(width, max(_MARGIN_SHARE * typical, spread, 1e-9))
-        return self.labelled.representable(self._descend(points, steps, width)[0])
+        if not isinstance(task, Classification):
+            return self.labelled.representable(self._descend(points, steps, width)[0])
+        # Small outputs classify as well as large ones, unless noise overturns their margins.
+        margins = task.margins(self.engine.values(points[:1], strict=False))
+        typical = np.abs(np.ma.masked_invalid(margins)).mean() or 0.0
+        noise = network.noise
+        spread = noise.deviation + (noise.shots**-0.5 if noise.shots else 0.0)
+        narrow = min(width, max(_MARGIN_SHARE * typical, spread, 1e-9))
+        ends = np.concatenate((self._descend(points, steps, narrow), points))
+        return self.labelled.representable(self._largest_margins(task, ends, width))
+
+    def _largest_margins(self, task: Classification, ends: Floats, width: float) -> Floats:
+        """Of the fits that are as good as the first, give that which best withstands some noise.
+
+        The rows cannot tell errors apart that are within half of their standard error.
+        """
+        outputs, count = self.engine.values(ends, strict=False), len(self.labelled.rows)
+        errors = task.expected(outputs, self.labelled.network.noise) @ task.row_weights / count
+        allowed = errors[0] + math.sqrt(max(errors[0], 1 / count) / count) / 2
+        blurred = gaussian_error(task.margins(outputs)[..., None], width) @ task.row_weights
+        return ends[np.argmin(np.where(errors <= allowed, np.nan_to_num(blurred), np.inf))]
 
     def _descend(self, points: Floats, steps: int, width: float) -> Floats:
         """Minimise the smooth loss from each point. Give the ends, the best one first."""
