@@ -147,7 +147,7 @@ def test_a_backend_adds_the_noise_that_aer_gives_it(kind):
     labels = np.zeros(3, int) if kind is SamplerQNN else np.ones(3, int)
     plan = shots_needed(qnn, rows, labels, weights=weights, backend=backend)
 
-    circuit = encoding.compose(ansatz).assign_parameters(dict(zip(ansatz.parameters, weights)))
+    circuit = encoding.compose(ansatz.assign_parameters(weights))
     ideal = np.mean([Statevector(circuit.assign_parameters(r)).probabilities([0])[1] for r in rows])
     unbound = encoding.compose(ansatz)
     if kind is SamplerQNN:
@@ -156,7 +156,9 @@ def test_a_backend_adds_the_noise_that_aer_gives_it(kind):
     wire = routed.layout.final_index_layout()[0]
     measured = QuantumCircuit(4, 1).compose(routed.remove_final_measurements(inplace=False))
     measured.measure(wire, 0)
-    named = [dict(zip([*encoding.parameters, *ansatz.parameters], [*r, *weights])) for r in rows]
+    named = [
+        {encoding.parameters[0].vector: row, ansatz.parameters[0].vector: weights} for row in rows
+    ]
     job = AerSimulator.from_backend(backend).run(
         [measured.assign_parameters(values) for values in named], shots=20000, seed_simulator=1
     )
