@@ -92,8 +92,8 @@ def fit_certified(
     >>> X = np.random.default_rng(0).uniform(-3, 3, (60, 1))
     >>> model = NeuralNetworkClassifier(qnn)
     >>> certificate = fit_certified(model, X, np.sign(X[:, 0]))
-    >>> (model.weights / np.pi).round(1), round(certificate.error_bound, 1)
-    (array([-0.5]), 0.1)
+    >>> (model.weights / np.pi % 2).round(1), round(certificate.error_bound, 1)
+    (array([1.5]), 0.1)
     """
     options = Options(delta=delta, seed=seed, budget=budget)
     tried, trust_rows = check_count("tried", tried, least=1), check_flag("trust_rows", trust_rows)

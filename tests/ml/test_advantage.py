@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
 
 from qiskit_magic_bounds.ml import compare
+from qiskit_magic_bounds.ml.fitting import splits
 from tests.ml.formulas import betting_limit, binomial_limit
 
 
@@ -46,10 +47,11 @@ def paired(first, second, delta):
     return binomial_limit(only_first, count, nats) - least
 
 
-def test_the_interval_pays_for_every_pair_of_fits():
+def test_the_interval_pays_for_every_pair_of_fits(monkeypatch):
+    monkeypatch.setattr(splits, "FRACTIONS", {0.3: 0.94})
     rows, labels = line(400, seed=0)
     models = {"near": Cut(0.45), "far": Cut(0.2)}
-    baselines = {"a": Cut(0.7), "b": Cut(0.72), "c": Cut(0.1)}
+    baselines = {"a": Cut(0.7), "b": Cut(0.72), "c": Cut(0.22)}
     table = compare(models, rows, labels, baselines=baselines, delta=0.1)
     held = table.certificates["near"].held_out
     assert table.best == "near" and len(held) == 280

@@ -165,7 +165,7 @@ def test_weights_without_a_period_and_with_a_long_one():
     assert certify(qnn, rows, labels, weights=[20, 7]).guarantees["rounding"].error_bound < 0.2
     certificate = fit_certified(qnn, rows, labels, weights=[20, 7], budget=0)
     assert certificate.error_bound < 0.2 and certificate.weights[0] == pytest.approx(20, abs=0.5)
-    certificate = certify(qnn, rows, labels, weights=certificate.weights)
+    certificate = certify(qnn, rows[::-1], labels[::-1], weights=certificate.weights)
     assert certificate.guarantees["margin"].error_bound == 1 and "magic" in certificate.skipped
     outside = certify(qnn, rows, labels, weights=[20, 7], budget=0, weight_range=(-1, 1))
     assert "outside weight_range" in outside.skipped["margin"]
@@ -366,7 +366,14 @@ def test_record_is_repeatable_prints_and_pickles():
     rows, labels = pair_data(50)
     first, second = (certify(pair(), rows, labels, weights=TEACHER, budget=1e8) for _ in range(2))
     assert str(pickle.loads(pickle.dumps(first))) == str(second)
-    assert "True error rate ≤" in str(first) and "<table>" in first._repr_html_()
+    assert "True error rate ≤" in str(first) and "True error rate ≤" in first._repr_html_()
+
+
+def test_a_print_lists_only_the_methods_that_beat_guessing():
+    found = certify(pair(), *pair_data(400), weights=TEACHER, budget=1e8)
+    listed = {name for name in found.guarantees if f">{name}</td>" in found._repr_html_()}
+    useful = {k for k, own in found.guarantees.items() if own.error_bound < found.guessing_error}
+    assert listed == useful and found.method in listed and "magic" not in listed
 
 
 ROWS, LABELS = pair_data(10)

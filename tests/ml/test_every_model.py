@@ -165,7 +165,7 @@ def test_compare_takes_the_kinds_together():
     names = ["pipeline", "search", "classical", "SVC on a kernel", "dressed TorchLayer"]
     table = compare({name: KINDS[name].make() for name in names}, ROWS, LABELS, budget=1e8)
     assert not table.refused
-    assert [row["weights"] for row in table.rows()] == [4, None, None, None, 7]
+    assert [row["weights"] for row in table.rows()] == [4, None, None, None, 6 + 7 + 6]
 
 
 def test_amplitude_encodings_train_and_compare():

@@ -102,7 +102,7 @@ def test_a_network_with_few_weights_leaves_most_of_delta_to_its_code():
         shares[found.method] = found.best.delta
         if found.method == "code":
             # certify gives the same method a fifth of its delta.
-            alone = certify(qnn, rows, labels, weights=found.weights, delta=0.05 * 0.6 / 0.2)
+            alone = certify(one_weight(), rows, labels, weights=found.weights, delta=0.15)
             assert found.error_bound == pytest.approx(alone.guarantees["code"].error_bound)
     assert shares == pytest.approx({"code": 0.05 * 0.6, "split": 0.05 * 0.4 * 0.94})
 

@@ -144,7 +144,7 @@ def test_bad_input():
     for call, message in (
         (lambda: certify(QSVC(quantum_kernel=kernel()), rows, labels), "not fitted"),
         (lambda: certify(kernel(), rows, labels), "Fit a QSVC"),
-        (lambda: certify(kernel(), rows, labels, label_range=np.ones(2)), "do not apply"),
+        (lambda: certify(kernel(), rows, labels, label_range=np.ones(2)), "does not apply"),
         (lambda: check_qnn(PegasosQSVC(precomputed=True)), "precomputed"),
         (lambda: check_qnn(kernel(), rows.T), "2 inputs"),
         (lambda: check_qnn(kernel(), rows, np.ones(6)), "No classifier"),

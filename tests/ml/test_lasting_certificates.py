@@ -166,6 +166,19 @@ def test_a_change_to_a_classical_layer_erases_it():
     assert not remembers(model)
 
 
+def test_a_readout_that_differs_only_in_its_closure_erases_it():
+    def bit(position):
+        return lambda outcome: outcome >> position & 1
+
+    model = vqc()
+    model.neural_network.set_interpret(bit(0), 2)
+    qnn = model.neural_network
+    weights = fit_certified(qnn, ROWS, LABELS, budget=1e8).weights
+    assert remembers(qnn, weights=weights)
+    qnn.set_interpret(bit(1), 2)
+    assert not remembers(qnn, weights=weights)
+
+
 def test_prune_erases_it():
     assert not remembers(prune(certified("VQC")[0], ROWS, LABELS).model)
 

@@ -13,7 +13,7 @@ import pytest
 import qiskit
 from qiskit_machine_learning.algorithms import TrainableModel
 
-from qiskit_magic_bounds.ml import Accelerated, TrainingMonitor, accelerate, restore
+from qiskit_magic_bounds.ml import Accelerated, Certificate, TrainingMonitor, accelerate, restore
 
 SAVED = Path(__file__).parent / "saved-0.1"
 ROWS = json.loads((SAVED / "rows.json").read_text())
@@ -127,7 +127,8 @@ def test_a_certificate_of_0_2(name):
     assert bounds == known.pop("bounds")
     for field, value in known.items():
         assert np.array_equal(getattr(certificate, field), value)
-    assert certificate.method in str(certificate) and "<table" in certificate._repr_html_()
+    assert certificate.best.detail in " ".join(str(certificate).split())
+    assert Certificate.from_json(certificate.to_json()).statement == certificate.statement
 
 
 @same_python
@@ -137,7 +138,7 @@ def test_a_comparison_of_0_2():
     assert_same_rows(table.rows(), known["rows"])
     for name, labels in known["labels"].items():
         assert accelerate(table.models[name]).predict(X).tolist() == labels
-        assert name in str(table) and table.certificates[name].method in str(table)
+        assert name in str(table) and f"{table.certificates[name].training_error:.3f}" in str(table)
 
 
 def test_a_check_of_0_2_makes_the_report_that_was_not_read():

@@ -157,7 +157,8 @@ def test_a_backend_adds_the_noise_that_aer_gives_it(kind):
     measured = QuantumCircuit(4, 1).compose(routed.remove_final_measurements(inplace=False))
     measured.measure(wire, 0)
     named = [
-        {encoding.parameters[0].vector: row, ansatz.parameters[0].vector: weights} for row in rows
+        dict(zip([*encoding.parameters, *ansatz.parameters], [*row, *weights], strict=True))
+        for row in rows
     ]
     job = AerSimulator.from_backend(backend).run(
         [measured.assign_parameters(values) for values in named], shots=20000, seed_simulator=1

@@ -70,5 +70,5 @@ class ScaledTargets(Predictor):
 
 
 def _scaled(fitted: Any, sample: Sample) -> Sample:
-    columns = sample.labels.reshape(len(sample), -1)
-    return Sample.read(sample.x, fitted.transformer_.transform(columns))
+    scaled = fitted.transformer_.transform(sample.labels.reshape(len(sample), -1))
+    return Sample.read(sample.x, np.reshape(scaled, sample.labels.shape))

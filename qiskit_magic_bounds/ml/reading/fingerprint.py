@@ -30,7 +30,7 @@ def fingerprint(*things: Any) -> str:
     try:
         for piece in _pieces(things, ()):
             hashed.update(piece)
-    except TypeError:  # it holds something that cannot be read, so a change would go unseen
+    except (TypeError, ValueError):  # something cannot be read, so a change would go unseen
         return ""
     return hashed.hexdigest()
 
@@ -66,7 +66,8 @@ def _parts(thing: Any) -> Any:
     if inspect.iscode(thing):
         return thing.co_code, thing.co_consts, thing.co_names
     if inspect.isfunction(thing):
-        return thing.__code__, thing.__defaults__
+        cells = [cell.cell_contents for cell in thing.__closure__ or ()]
+        return thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells
     if inspect.isclass(thing) or inspect.isroutine(thing) or inspect.ismodule(thing):
         return [thing.__name__]
     kind = original_class(thing)
