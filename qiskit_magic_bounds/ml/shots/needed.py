@@ -183,7 +183,7 @@ class ShotPlan(Printable):
 
     def _blocks(self) -> list[Section]:
         summary = (
-            f"With {self.shots:,} shots of each circuit, the expected error on these rows is "
+            f"{self.shots:,} shots of each circuit are enough: on these rows, the expected error "
             f"{self.errors[self.shots]}. Without shot noise it is {self.without_shot_noise:.4g}."
         )
         header = ["Shots", "Expected error"]
