@@ -29,7 +29,7 @@ from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError, Ove
 from qiskit_magic_bounds.lie.classify import classify
 from qiskit_magic_bounds.model.observable import final_positions, read_observable
 from qiskit_magic_bounds.model.reader import read_circuit
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
     Evolution,
@@ -173,7 +173,7 @@ def placed_cost(
         for pieces in _groupings(_gate_cone, form.gates, strings)
         if sum(len(gate.qubits) > 1 for gates, _ in pieces for gate in gates) <= _MOST_CONTRACTED
     ]
-    noisy = any(isinstance(step.part, Channel) for step in steps)
+    noisy = has_noise(steps)
     # A tie goes to the first. Of a Clifford circuit, only the observable's strings are followed.
     counts = {
         "Pauli propagation": _least(_propagation, in_frame),
@@ -275,7 +275,7 @@ def _exponentials(steps: list[Step]) -> int:
 def _on_register(steps: list[Step], strings: list[PauliString]) -> int:
     """Count a state vector, or with noise a density matrix, on the qubits that can be flipped."""
     size = 1 << Register(steps).width
-    if any(isinstance(step.part, Channel) for step in steps):
+    if has_noise(steps):
         return _exponentials(steps) + size**2 * sum(map(_rate, steps)) + len(strings)
     passes = sum(4 if isinstance(s.part, Rotation) else 4 * _spread(s) for s in steps)
     return _exponentials(steps) + size * (passes + 2 * len(strings))

@@ -18,8 +18,7 @@ from qiskit_magic_bounds.common.costs import (
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.components import components
@@ -137,7 +136,7 @@ def _from_propagation(
 ) -> Floats:
     """Carry the strings back to ``|0…0⟩``, or to the state after the last preparation."""
     cut = after_preparations(steps)
-    if cut == len(steps) or any(isinstance(step.part, Channel) for step in steps[:cut]):
+    if cut == len(steps) or has_noise(steps[:cut]):
         raise OverBudgetError
     program, reached = propagate(steps[cut:], strings, budget)
     work = program.work * len(samples)

@@ -105,6 +105,7 @@ class FinalStates:
         if width is None:
             register = Register(steps)
             steps, width = register.place(steps), register.width
+        # Kernels evaluate many states, so there only memory limits the width.
         always_fused = patient and _WIDE <= width <= MOST_QUBITS and only_rotations(steps)
         if not always_fused and vector_work(steps, width, 1) == math.inf:
             raise OverBudgetError
@@ -120,6 +121,7 @@ class FinalStates:
         """Give the cost of ``runs`` states."""
         trains = any(step.trainable for step in self._steps)
         if trains and only_rotations(self._steps) and runs >= costs.LANES:
+            # An ansatz at many weight vectors fills the lanes of a compiled engine.
             each = 2 * costs.rotation_work(2 << min(self.width, 8)) * len(self._steps) + 16
             return costs.CALL_WORK * len(self._steps) + each * (runs + 20) * 2**self.width
         return vector_work(self._steps, self.width, runs)

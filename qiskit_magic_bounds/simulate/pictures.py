@@ -17,8 +17,8 @@ from qiskit_magic_bounds.common.jit import memory
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
+from qiskit_magic_bounds.model.representation.gate_parts import Preparation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.string_table import MAX_STRINGS
@@ -103,6 +103,7 @@ class Pictures:
         self._encoding, self.steps = self._cones(model.form)
         if inputs and any(isinstance(step.part, Preparation) for step in self._encoding):
             raise NotApplicableError("a state preparation has no derivative in its inputs")
+        self._noisy = has_noise([*self._encoding, *self.steps])
         self.runs, self._tried = -1.0, 0.0
         self._engines: dict[str, Engine] = {}
         self._logged: set[Engine] = set()
@@ -117,6 +118,7 @@ class Pictures:
         """
         self.runs, rows = runs, len(samples)
         self._chosen.clear()
+        # Loading compiled loops takes a while, so first see whether NumPy is quick enough.
         if "vectors" not in self._engines:
             with suppress(OverBudgetError):
                 self._add_vectors(rows)
@@ -130,6 +132,7 @@ class Pictures:
                 with suppress(NotApplicableError, OverBudgetError):
                     add(rows)
             self._compile()
+        # The trials come last, since each engine that is there leaves them less to gain.
         self._try_network(rows, runs)
         self._try_strings(samples, runs)
         self._compile()
@@ -189,7 +192,7 @@ class Pictures:
         work = stepwise_work([*placed.encoding, *placed.ansatz], placed.width, samples)
         if work == math.inf or not placed.has_forms:
             return
-        if placed.width < 20 and only_rotations(placed.ansatz):
+        if placed.width < 20 and only_rotations(placed.ansatz):  # a compiled engine will take over
             work = min(work, costs.WORTH_COMPILING + work / 4)
         if self._patient or self._budget.affords(work):
             self._engines["vectors"] = VectorEngine(
@@ -200,7 +203,8 @@ class Pictures:
         placed, parameters, inputs = self._placed, self._model.parameters, self._inputs
         if not only_rotations(placed.ansatz):
             return
-        # From |0…0⟩, the first rotation on each qubit costs next to nothing.
+        # Running a light encoding again is faster than reading its states from memory. From |0…0⟩,
+        # the first rotation on each qubit costs next to nothing.
         light = len(placed.encoding) - placed.width <= len(placed.ansatz) / 8
         steps, start = [*placed.encoding, *placed.ansatz], None
         if not only_rotations(steps) or not (light or placed.width > _WIDEST_KEPT):
@@ -293,10 +297,6 @@ class Pictures:
                         self._model.parameters, *_strings_forward(engine), inputs=self._inputs
                     )
 
-    @property
-    def _noisy(self) -> bool:
-        return any(isinstance(step.part, Channel) for step in (*self._encoding, *self.steps))
-
     @cached_property
     def _placed(self) -> Measurement:
         """The circuit and its outputs on a register, unless there is noise or it is too wide."""
@@ -306,13 +306,14 @@ class Pictures:
             encoding, ansatz = self._cones(form)
         if self._inputs:
             encoding, ansatz = [], [*encoding, *ansatz]
+        # A few outcomes are cheaper as observables, since those need no change of basis.
         many = isinstance(self._measured, Outcomes) and len(self._measured.masks) > 3
         measured = self._measured if many else self._sums
         return Measurement(encoding, ansatz, form.frame, measured)
 
     @cached_property
     def _encoded(self) -> Start:
-        """Gives the encoded state vectors. All engines use this one, and so share what it keeps."""
+        """Gives the encoded state vectors. Engines that use this one share what it keeps."""
         states = FinalStates(self._model.parameters, self._placed.encoding, self._placed.width)
         return lambda samples: states.components(samples, self._compiled)
 

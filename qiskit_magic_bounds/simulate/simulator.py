@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +25,6 @@ from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics
 
 # A patient simulator reports its progress after about this much work.
 _PIECE_WORK = 2e9
-_SILENT = nullcontext(lambda done: None)
 
 
 class Simulator:
@@ -136,14 +134,11 @@ class Simulator:
 
         Returns:
             The gradient in the weights, and that in the inputs with a row for each sample. The
-            second has no columns unless the inputs were asked for.
+            second is empty unless the inputs were asked for.
         """
         slopes = self._run(weights, 1, coefficients, inputs=self._inputs)[1][..., 0, :]
         count = len(self._parameters.weights)
-        by_input = slopes[..., count:]
-        if not self._inputs:
-            by_input = np.zeros((*slopes.shape[:-2], len(self._samples), 0))
-        return slopes[..., :count].sum(axis=-2), by_input
+        return slopes[..., :count].sum(axis=-2), slopes[..., count:]
 
     def _run(
         self,
@@ -166,22 +161,28 @@ class Simulator:
         self._done += count * len(samples) * (3 if apart else 1)
         self._pictures.log_use(engine)
         binding = Binding(samples, table, strict=strict, inputs=inputs)
-        most = costs.MAX_NUMBERS // 2 // max(1, engine.kept)  # whose encoded states fit in memory
-        if self._patient and len(samples) > cores():
-            pieces = engine.work(count, len(samples), outputs) / _PIECE_WORK
-            most = min(most, cores() * math.ceil(len(samples) / cores() / pieces))
+        most = self._most_samples(engine, count, outputs)
         if len(samples) <= most:
             binding.watched = self._patient
             values, slopes = engine.run(binding, outputs, factors)
         else:
             found = []
-            with progress("Simulating", len(samples)) if self._patient else _SILENT as advance:
+            with progress("Simulating", len(samples)) as advance:
                 for rows in chunks(len(samples), most):
                     own = None if factors is None else factors[:, rows]
                     found.append(engine.run(binding[:, rows], outputs, own))
-                    advance(rows.stop - rows.start)
+                    if self._patient:  # other callers have bars of their own
+                        advance(rows.stop - rows.start)
             values, slopes = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
         return values.reshape(lead + values.shape[1:]), slopes.reshape(lead + slopes.shape[1:])
+
+    def _most_samples(self, engine: Engine, count: int, outputs: int) -> int:
+        """Count the samples whose encoded states fit in memory, and after which a bar moves."""
+        most, rows = costs.MAX_NUMBERS // 2 // max(1, engine.kept), len(self._samples)
+        if self._patient and rows > cores():
+            pieces = engine.work(count, rows, outputs) / _PIECE_WORK
+            return min(most, cores() * math.ceil(rows / cores() / pieces))
+        return most
 
     def _weight_vectors(self, weights: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
         array, count = real_array(weights, "weights"), len(self._parameters.weights)

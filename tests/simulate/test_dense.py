@@ -2,6 +2,7 @@
 
 import tracemalloc
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from qiskit.quantum_info import SparsePauliOp, Statevector
 from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 
+from qiskit_magic_bounds.common import costs, progress
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.ml.reading.qnn import read_in_order
@@ -143,6 +145,20 @@ def test_thirty_layers_at_one_clifford_angle(angle, force):
         assert slopes[0, 0, j] == pytest.approx(rule, abs=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_phases_on_all_pairs_behind_hadamard_gates(seed, force, monkeypatch):
+    force("fused vectors")
+    share_each_run(monkeypatch, 2)
+    case = deep_case(seed, 10, layers=1)
+    circuit, angles = QuantumCircuit(10), case.circuit.parameters
+    for _ in range(3):
+        circuit.h(range(10))
+        for j, pair in enumerate(combinations(range(10), 2)):
+            circuit.rzz(angles[j % len(angles)], *pair)
+    case = replace(case, circuit=circuit.compose(case.circuit))
+    check(case, some_weights(case, seed))
+
+
 @pytest.mark.parametrize("loader", ["zz", "amplitudes"])
 def test_outcomes_behind_encoded_states_that_are_kept(loader, force):
     force("fused vectors")
@@ -257,6 +273,25 @@ def test_a_long_call_goes_in_pieces_with_the_same_result(monkeypatch):
     simulator = Simulator(*arguments, patient=True)
     assert simulator.jacobian(weights)[1] == pytest.approx(expected)
     assert simulator.backward(weights, 1.0)[0] == pytest.approx(expected.sum(axis=(0, 1)))
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_one_large_run_shows_a_bar_if_the_simulator_is_patient(noisy, force, monkeypatch):
+    force("density matrix" if noisy else "fused vectors")
+    shown = []
+    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(
+        progress, "_open_bar", lambda *bar: lambda done: shown.append(done / bar[2])
+    )
+    monkeypatch.setattr(dense, "_SHARED", 1)
+    monkeypatch.setattr(costs, "WORTH_COMPILING", 0)
+    errors = {"rx": amplitude_damping_error(0.1)} if noisy else {}
+    case = deep_case(0, 4 if noisy else 9, errors=errors)
+    arguments, weights = (case.read(), [{(0, 15): 1.0}], case.data[:1]), some_weights(case, 0)
+    Simulator(*arguments, runs=1).values(weights)
+    assert not shown
+    Simulator(*arguments, runs=1, patient=True).values(weights)
+    assert shown[0] < shown[-1] == 1
 
 
 def test_random_walks_tell_many_strings_from_few():

@@ -6,6 +6,7 @@ with a 16×16 transfer matrix, and the sum ``Σ adjoint·stateᵀ`` gives all de
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -189,7 +190,8 @@ class DensityEngine(DenseEngine):
         twos, shares = self.size // 256, len(tables) // 3  # the loop takes two sets at a time
         if shares == 1:
             return run((0, slice(0, twos)))
-        return np.sum([*on_all_cores(run, enumerate(chunks(twos, -(-twos // shares))))], axis=0)
+        tasks = enumerate(chunks(twos, math.ceil(twos / shares)))
+        return np.asarray(np.sum(list(on_all_cores(run, tasks)), axis=0))
 
     @cached_property
     def _layouts(self) -> dict[tuple[int, ...], tuple[Any, ...]]:
@@ -226,7 +228,8 @@ class DensityEngine(DenseEngine):
 
     def _code(self, string: PauliString) -> int:
         x, z = string
-        return sum((x >> w & 1 ^ 3 * (z >> w & 1)) << 2 * self._places[w] for w in bits(x | z))
+        letters = {wire: (x >> wire & 1) ^ 3 * (z >> wire & 1) for wire in bits(x | z)}  # Y = X·Z
+        return sum(letter << 2 * self._places[wire] for wire, letter in letters.items())
 
 
 def _combinations(masks: Sequence[int]) -> Indices:

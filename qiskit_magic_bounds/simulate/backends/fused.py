@@ -86,15 +86,10 @@ class FusedEngine(DenseEngine):
         real = measurement is not None and start is None and self._masks[:, 0].max() >> width == 0
         self.size = 1 << width if real else 2 << width
         self.memory = 3 * self.size  # the final vector, a copy to undo, and the adjoint
-        self._plan(passes, self.size // 8 - 1 if start else 2**_NEIGHBOUR_BITS - 1)
-        varied = [
-            any(
-                angle.trainable or (inputs and angle.inputs) for _, slot in own for angle, _ in slot
-            )
-            for own in passes
-        ]
+        live = self.size // 8 - 1 if start else 2**_NEIGHBOUR_BITS - 1
+        self._plan(passes, live)
         # The walk back ends at the first pass that has a derivative.
-        first = varied.index(True) if any(varied) else len(passes)
+        first = next((j for j, own in enumerate(passes) if _varies(own, inputs)), len(passes))
         self._sweeps_back = self._sweeps[self._sweeps[:, 1] > first][::-1].copy()
         self._sweeps_back[-1:, 0] = first
         self.num_outputs = self.size if measurement is None else measurement.num_outputs
@@ -109,31 +104,29 @@ class FusedEngine(DenseEngine):
         self.batch_work = 2 * costs.CALL_WORK
 
     def _plan(self, passes: Sequence[Pass], live: int) -> None:
-        """Write the tables of ``run_sweeps``. Their masks and jumps count cache lines.
+        """Write the tables of ``run_sweeps``, and add up their work.
 
-        From ``|0…0⟩``, a line is 0 unless its number has only ``live`` bits, which passes add to.
+        A row of ``_sweeps`` has the first pass, the end, the bits that tell the tiles apart, and
+        the number of tiles. A row of ``_passes`` has the first rotation, the end, the number of
+        visits in a tile, and whether it is diagonal. From ``|0…0⟩``, a cache line is 0 unless its
+        number has only ``live`` bits, which the passes add to.
         """
         sweeps, rows, repeats, self.run_work = [], [], [], 0.0
         self._jumps = np.zeros((len(passes), _TILE_BITS + 1, 2), np.int64)
         for group, tile, reached in _sweeps(passes, live):
             outer = reached & ~sum(1 << length - 1 for length in tile.rows)
             sweeps.append((len(rows), len(rows) + len(group), outer, 1 << outer.bit_count()))
-            basis = sorted(line for line, _ in tile.rows.values())
             for own in group:
-                moves, diagonal = _span(own), own[0][0][0] == 1 << self._width
-                rank = len(moves.rows)
-                jumps = [*accumulate((line for line in basis if moves.add(line)[0]), xor), 0]
-                self._jumps[len(rows), : len(jumps), 0] = jumps
+                jumps = _jumps(own, tile)
+                self._jumps[len(rows), : len(jumps)] = jumps
+                diagonal = own[0][0][0] == 1 << self._width  # it only mixes real and imaginary
                 if diagonal:
-                    signs = np.array([z >> 3 for (_, z), _ in own])
-                    odd = np.bitwise_count(np.array(jumps)[:, None] & signs) & 1
-                    self._jumps[len(rows), : len(jumps), 1] = odd @ (1 << np.arange(len(own)))
-                    work = _PASS_WORK / 2 + _PHASE_WORK * len(own)
+                    times, work = 1, _PASS_WORK / 2 + _PHASE_WORK * len(own)
+                else:  # a rotation within a line makes a pass load each line twice, and count it so
+                    times = 2 ** (3 - len(_span(own).rows))
+                    work = _PASS_WORK * times
                 rows.append((len(repeats), len(repeats) + len(own), 2 ** len(jumps) // 2, diagonal))
-                # A rotation within a line makes a pass load each line twice, and count it twice.
-                repeats += [1 if diagonal else 2 ** (3 - rank)] * len(own)
-                if not diagonal:
-                    work = _PASS_WORK * repeats[-1]
+                repeats += [times] * len(own)
                 self.run_work += work * (8 << reached.bit_count())
         self._sweeps, self._passes = np.array(sweeps, np.int64), np.array(rows, np.int64)
         self._repeats = np.array(repeats, float)
@@ -293,6 +286,22 @@ def _span(own: Pass) -> Echelon:
     for (x, _), _ in own:
         span.add(x >> 3)
     return span
+
+
+def _varies(own: Pass, inputs: bool) -> bool:
+    """Tell whether a pass has an angle whose derivative is wanted."""
+    return any(a.trainable or (inputs and a.inputs) for _, slot in own for a, _ in slot)
+
+
+def _jumps(own: Pass, tile: Echelon) -> Indices:
+    """Give the jumps between the lines from which a pass covers a tile.
+
+    Beside each is a mask of the rotations whose sign it changes.
+    """
+    covered, basis = _span(own), sorted(line for line, _ in tile.rows.values())
+    jumps = np.array([*accumulate((line for line in basis if covered.add(line)[0]), xor), 0])
+    odd = np.bitwise_count(jumps[:, None] & [z >> 3 for (_, z), _ in own]) & 1
+    return np.column_stack((jumps, odd @ (1 << np.arange(len(own)))))
 
 
 def _sweeps(passes: Sequence[Pass], live: int) -> Iterator[tuple[list[Pass], Echelon, int]]:

@@ -27,7 +27,7 @@ from qiskit_magic_bounds.common.types import Complexes
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.model.lowering.channels import DEPHASING, RESET
 from qiskit_magic_bounds.model.representation.angles import Angle
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
 from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
     CliffordGate,
@@ -133,7 +133,7 @@ def numpy_work(steps: Sequence[Step], width: int) -> float:
 
 def stepwise_work(steps: Sequence[Step], width: int, runs: int) -> float:
     """Give the cost of running steps one at a time; infinite if that cannot be done."""
-    if width > _MAX_WIDTH or any(isinstance(step.part, Channel) for step in steps):
+    if width > _MAX_WIDTH or has_noise(steps):
         return np.inf
     if len({axis for step in steps for axis in step.axes}) << width > MAX_NUMBERS:
         return np.inf  # each axis has a table of indices
