@@ -4,7 +4,9 @@ Each tool gives the outputs for all rows, and then their derivatives in the weig
 precision and with its default threads. A peer gets the better of two jobs: the same two calls, or
 one call that gives only a squared loss and its gradient. Run it with the peers of requirements.txt:
 
-    python benchmarks/accelerate.py [tuning] [held-out] [fit] [reach]
+    python benchmarks/accelerate.py [tuning] [held-out] [fit] [reach] [alone]
+
+``alone`` needs no peers. It times our side of all circuits, to compare two versions of the package.
 """
 
 import resource
@@ -152,20 +154,24 @@ def warm(call):
     return best_time(call, repeats=200, seconds=0.3)
 
 
+def our_time(spec):
+    """Give the time of a step, and its rows, weights and outputs."""
+    qnn, rng = accelerate(layered(spec)), np.random.default_rng(0)
+    rows, weights = rng.uniform(0, 3, (spec[7], spec[0])), rng.uniform(0, 3, qnn.num_weights)
+
+    def step():
+        moved = weights + 1e-3 * rng.random()
+        return qnn.forward(rows, moved), qnn.backward(rows, moved)
+
+    return warm(step), rows, weights, qnn.forward(rows, weights)
+
+
 def beside_the_peers(specs):
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    rng = np.random.default_rng(0)
     for spec in specs:
-        qnn = accelerate(layered(spec))
-        rows, weights = rng.uniform(0, 3, (spec[7], spec[0])), rng.uniform(0, 3, qnn.num_weights)
-
-        def step(qnn=qnn, rows=rows, weights=weights):
-            weights = weights + 1e-3 * rng.random()
-            return qnn.forward(rows, weights), qnn.backward(rows, weights)
-
-        ours, expected = warm(step), qnn.forward(rows, weights)
+        ours, rows, weights, expected = our_time(spec)
         # On wider circuits PennyLane takes minutes, and is far slower than the other peer.
         models = [tensorcircuit_model, pennylane_model][: 1 + (spec[0] < 8)]
         peers = [peer_times(model(spec), rows, weights, expected) for model in models]
@@ -250,6 +256,10 @@ if __name__ == "__main__":
         print_table(["Job", "Ours (s)", "Qiskit ML (s)", "Ratio"], whole_jobs())
     if "reach" in parts:
         print_table(["Model", "First gradient (s)", "Later (s)", "Peak so far (MB)"], reach())
+    if "alone" in parts:
+        specs = TUNING + HELD_OUT
+        times = ((" ".join(map(str, spec)), f"{1e3 * our_time(spec)[0]:.3g}") for spec in specs)
+        print_table(["Circuit", "Ours (ms)"], times)
     for name, specs in (("tuning", TUNING), ("held-out", HELD_OUT)):
         if name in parts:
             header = ["Circuit", "Ours (ms)", "TensorCircuit", "PennyLane", "Same job", "Loss only"]

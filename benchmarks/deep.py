@@ -4,16 +4,20 @@ Each tool gives the values and each row's gradient, warm and in double precision
 are checked against ours. We make two calls, ``forward`` and ``backward``, and a peer makes one. Run
 it with pennylane-lightning, mindquantum, tensorcircuit-ng and torch:
 
-    python benchmarks/deep.py [tuning] [held-out] [noise] [memory] [torch] [kernels] [shots]
+    python benchmarks/deep.py [tuning] [held-out] [noise] [memory] [first] [torch] [kernels] [shots]
 
+The second half of the noisy circuits, hybrids, kernels and fits was held out too.
 On a machine that is busy, add ``--cpu-time`` and set ``OMP_NUM_THREADS=1``.
 """
 
 import multiprocessing
+import os
 import resource
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 from accelerate import gates as plain_gates
@@ -25,7 +29,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_machine_learning.algorithms import VQC
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from qiskit_machine_learning.optimizers import SPSA
-from timing import print_table
+from timing import print_table, require_default_threads
 
 from qiskit_magic_bounds.ml import accelerate
 
@@ -62,9 +66,15 @@ NOISY = [
     (6, 10, "yz", "cx", True, "again", 8),
     (8, 5, "yz", "cx", True, "again", 2),
     (10, 5, "yz", "cx", True, "again", 1),
-    (6, 6, "xyz", "cx", False, "once", 16),  # these two were held out
-    (9, 4, "zx", "cx", False, "once", 2),
+    (6, 6, "xyz", "cx", False, "once", 16),
+    (8, 9, "y", "cx", True, "once", 4),
+    (9, 4, "zx", "cx", True, "once", 2),
 ]
+#: qubits, layers, rows
+HYBRIDS = [(8, 4, 64), (12, 6, 32), (14, 4, 16), (8, 6, 16), (9, 3, 128), (11, 5, 8)]
+#: qubits, rows
+KERNELS = [(12, 100), (12, 500), (16, 200), (20, 100), (13, 150), (14, 100), (15, 400), (18, 120)]
+FITS = [(2, 40), (4, 100), (8, 50), (3, 150), (5, 60), (6, 30)]
 ERROR = 0.01
 
 
@@ -228,7 +238,8 @@ def beside_the_peers(specs):
         peers = [lightning, mindquantum, tensorcircuit][: 2 if spec[0] > 14 else 3]
         times = [peer_time(peer(spec, *given), expected) for peer in peers]
         shown = [f"{1e3 * t:.3g}" for t in (seconds, *times)] + [""] * (3 - len(times))
-        yield " ".join(map(str, spec)), *shown, f"{min(times) / seconds:.1f}"
+        goal = 3 if spec[3] not in ("cx", "cz") else 4 if len(spec[2]) == 1 else 6
+        yield " ".join(map(str, spec)), *shown, f"{min(times) / seconds:.1f}", goal
 
 
 def under_noise():
@@ -242,14 +253,15 @@ def under_noise():
 
 
 def alone(spec, kind):
-    """Give the time of ``accelerate``, that of one step, and the peak memory of the process."""
+    """Give the time up to the first gradient, that of a later step, and the peak memory."""
     slow = with_noise(model(spec)) if kind == "noise" else model(spec, reset=kind == "reset")
     start = CLOCK()
-    qnn = accelerate(slow)
-    preparation = CLOCK() - start
-    seconds = warm(ours(qnn, *arguments(spec, qnn)))[0]
+    step = ours(accelerate(slow), *arguments(spec, slow))
+    step()
+    first = CLOCK() - start
+    seconds = warm(step)[0]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{preparation:.2g}", f"{seconds:.3g}", f"{peak:.0f}"
+    return f"{first:.2g}", f"{seconds:.3g}", f"{peak:.0f}"
 
 
 def memory():
@@ -257,8 +269,26 @@ def memory():
     jobs += [(n, 10, rows, kind) for n, rows in ((12, 16), (20, 1)) for kind in ("pure", "reset")]
     for width, layers, rows, kind in jobs:
         spec = width, layers, "yz", "cx", True, "again", rows
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            yield " ".join(map(str, (*spec, kind))), *pool.submit(alone, spec, kind).result()
+        yield in_a_new_process(spec, kind)
+
+
+def first_calls():
+    """Time one circuit for each compiled engine, with nothing in numba's cache."""
+    narrow, shallow = (4, 3, "y", "cx", False, "once", 100), (14, 2, "y", "cx", False, "once", 100)
+    for spec, kind in (
+        (narrow, "pure"),
+        (shallow, "pure"),
+        (TUNING[3], "pure"),
+        (NOISY[1], "noise"),
+    ):
+        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+            row = in_a_new_process(spec, kind)
+        yield row
+
+
+def in_a_new_process(spec, kind):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return " ".join(map(str, (*spec, kind))), *pool.submit(alone, spec, kind).result()
 
 
 def torch_steps():
@@ -271,7 +301,7 @@ def torch_steps():
         qml.StronglyEntanglingLayers(weights, wires)
         return [qml.expval(qml.Z(wire)) for wire in wires]
 
-    for width, layers, rows in ((8, 4, 64), (12, 6, 32), (14, 4, 16)):
+    for width, layers, rows in HYBRIDS:
         node = qml.QNode(circuit, qml.device("default.qubit", wires=width))
         layer = qml.qnn.TorchLayer(node, {"weights": (layers, width, 3)})
         ends = torch.nn.Linear(4, width), torch.nn.Linear(width, 2)
@@ -290,7 +320,7 @@ def torch_steps():
 
 def kernels():
     rng = np.random.default_rng(0)
-    for width, count in ((12, 100), (12, 500), (16, 200), (20, 100)):
+    for width, count in KERNELS:
         kernel = accelerate(FidelityStatevectorKernel(feature_map=zz_feature_map(width)))
         rows = rng.uniform(0, 3, (count, width))
         seconds = warm(lambda k=kernel, x=rows: k.evaluate(x))[0]
@@ -305,7 +335,7 @@ def kernels():
 def spsa():
     """Time ``accelerate`` and ``fit`` for 100 steps. Qiskit ML's time is scaled from 2 steps."""
     rng = np.random.default_rng(0)
-    for width, count in ((2, 40), (4, 100), (8, 50)):
+    for width, count in FITS:
         rows = rng.uniform(0, 1, (count, width))
         labels = (rows[:, 0] > 0.5).astype(int)
 
@@ -326,9 +356,13 @@ def spsa():
 
 
 if __name__ == "__main__":
-    peers = ["Circuit", "Ours (ms)", "Lightning", "MindQuantum", "TensorCircuit", "Ratio"]
+    if CLOCK is time.perf_counter:
+        require_default_threads()
+    peers = ["Circuit", "Ours (ms)", "Lightning", "MindQuantum", "TensorCircuit", "Ratio", "Goal"]
+    single = ["Circuit", "First gradient (s)", "Later (s)", "Peak (MB)"]
     tables = {
-        "memory": (["Circuit", "accelerate (s)", "Step (s)", "Peak (MB)"], memory()),
+        "memory": (single, memory()),
+        "first": (single, first_calls()),
         "tuning": (peers, beside_the_peers(TUNING)),
         "held-out": (peers, beside_the_peers(HELD_OUT)),
         "noise": (["Circuit", "Ours (ms)", "TensorCircuit", "Ratio"], under_noise()),

@@ -34,7 +34,10 @@ class ConnectorMethods(Accelerated):
     neural_network: Any
     weight: Any
     _follows = frozenset()
-    _serves = staticmethod(is_plain_connector)
+
+    @staticmethod
+    def _serves(original: type) -> bool:
+        return is_plain_connector(original)
 
     def _prepare(self) -> None:
         """Do nothing, since the network is prepared on its own."""
@@ -42,7 +45,7 @@ class ConnectorMethods(Accelerated):
     def forward(self, input_data: Any = None) -> Any:
         """Give the network's outputs, in single precision as the original does."""
         network: Any = self.neural_network
-        shape = getattr(input_data, "shape", ())
+        shape: Any = getattr(input_data, "shape", ())
         exact = isinstance(network, Accelerated) and not sampling_of(network)[0]
         table = len(shape) in (1, 2) and shape[-1] == network.num_inputs and 0 not in shape
         if not (exact and table) or self.neural_network.sparse:

@@ -160,7 +160,8 @@ class DenseEngine(BatchedEngine):
 def _sums(terms: Floats, places: Any, count: int) -> Floats:
     """Add up the entries of each row by their ``places``, which are below ``count``."""
     flat = places + count * np.arange(len(terms))[:, None]
-    return np.bincount(flat.ravel(), terms.ravel(), count * len(terms)).reshape(-1, count)
+    sums = np.bincount(flat.ravel(), terms.ravel(), count * len(terms))
+    return np.asarray(sums, float).reshape(-1, count)
 
 
 def vectors(runs: int, size: int, number: int = 0) -> Floats:

@@ -111,7 +111,9 @@ class FusedEngine(DenseEngine):
         visits in a tile, and whether it is diagonal. From ``|0…0⟩``, a cache line is 0 unless its
         number has only ``live`` bits, which the passes add to.
         """
-        sweeps, rows, repeats, self.run_work = [], [], [], 0.0
+        sweeps, self.run_work = [], 0.0
+        rows: list[tuple[int, ...]] = []
+        repeats: list[int] = []
         self._jumps = np.zeros((len(passes), _TILE_BITS + 1, 2), np.int64)
         for group, tile, reached in _sweeps(passes, live):
             outer = reached & ~sum(1 << length - 1 for length in tile.rows)
@@ -249,7 +251,7 @@ def _passes(turns: Sequence[Turn], width: int) -> Iterator[Pass]:
 
     def take(first: int) -> tuple[PauliString, Slot]:
         slot = []
-        for j in np.flatnonzero((waiting == 0) & (x == x[first]) & (z == z[first])):
+        for j in np.flatnonzero((waiting == 0) & (x == x[first]) & (z == z[first])).tolist():
             _, angle, sign = turns[j]
             slot.append((angle, reals[j][1] * sign / 2))
             waiting[:] -= blocks[j]
@@ -264,12 +266,12 @@ def _passes(turns: Sequence[Turn], width: int) -> Iterator[Pass]:
             fitting = (j for j in ready if not own or moves.reduce(reals[j][0][0] >> 3)[0])
             if (chosen := next(fitting, None)) is None:
                 break
-            own.append(take(chosen))
+            own.append(take(int(chosen)))
         if own:
             yield _padded(own)
             continue
         while len(own) < _MOST_PHASES and len(ready := np.flatnonzero((waiting == 0) & (x == 0))):
-            own.append(take(ready[0]))
+            own.append(take(int(ready[0])))
         yield own
 
 
