@@ -210,7 +210,7 @@ class Pictures:
         if not only_rotations(steps) or not (light or placed.width > _WIDEST_KEPT):
             steps, start = placed.ansatz, self._encoded
         wide = placed.width >= FUSED_WIDTH
-        if wide and (placed.has_forms or not placed.diagonal):
+        if wide and (placed.has_forms or placed.sums):
             fused = FusedEngine(parameters, steps, placed.width, placed, start, inputs=inputs)
             self._admit("fused vectors", fused, samples)
         if "vectors" in self._engines and (not wide or placed.num_outputs > _FEW_OUTPUTS):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
-from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_map
+from qiskit.circuit.library import efficient_su2, real_amplitudes, z_feature_map, zz_feature_map
 from qiskit.primitives import BackendEstimatorV2, StatevectorEstimator, StatevectorSampler
 from qiskit.quantum_info import SparsePauliOp, Statevector
 from qiskit_aer import AerSimulator
@@ -204,6 +204,25 @@ def test_the_monitor_follows_spsa_on_shots():
     assert last.certificate.kind == "upper"
     assert last.training_error == pytest.approx(1 - model.score(fresh, truth), abs=0.05)
     assert last.training_error < last.certificate.value < 0.5
+
+
+def test_shots_of_a_sum_over_twelve_entangled_qubits():
+    encoding, ansatz = z_feature_map(12, reps=1), efficient_su2(12, reps=8)
+    total = SparsePauliOp.from_sparse_list([("Z", [wire], 1) for wire in range(12)], 12)
+    qnn = EstimatorQNN(
+        circuit=encoding.compose(ansatz),
+        observables=total,
+        input_params=encoding.parameters,
+        weight_params=ansatz.parameters,
+    )
+    rng = np.random.default_rng(0)
+    row, weights = rng.random(12), rng.normal(size=qnn.num_weights)
+    state = Statevector(qnn.circuit.assign_parameters([*row, *weights]))
+    mean, square = (state.expectation_value(o).real for o in (total, total @ total))
+    drawn = accelerate(qnn, shots=10_000, seed=0).forward(np.tile(row, (100, 1)), weights)
+    deviation = np.sqrt((square - mean**2) / 10_000)
+    assert drawn.mean() == pytest.approx(mean, abs=0.4 * deviation)
+    assert drawn.std() == pytest.approx(deviation, rel=0.3)
 
 
 def test_what_cannot_be_drawn_is_refused():

@@ -94,12 +94,7 @@ class FusedEngine(DenseEngine):
         self._sweeps_back[-1:, 0] = first
         self.num_outputs = self.size if measurement is None else measurement.num_outputs
         self.kept = self.size if start else 0
-        if measurement is None:
-            reading = 1.0
-        elif measurement.diagonal:
-            reading = 2.0 * measurement.entries
-        else:
-            reading = _PASS_WORK / 2 * sum(map(len, measurement.sums))
+        reading = 1.0 if measurement is None else min(_reading_work(measurement))
         self.run_work += reading * self.size + 30 * len(turns)
         self.batch_work = 2 * costs.CALL_WORK
 
@@ -193,7 +188,8 @@ class FusedEngine(DenseEngine):
         """The loop that reads the outputs, with the tables that it needs."""
         measurement, kernels = self._measurement, loops("dense_jit")
         assert measurement is not None
-        if measurement.diagonal:
+        by_entries, by_strings = _reading_work(measurement)
+        if by_entries < by_strings:
             entries, heights = measurement.forms.entries, measurement.forms.heights
             used = entries[:, 1] < self.size
             return partial(kernels.read_entries, entries=entries[used], heights=heights[used])
@@ -206,6 +202,16 @@ class FusedEngine(DenseEngine):
                     values.append(sign * value)
         table = np.array(rows, np.int64).reshape(-1, 3)
         return partial(kernels.read_strings, terms=table, heights=np.array(values, float))
+
+
+def _reading_work(measurement: Measurement) -> tuple[float, float]:
+    """Give the work, for one component, of reading the outputs as forms and as Pauli strings."""
+    by_entries = by_strings = math.inf
+    if measurement.diagonal and measurement.has_forms:
+        by_entries = 2.0 * measurement.entries
+    if measurement.sums or not measurement.diagonal:  # outcomes have no strings
+        by_strings = _PASS_WORK / 2 * sum(map(len, measurement.sums))
+    return by_entries, by_strings
 
 
 def _on_reals(string: PauliString, power: int, width: int) -> tuple[PauliString, int]:
