@@ -159,8 +159,8 @@ class Pictures:
             logger.info("The simulator chose the engine '%s'.", name)
 
     def _time(self, engine: Engine, call: tuple[int, int, int]) -> float:
-        """Give an engine's work. Beside a density matrix, misses of the cache count too."""
-        if "density matrix" not in self._engines:
+        """Give an engine's work, with misses of the cache where they can decide the choice."""
+        if not (isinstance(engine, NetworkEngine) or "density matrix" in self._engines):
             return engine.work(*call)
         return engine.work(*call) * min(max(1, engine.footprint / _CACHE), _MISSES)
 

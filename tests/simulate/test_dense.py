@@ -294,6 +294,22 @@ def test_one_large_run_shows_a_bar_if_the_simulator_is_patient(noisy, force, mon
     assert shown[0] < shown[-1] == 1
 
 
+@pytest.mark.parametrize(("layers", "engine"), [(2, "network"), (5, "fused vectors")])
+def test_a_network_that_overflows_the_cache_gives_way(layers, engine, caplog):
+    circuit, weights = QuantumCircuit(14), iter(ParameterVector("w", 300))
+    for layer in range(layers + 1):
+        for wire in range(14):
+            circuit.rx(next(weights), wire)
+            circuit.rz(next(weights), wire)
+        for wire in range(13 if layer < layers else 0):
+            circuit.rzz(next(weights), wire, wire + 1)
+    simulator = Simulator(read_circuit(circuit), [{(0, 2**14 - 1): 1.0}], None, runs=4e5)
+    assert "network" in simulator._pictures._engines
+    with caplog.at_level("INFO", logger="qiskit_magic_bounds"):
+        simulator.jacobian(np.ones((8, circuit.num_parameters)))
+    assert caplog.messages == [f"The simulator chose the engine '{engine}'."]
+
+
 def test_random_walks_tell_many_strings_from_few():
     from qiskit_magic_bounds.simulate.backends.pauli_propagation import likely_exceeds, propagate
 
