@@ -56,7 +56,8 @@ def certify(
             ``TorchConnector`` is its last output, as in an autoencoder.
         delta: The probability with which the certificate may fail.
         tried: The number of models from which this one was picked, all listed before any was
-            scored on these rows. ``delta`` and the statement are for the pick.
+            scored on these rows. ``delta`` and the statement are for the pick. It multiplies the
+            number that a model remembers from :func:`fit_certified`.
         trust_rows: Whether to take rows that look scaled on themselves or oversampled as
             independent draws all the same. The statement then says so.
         holdout: ``(X_test, y_test)``, unseen so far. It adds the test-set bound, which takes
@@ -104,7 +105,7 @@ def certify(
         if marks_in(model):
             evidence = evidence.after_pruning(on_these_rows=adapter.pruned_on(sample, held))
         evidence, picked_from = recall(model, evidence, adapter.rows_inside(sample), held)
-        tried = max(tried, picked_from)
+        tried *= picked_from
         if held is not None:
             evidence.require_new(held)
             _require_unwatched(adapter.quantum_part(held))

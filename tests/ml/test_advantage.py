@@ -15,6 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
 
 from qiskit_magic_bounds.ml import compare
+from qiskit_magic_bounds.ml.certificates.scores import Scores
+from qiskit_magic_bounds.ml.comparison.advantage import Contender, advantage
 from qiskit_magic_bounds.ml.fitting import splits
 from tests.ml.formulas import betting_limit, binomial_limit
 
@@ -81,6 +83,7 @@ def test_a_regressors_interval_bets_on_the_difference():
     nats = -math.log(0.05 * 0.94**2 / 2)
     ends = [2 * betting_limit((1 + gap) / 2, nats) - 1 for gap in (ours - theirs, theirs - ours)]
     assert table.advantage == pytest.approx((-cap * ends[0], cap * ends[1]), rel=1e-5)
+    assert "mean squared error (capped at 1.44 a sample) less" in table.verdict
 
 
 @pytest.mark.parametrize(("at", "finding"), [(0.2, "is worse than"), (0.53, "not shown to differ")])
@@ -137,3 +140,9 @@ def test_equal_models_are_not_shown_to_differ_and_no_baselines_give_no_interval(
     assert table.advantage[0] < 0 < table.advantage[1]
     alone = compare({"q": DummyClassifier()}, rows, labels, baselines={})
     assert alone.advantage is None and alone.verdict == ""
+
+
+def test_a_fit_without_any_method_gets_the_trivial_interval():
+    scores = Scores(np.zeros((1, 20)), {}, balanced=False, binary=True, cap=1.0)
+    tested = Contender(0.5, np.arange(20), scores)
+    assert advantage(Contender(0.0, bound=1.0), [tested], 0.05) == (-1, 1)

@@ -178,3 +178,12 @@ def test_scaled_labels_give_a_useful_bound_on_diabetes_in_its_own_units():
     )
     assert found.error_bound < labels.var() and not found.vacuous
     assert model.transformer_.n_samples_seen_ == 442 - len(found.held_out)
+
+
+def test_a_fitted_scaler_of_the_labels_is_refused_also_behind_functions():
+    rows = rare_positives()[0]
+    scaler = MinMaxScaler().fit(rows[:, :1])
+    functions = {"func": scaler.transform, "inverse_func": scaler.inverse_transform}
+    model = TransformedTargetRegressor(DummyRegressor(), **functions)
+    with pytest.raises(MagicBoundsError, match="cannot be fitted again"):
+        fit_certified(model, rows, rows[:, 0], label_range=(-2, 2))

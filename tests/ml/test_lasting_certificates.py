@@ -7,6 +7,7 @@ from pathlib import Path
 import dill
 import numpy as np
 import pytest
+from qiskit import QuantumCircuit
 from qiskit.circuit.library import real_amplitudes, z_feature_map
 from qiskit.primitives import StatevectorSampler
 from qiskit_machine_learning.algorithms import QSVC, VQC
@@ -177,6 +178,38 @@ def test_a_readout_that_differs_only_in_its_closure_erases_it():
     assert remembers(qnn, weights=weights)
     qnn.set_interpret(bit(1), 2)
     assert not remembers(qnn, weights=weights)
+
+
+def test_a_further_choice_multiplies_the_models_tried():
+    model, found = certified("classical", tried=5)
+    again = certify(model, ROWS, LABELS, tried=4)
+    assert again.tried == 20 and again.best.delta == pytest.approx(found.best.delta / 4)
+
+
+def test_another_gate_of_the_same_name_erases_it():
+    def boxed(reps):
+        circuit = QuantumCircuit(2)
+        circuit.append(z_feature_map(2, reps=reps).to_gate(), [0, 1])
+        return FidelityStatevectorKernel(feature_map=circuit)
+
+    model = QSVC(quantum_kernel=boxed(1))
+    fit_certified(model, ROWS, LABELS)
+    assert remembers(dill.loads(dill.dumps(model)))
+    model.quantum_kernel = boxed(2)
+    assert not remembers(model)
+
+
+def test_a_subclass_that_may_read_any_attribute_remembers_nothing():
+    class Sharpened(FidelityStatevectorKernel):
+        def evaluate(self, x_vec, y_vec=None):
+            return super().evaluate(x_vec, y_vec) ** self.power
+
+    kernel = Sharpened(feature_map=parts()[0])
+    kernel.power = 1
+    model = QSVC(quantum_kernel=kernel)
+    fit_certified(model, ROWS[:40], LABELS[:40])
+    model.quantum_kernel.power = 3
+    assert not remembers(model, ROWS[:40], LABELS[:40])
 
 
 def test_prune_erases_it():

@@ -13,6 +13,7 @@ from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 from qiskit_machine_learning.optimizers import COBYLA
 from scipy import stats
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -199,3 +200,9 @@ def test_the_plot_marks_the_count():
 def test_refusals_name_the_cause(make, options, message):
     with pytest.raises(MagicBoundsError, match=message):
         shots_needed(make(), ROWS, LABELS, **options)
+
+
+def test_scaled_labels_are_refused():
+    model = TransformedTargetRegressor(QSVR(quantum_kernel=kernel()), transformer=MinMaxScaler())
+    with pytest.raises(MagicBoundsError, match="other units"):
+        shots_needed(model.fit(ROWS, VALUES), ROWS, VALUES)

@@ -40,6 +40,8 @@ class Contender:
         """Limit its true risk from both sides."""
         if self.scores is None:
             return 0.0, self.bound
+        if not delta:  # no method covers the other fit, so the pair has no share
+            return 0.0, self.scores.cap
         return self.scores.lower(delta / 2), self.scores.upper(delta / 2)
 
 

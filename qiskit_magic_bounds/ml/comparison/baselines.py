@@ -9,6 +9,7 @@ from typing import Any
 import dill
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -48,7 +49,7 @@ class Tuned(BaseEstimator):
         self.scaler_ = StandardScaler()
         rows = self.scaler_.fit_transform(_flat(X))
         search = GridSearchCV(self.model, self.grid, scoring=self.scoring, cv=3, refit=False)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
             # A fold may lack a rare class. That only makes the choice of settings a poorer one.
             warnings.simplefilter("ignore")
             search.fit(rows[:_TUNING_ROWS], y[:_TUNING_ROWS])

@@ -14,6 +14,7 @@ from qiskit_magic_bounds.lie.algebra import LieAlgebra
 from qiskit_magic_bounds.ml.certificates.records import Certificate, confidence
 from qiskit_magic_bounds.ml.comparison.advantage import advantage
 from qiskit_magic_bounds.ml.comparison.measures import Measured
+from qiskit_magic_bounds.ml.training_set.losses import BALANCED
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display import axes as canvas
 from qiskit_magic_bounds.report.display.tables import Bullets, Printable, Section, Table
@@ -123,11 +124,21 @@ class Comparison(Printable):
         # Each end is rounded outwards.
         unit = 10.0 ** (math.floor(math.log10(high - low)) - 2)
         ends = math.floor(low / unit) * unit, math.ceil(high / unit) * unit
+        ours, theirs = (
+            self.certificates[self.best],
+            self.baselines.certificates[self.baselines.best],
+        )
+        difference = f"{theirs.loss} less the model's"
+        if ours.loss != theirs.loss:
+            difference += f" {ours.loss}"
+        if ours.risk == BALANCED:
+            difference += f", over the classes {list(ours.class_bounds)},"
+        trust = ", if the rows are independent as was taken on trust" if ours.trusted else ""
         return (
             f"The fitted model {str(self.best)!r} {finding} the best fitted classical baseline (of "
             f"{'; '.join(map(str, self.baselines.certificates))}): with probability at least "
-            f"{confidence(self.delta)}, that baseline's true {self.certificates[self.best].risk} "
-            f"less the model's lies in [{ends[0]:.10g}, {ends[1]:.10g}]."
+            f"{confidence(self.delta)}, that baseline's true {difference} lies in "
+            f"[{ends[0]:.10g}, {ends[1]:.10g}]{trust}."
         )
 
     @property

@@ -198,7 +198,8 @@ def is_frozen(step: Any) -> bool:
     if type(step).__name__ == "FrozenEstimator":
         return True
     if isinstance(step, preprocessing.FunctionTransformer):
-        return any(map(_holds_estimator, (step.func, *(step.kw_args or {}).values())))
+        parts = step.func, step.inverse_func, *(step.kw_args or {}).values()
+        return any(map(_holds_estimator, parts))
     inner = step.get_params(deep=True).values() if hasattr(step, "get_params") else ()
     return any(is_frozen(part) for part in inner if isinstance(part, BaseEstimator))
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
+from sklearn.preprocessing import FunctionTransformer
 
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
 from qiskit_magic_bounds.ml.certificates.evidence import Request
@@ -28,7 +29,8 @@ class ScaledTargets(Predictor):
         return isinstance(model, TransformedTargetRegressor) and model.regressor is not None
 
     def admit(self, blank: Sample | None) -> None:
-        require_refittable([self.model.transformer])
+        functions = FunctionTransformer(self.model.func, self.model.inverse_func)
+        require_refittable([self.model.transformer, functions])
         self.adapt(self.model.regressor).admit(blank)
 
     def fresh_copy(self) -> Any:

@@ -6,13 +6,15 @@ import hashlib
 import inspect
 import numbers
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.exceptions import QiskitError
 from qiskit_machine_learning.algorithms import TrainableModel
 from qiskit_machine_learning.kernels import BaseKernel
-from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
+from qiskit_machine_learning.neural_networks import EstimatorQNN, NeuralNetwork, SamplerQNN
 
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.ml.reading.tables import to_numpy
@@ -36,9 +38,7 @@ def fingerprint(*things: Any) -> str:
 
 
 def _pieces(thing: Any, holders: tuple[int, ...]) -> Iterator[bytes]:
-    if isinstance(thing, QuantumCircuit):
-        thing = report.fingerprint(thing)
-    elif hasattr(thing, "detach") and not inspect.isclass(thing):
+    if hasattr(thing, "detach") and not inspect.isclass(thing):
         thing = to_numpy(thing)
     if isinstance(thing, np.ndarray) and thing.dtype.kind in "biufcU":
         yield repr(thing.shape).encode() + thing.tobytes()
@@ -61,6 +61,8 @@ def _parts(thing: Any) -> Any:
         return thing
     if isinstance(thing, set | frozenset):
         return sorted(map(repr, thing))
+    if isinstance(thing, QuantumCircuit):
+        return report.fingerprint(thing), *_beyond_names(thing)
     if inspect.ismethod(thing):
         return thing.__name__, thing.__self__
     if inspect.iscode(thing):
@@ -71,6 +73,10 @@ def _parts(thing: Any) -> Any:
     if inspect.isclass(thing) or inspect.isroutine(thing) or inspect.ismodule(thing):
         return [thing.__name__]
     kind = original_class(thing)
+    if isinstance(thing, TrainableModel | NeuralNetwork | BaseKernel):
+        replaced = vars(thing).keys() & {"predict", "forward", "evaluate"}
+        if replaced or not kind.__module__.startswith("qiskit_machine_learning."):
+            raise TypeError("the user's own code may read any attribute")
     if isinstance(thing, TrainableModel):
         weights = getattr(machine_learning.fit_result(thing), "x", None)
         return kind, thing.neural_network, weights, machine_learning.target_encoder.find(thing)
@@ -86,3 +92,13 @@ def _parts(thing: Any) -> Any:
         return []  # a prediction may advance it
     saved = thing.__reduce_ex__(4)  # what pickle would save, which compiled classes tell too
     return kind, saved[2:] if kind is not type(thing) else saved[1:]
+
+
+def _beyond_names(circuit: QuantumCircuit) -> Iterator[Any]:
+    """Yield what the names and angles of a circuit's instructions do not tell."""
+    for instruction in circuit.data:
+        if not instruction.is_standard_gate():
+            yield [circuit.find_bit(bit).index for bit in instruction.clbits]
+            if not any(isinstance(value, np.ndarray) for value in instruction.params):
+                with suppress(QiskitError):  # an amplitude encoding has none until it is bound
+                    yield getattr(instruction.operation, "definition", None)

@@ -44,6 +44,7 @@ def shots_needed(
 
     Where each shot is for one of two classes, the expected error is a sum of binomial tails, and
     exact. Otherwise it is estimated from drawn shots, and must pass by two standard errors.
+    The search is a bisection. Where the error does not fall steadily, fewer shots may pass too.
 
     Args:
         model: A fitted model on a network or a kernel, as :func:`certify` takes it. Its primitive's
@@ -79,9 +80,15 @@ def shots_needed(
     seed = check_count("seed", seed, least=0)
     device = None if backend is None else Device(backend, seed)
     X = in_column_order(X, getattr(model, "feature_names_in_", None), "X", "the fitted model")
-    part = adapt(model).quantum_part(Sample.read(X, y))
+    given = Sample.read(X, y)
+    part = adapt(model).quantum_part(given)
     inner, sample = part.adapter, part.sample
     assert sample is not None
+    if sample.y is not given.y:
+        raise MagicBoundsError(
+            "The model scales its labels, so its errors would be in other units than y. Pass its "
+            "regressor_, with the scaled labels."
+        )
     with within_reach(inner.model):
         if isinstance(inner, KernelMachine):
             errors = of_machine(inner, sample, device, seed)
