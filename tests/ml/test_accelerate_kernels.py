@@ -101,7 +101,7 @@ def test_a_shallow_chain_of_100_qubits(entanglement, reps):
 
 
 def test_a_wide_feature_map_that_is_no_chain_is_refused():
-    with pytest.raises(MagicBoundsError, match="for want of memory"):
+    with pytest.raises(MagicBoundsError, match="does not fit in memory"):
         accelerate(FidelityStatevectorKernel(feature_map=zz_feature_map(45, reps=1)))
 
 

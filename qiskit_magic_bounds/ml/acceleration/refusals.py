@@ -30,7 +30,7 @@ _RUNS = 4e5
 # The widest circuit that is compared with Qiskit's own result, and the widest that has to be.
 _COMPARED_QUBITS, _AMBIGUOUS_QUBITS = 10, 16
 OUT_OF_REACH = (
-    "its circuit is out of the simulator's reach, for want of memory. Use fewer qubits or "
+    "its circuit is out of the simulator's reach: it does not fit in memory. Use fewer qubits or "
     "layers, observables on fewer qubits, fewer outputs, or fewer rows at a time"
 )
 AMBIGUOUS = (
