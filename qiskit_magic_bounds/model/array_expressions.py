@@ -100,7 +100,7 @@ class Formula:
 
     def slope(self, name: str, values: Mapping[str, Floats]) -> Floats | float:
         """Give the derivative in one parameter, or 0 at points where there is none."""
-        # Qiskit's own derivative fails on sign(), and before 2.6 is wrong for a power.
+        # Qiskit's own derivative fails on sign().
         with np.errstate(all="ignore"):
             _, slope = self._fold(
                 lambda other: (values[other], float(other == name)),

@@ -17,6 +17,7 @@ import numpy as np
 from qiskit.circuit import CircuitInstruction, Parameter, ParameterVector, QuantumCircuit
 from qiskit.circuit import ParameterExpression as Expression
 from qiskit.circuit.library import PauliEvolutionGate
+from qiskit.synthesis import SuzukiTrotter
 
 from qiskit_magic_bounds.dependencies import qiskit_core
 from qiskit_magic_bounds.model.lowering.custom_gates import definition, evolution_parts
@@ -110,9 +111,10 @@ class Leaves:
         if instruction.is_standard_gate():
             opens = instruction.name in ("t", "tdg")  # their definitions show their angles
         elif isinstance(operation := instruction.operation, PauliEvolutionGate):
-            # Its definition equals the exact exponential if it is read as rotations.
+            # Suzuki's formulas equal the exact exponential where that is read as rotations.
             parts = evolution_parts(operation, tuple(range(operation.num_qubits)), Angle(1.0))
-            opens = not any(isinstance(part, Evolution) for part in parts)
+            exact = not any(isinstance(part, Evolution) for part in parts)
+            opens = exact and isinstance(operation.synthesis, SuzukiTrotter)
         else:
             # A labelled operation stays whole, since a noise model may know it by its label.
             opens = instruction.label is None and self._opens(operation)

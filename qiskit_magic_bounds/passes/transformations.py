@@ -20,8 +20,9 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.magic.group_norm import product, read_orders
 from qiskit_magic_bounds.magic.minimise.merge_rotations import merge_rotations
 from qiskit_magic_bounds.magic.per_layer import layer_norms
+from qiskit_magic_bounds.model.array_expressions import EXPRESSION_ERRORS
 from qiskit_magic_bounds.model.observable import Observable, read_observable
-from qiskit_magic_bounds.model.parameters import Parameters, split_parameters
+from qiskit_magic_bounds.model.parameters import Parameters, describe, split_parameters
 from qiskit_magic_bounds.model.reader import CircuitModel, lowered, read_circuit
 from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.layers import LAYER_MODES
@@ -126,9 +127,17 @@ class RemoveDeadWeights(SimplifyingPass):
         free = FreeAngles(Leaves(circuit, _is_subcircuit), parameters, symbolic=True)
         unused = dead_weights(free.model.form, strings, len(free.model.parameters.weights))
         smaller = free.assigned({j: 0.0 for j in unused if j in free.nearest})
-        smaller = smaller.assign_parameters(dict.fromkeys(dead, 0.0), strict=False)
         smaller = without_dead_gates(Leaves(smaller, _is_subcircuit), parameters, strings)
-
+        if left := [weight for weight in dead if smaller.has_parameter(weight)]:
+            try:
+                smaller = smaller.assign_parameters(dict.fromkeys(left, 0.0))
+            except EXPRESSION_ERRORS:
+                raise MagicBoundsError(
+                    f"A dead weight among {describe(w.name for w in left)} cannot be set to 0: it "
+                    "stands in a denominator or a logarithm, in the global phase or in a gate that "
+                    "stays. Assign it another value first."
+                ) from None
+            smaller = without_dead_gates(Leaves(smaller, _is_subcircuit), parameters, strings)
         if parameters.ambiguous and not parameters.inputs:
             return keep_parameters(smaller, weights, from_zero=False)
         doubtful = [weights[j] for j in sorted(parameters.doubtful)]

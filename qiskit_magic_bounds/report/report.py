@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 from qiskit.circuit import ParameterExpression, QuantumCircuit
 
+from qiskit_magic_bounds.bounds.sample_size import Covering, Curve
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display.summary import summary
@@ -219,7 +220,7 @@ class Report(Results, Printable):
 
 def to_builtins(report: Report, **derived: Any) -> dict[str, Any]:
     """Give a report, and some ``derived`` values, as dictionaries, lists, strings and numbers."""
-    return {"format_version": FORMAT_VERSION, **_plain(derived), **_plain(report)}
+    return {"format_version": FORMAT_VERSION, **plain(derived), **plain(report)}
 
 
 def _from_builtins(stored: Any) -> Report:
@@ -236,13 +237,41 @@ def _from_builtins(stored: Any) -> Report:
         report = msgspec.convert(stored, Report, strict=False)
     except (msgspec.ValidationError, ValueError) as error:
         raise _damaged(str(error)) from None
-    if "trivial" not in report.bounds or not report.layers:
-        raise _damaged("it has no bounds or no layers")
-    for quantity in report.magic, *report.bounds.values():
-        expected = Quantity.from_log2(quantity.log2, quantity.kind).value
-        if not math.isclose(quantity.value, expected, rel_tol=1e-9, abs_tol=1e-300):
-            raise _damaged("a value disagrees with its logarithm")
+    for part, sound in _checks(report).items():
+        if not sound:
+            raise _damaged(f"no analysis gives such {part}")
     return report
+
+
+def _checks(report: Report) -> dict[str, bool]:
+    """Tell for each part of a stored report whether it is in range, which its type does not."""
+    bounds, dead = report.bounds, list(report.dead_weights or ())
+    quantities = [report.magic, report.estimate, *bounds.values()]
+    quantities += [layer.magic for layer in report.layers]
+    return {
+        "values and logarithms": all(map(_agrees, filter(None, quantities))),
+        "bounds": "trivial" in bounds and all(b.kind == "upper" for b in bounds.values()),
+        "curves": all(curves and all(map(_in_range, curves)) for curves in report.curves.values()),
+        "layers": min((min(row.own, row.cumulative) for row in report.layers), default=-1) >= 0,
+        "an algebra": 0 <= report.dla.lower <= report.dla.dimension,
+        "a p or q": report.p > 0 and report.q > 0,
+        "a delta": 0 < report.delta < 1,
+        "a failure": 0 <= report.failure < 1,
+        "a num_samples": report.num_samples is None or 0 < report.num_samples < 2**1000,
+        "dead_weights": dead == sorted(set(dead).intersection(range(len(report.weights)))),
+    }
+
+
+def _agrees(quantity: Quantity) -> bool:
+    expected = Quantity.from_log2(quantity.log2, quantity.kind).value
+    return math.isclose(quantity.value, expected, rel_tol=1e-9, abs_tol=1e-300)
+
+
+def _in_range(curve: Curve) -> bool:
+    if isinstance(curve, Covering):
+        sizes = [curve.shift, curve.norm, *(size for term in curve.terms for size in term)]
+        return all(0 <= size < math.inf for size in sizes)
+    return 0 <= curve.exponent <= 0.5 and curve.shift >= 0 and not math.isnan(curve.log2_scale)
 
 
 def _damaged(cause: str) -> MagicBoundsError:
@@ -252,7 +281,8 @@ def _damaged(cause: str) -> MagicBoundsError:
     )
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Give a record as the dictionaries, lists, strings and numbers of strict JSON."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(float(value))
     if isinstance(value, int):
@@ -260,13 +290,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple | list):
         if value and type(value[0]) in (str, int):  # names and positions, of which there are many
             return list(value)
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, msgspec.Struct):
-        return _plain(msgspec.to_builtins(value))
+        return plain(msgspec.to_builtins(value))
     if is_dataclass(value):
-        return {f.name: _plain(getattr(value, f.name)) for f in fields(value) if f.compare}
+        return {f.name: plain(getattr(value, f.name)) for f in fields(value) if f.compare}
     return value
 
 

@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-import qiskit
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate
@@ -250,8 +249,7 @@ def test_no_bound_is_below_the_estimate_on_mixed_models(seed):
     options = case.options | {"weight_range": {W: limits}}
     report = analyze(case.circuit, data=case.data, budget=3e9, **options)
     lower = estimate_rademacher(case.circuit, case.data, draws=16, budget=2e8, **options)
-    if not qiskit.__version__.startswith("2.4"):  # it cannot replay sin(b) once b is bound
-        assert set(NAMES) <= report.bounds.keys()
+    assert set(NAMES) <= report.bounds.keys()
     assert violations(report, lower.value - 3 * lower.error) == {}
 
 

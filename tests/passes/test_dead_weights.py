@@ -153,7 +153,7 @@ def test_refusals():
 
 
 def test_strings_that_overflow_the_table_leave_the_other_tests_standing(monkeypatch):
-    monkeypatch.setattr(string_table, "_MAX_STRINGS", 1)
+    monkeypatch.setattr(string_table, "MAX_STRINGS", 1)
     x, (first, last) = Parameter("x"), ParameterVector("θ", 2)
     circuit = QuantumCircuit(1)
     circuit.rx(x, 0)
@@ -297,3 +297,22 @@ def test_noise_keeps_a_weight_from_cancelling():
     noise = NoiseModel()
     noise.add_all_qubit_quantum_error(pauli_error([("X", 0.1), ("I", 0.9)]), "id")
     assert (dead(circuit, "Z"), dead(circuit, "Z", noise_model=noise)) == ({"w[0]"}, set())
+
+
+def test_a_dead_weight_in_a_denominator_goes_with_its_gate_or_is_named():
+    circuit = QuantumCircuit(2)
+    circuit.ry(X[0], 0)
+    circuit.ry(W[0], 0)
+    circuit.mcp(1 / W[1], [0], 1)
+    circuit.append(library.PauliEvolutionGate(SparsePauliOp(["X", "Z"]), 1 / W[2]), [1])
+    assert set(RemoveDeadWeights(observable="IZ")(circuit).parameters) == {X[0], W[0]}
+    circuit.global_phase = 1 / W[3]
+    with pytest.raises(MagicBoundsError, match=r"w\[3\] cannot be set to 0"):
+        RemoveDeadWeights(observable="IZ")(circuit)
+
+
+@pytest.mark.parametrize(("observable", "kept"), [("IIZ", 0), ("IZI", 1), ("ZII", 1)])
+def test_a_toffoli_gate_goes_only_if_its_first_control_alone_is_measured(observable, kept):
+    circuit = QuantumCircuit(3)
+    circuit.ccx(0, 1, 2)
+    assert len(RemoveDeadWeights(observable=observable)(circuit)) == kept

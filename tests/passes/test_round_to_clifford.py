@@ -14,7 +14,7 @@ from qiskit.quantum_info import (
     Statevector,
     random_clifford,
 )
-from qiskit.synthesis import LieTrotter, MatrixExponential, SuzukiTrotter
+from qiskit.synthesis import LieTrotter, MatrixExponential, QDrift, SuzukiTrotter
 
 from qiskit_magic_bounds import MagicBoundsError, RoundToClifford, analyze
 
@@ -224,3 +224,12 @@ def test_the_magic_does_not_rise():
 def test_a_bad_tolerance_is_refused(tolerance):
     with pytest.raises(MagicBoundsError, match="tolerance="):
         RoundToClifford(observable="Z", tolerance=tolerance)
+
+
+@pytest.mark.parametrize("labels", [["Y", "Y"], ["Y", "I"]])
+def test_a_random_formula_of_one_string_is_not_taken_for_its_exponential(labels):
+    operator, circuit = SparsePauliOp(labels, [0.7, -0.2]), QuantumCircuit(1)
+    circuit.append(library.PauliEvolutionGate(operator, 2.3, synthesis=QDrift(3, seed=1)), [0])
+    rounded, error = run(circuit, "X", 0.8)
+    assert worst_change(circuit, rounded, "X") <= error + 1e-12
+    assert any("product formula" in note for note in analyze(circuit).assumptions)

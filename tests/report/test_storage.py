@@ -134,3 +134,22 @@ def test_report_that_is_cut_short_is_refused():
 def test_a_field_of_another_type_or_without_content_is_refused(field, junk):
     with pytest.raises(MagicBoundsError, match="damaged"):
         Report.from_json(json.dumps(json.loads(iris_json()) | {field: junk}))
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        *(("delta", value) for value in (0, 1, -0.05, "nan")),
+        *(("failure", value) for value in (-1e-6, 1, "nan")),
+        *(("num_samples", value) for value in (0, -120)),
+        *(("dead_weights", value) for value in ([16], [-1], [1, 1], [2, 1])),
+        ("p", 0),
+        ("curves", {"orbit": []}),
+        ("curves", {"orbit": [{"type": "power_law", "log2_scale": 1, "exponent": 2}]}),
+        ("curves", {"orbit": [{"type": "covering", "shape": "grid", "terms": [], "norm": -1}]}),
+        ("bounds", {"trivial": {"value": 1, "log2": 0, "kind": "lower"}}),
+    ],
+)
+def test_a_field_out_of_range_is_refused(field, value):
+    with pytest.raises(MagicBoundsError, match=f"damaged: no analysis gives such.* {field}"):
+        Report.from_json(json.dumps(json.loads(iris_json()) | {field: value}))

@@ -70,8 +70,7 @@ def _scales_of(angle: Angle, parameters: Parameters) -> list[int]:
         slope = derivative(angle.rest, weight)
         if not isinstance(slope, ParameterExpression):
             return slope is not None
-        # Its terms are read, since Qiskit 2.4 still lists the parameters that have dropped out.
-        return all(inputs.isdisjoint(names) for _, names in Formula(slope).terms())
+        return inputs.isdisjoint(symbol.name for symbol in slope.parameters)
 
     return [weight for weight in angle.nonlinear if not is_bias(parameters.weights[weight])]
 

@@ -27,7 +27,7 @@ from qiskit_magic_bounds.ml.training_set.losses import (
 )
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display.tables import Bullets, Printable, Section, Table
-from qiskit_magic_bounds.report.report import _plain as plain
+from qiskit_magic_bounds.report.report import plain
 
 
 @dataclass(frozen=True, eq=False)

@@ -175,7 +175,9 @@ def evolution_parts(
         return ()
     synthesis = getattr(gate, "synthesis", MatrixExponential())
     known = isinstance(synthesis, SuzukiTrotter | MatrixExponential)
-    if len(terms) > 1 and not (known and all(map(Span(terms).commutes, terms))):
+    # A random formula shares the time among all listed terms, repeats and the identity included.
+    listed = sum(map(len, addends.values()))
+    if listed > 1 and not (known and all(map(Span(terms).commutes, terms))):
         return (Evolution(tuple(bits(support(terms))), terms, time.times(2), gate, size),)
     return tuple(
         part
