@@ -10,7 +10,7 @@ from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_magic_bounds import estimate_rademacher
 from qiskit_magic_bounds.bounds.shared.weight_moments import _apart, moment_constant, moment_curves
-from tests.bounds.test_fourier import pose
+from tests.bounds.suprema import pose
 from tests.simulate.cases import Case
 
 X, W = ParameterVector("x", 40), ParameterVector("w", 40)

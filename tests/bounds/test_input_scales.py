@@ -14,11 +14,12 @@ from scipy.integrate import quad
 from scipy.optimize import linprog
 
 from qiskit_magic_bounds import analyze, estimate_rademacher
-from qiskit_magic_bounds.bounds.fourier.band import BandGrid, band_parseval, find_band, has_parity
+from qiskit_magic_bounds.bounds.fourier.band import BandGrid, band_parseval, find_band
 from qiskit_magic_bounds.bounds.fourier.bound import fourier
+from qiskit_magic_bounds.bounds.fourier.frequencies import parity
 from qiskit_magic_bounds.bounds.shared.weight_moments import moment_constant, moment_curves
 from tests.bounds.soundness import violations
-from tests.bounds.test_fourier import pose
+from tests.bounds.suprema import pose
 from tests.model.dense import on_a_line
 from tests.simulate.cases import Case
 
@@ -267,7 +268,7 @@ def test_each_parity_that_is_found_exists():
         case = Case(circuit, observable, data, [X], errors, frozenset())
         problem = pose(circuit, **case.options)
         form = problem.model.form
-        found.append(has_parity([*form.encoding, *form.ansatz], problem.measured))
+        found.append(parity([*form.encoding, *form.ansatz], problem.measured) is not None)
         if found[-1]:
             right, left = np.abs(case.outputs(rng.normal(size=3)))
             assert right == pytest.approx(left, abs=1e-12)

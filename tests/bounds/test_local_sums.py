@@ -12,7 +12,7 @@ from qiskit_magic_bounds.bounds.shared.cones import is_local_sum, term_shapes
 from qiskit_magic_bounds.bounds.shared.sign_draws import draw_mixture
 from qiskit_magic_bounds.pauli.strings import to_label
 from tests.bounds.soundness import violations
-from tests.bounds.test_noise_reduction import pose
+from tests.bounds.suprema import pose
 
 
 def weighted_z(coefficients):

@@ -31,8 +31,6 @@ SIMULATION_ERROR = 1e-12
 _MOST_STRINGS = 2**16
 _MOST_DRAWS, _FEWEST_DRAWS = 8192, 64
 _MOST_NUMBERS = 2**24
-# A span of up to this many strings is simulated whole.
-_WHOLE_SPAN = 2**14
 # The most members of a shape that are simulated together.
 _TOGETHER = 32
 
@@ -42,15 +40,12 @@ class SignedSamples:
     """``Tr[P·A]`` for some strings ``P``, where ``A = Σᵢ εᵢ·ρ(xᵢ)``, for draws of the signs.
 
     Attributes:
-        columns: The column of each string. The identity comes first, then the rest of ``V``, and
-            then, if that is small, the rest of their span.
-        reach: The number of columns in ``V``, with the identity.
+        columns: The column of each string. The identity comes first, and then the rest of ``V``.
         draws: The draws, for each way to run the encoding's evolution gates (exact or Trotter).
         tables: For each of those ways, the expectations themselves, if a sum's fit in memory.
     """
 
     columns: dict[PauliString, int]
-    reach: int
     draws: list[Draws]
     tables: Sequence[Floats] = ()
 
@@ -59,17 +54,13 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
     """Simulate the encoding, or give ``None`` if that is over the budget."""
     data = problem.require_data()
     budget = problem.budget("encoded_samples")
-    steps, span = problem.cone
+    steps = problem.cone[0]
     each = 8 * len(data) + PYTHON_STEP * (len(steps) + 40)
     found = reachable(steps, problem.measured, min(_MOST_STRINGS, budget.left / each))
     if found is None:
         _note_stop(problem, whole_cone(problem))
         return None
     columns = {string: j for j, string in enumerate([IDENTITY, *sorted(found - {IDENTITY})])}
-    reach = len(columns)
-    if 1 << len(span) <= min(_WHOLE_SPAN, budget.left / each / 40):
-        for string in span.elements():
-            columns.setdefault(string, len(columns))
     ways = evolution_semantics(problem.model.form.encoding)
     each_draw = len(ways) * len(data) * (2 + len(columns) / 15)
     # An observable of very many terms takes room too, so its draws get half as much.
@@ -88,7 +79,7 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
         if budget.ran_out:
             _note_stop(problem, whole_cone(problem))
         return None
-    return SignedSamples(columns, reach, draws, tables)
+    return SignedSamples(columns, draws, tables)
 
 
 def _note_stop(problem: Problem, cone: Cone) -> None:
@@ -151,7 +142,7 @@ def _sample(
     sizes = np.array([member.size for member in shape.members])
     tables = [_tables(problem, shape, strings, budget, way) for way in ways]
     draws = [draw_mixture(t, sizes / sizes.sum(), count, (problem.seed, number)) for t in tables]
-    return SignedSamples({string: j for j, string in enumerate(strings)}, len(strings), draws)
+    return SignedSamples({string: j for j, string in enumerate(strings)}, draws)
 
 
 def _tables(
