@@ -34,20 +34,14 @@ from qiskit_magic_bounds.bounds.orbit import ellipsoid
 from qiskit_magic_bounds.bounds.shared import noise_reduction
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.cones import too_wide_for_noise, whole_cone
-from qiskit_magic_bounds.bounds.shared.noise_reduction import harmless_probability, remainder
+from qiskit_magic_bounds.bounds.shared.noise_reduction import remainder
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.pauli.strings import from_label
 from qiskit_magic_bounds.report import cache
-from qiskit_magic_bounds.report.analyze import pose_problem
-from qiskit_magic_bounds.report.cache import CircuitFacts
-from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.simulate.simulator import Simulator
 from tests.bounds.soundness import attained, violations
+from tests.bounds.suprema import pose
 from tests.simulate.cases import Case
-
-
-def pose(circuit, **options):
-    return pose_problem(CircuitFacts(circuit), Options(**options), None)
 
 
 def damping(rate):
@@ -126,17 +120,6 @@ def test_a_remainder_moves_no_state_further_than_its_norm(seed):
     moved = [s.evolve(channel, [0, 1]).data - s.evolve(twirl(channel), [0, 1]).data for s in states]
     largest = max(np.abs(np.linalg.eigvalsh(matrix)).sum() for matrix in moved)
     assert largest <= remainder(step).norm <= 2.5 * largest
-
-
-def test_the_probability_of_a_harmless_error():
-    circuit = QuantumCircuit(2)
-    circuit.append(
-        noise.pauli_error([("II", 0.6), ("IX", 0.25), ("ZY", 0.1), ("XI", 0.05)]), [0, 1]
-    )
-    (step,) = pose(circuit).model.form.ansatz
-    kept = [None, [], ["IX"], ["IZ"], ["ZI"], ["IY", "ZI"]]
-    found = [harmless_probability(step, k and list(map(from_label, k))) for k in kept]
-    assert found == pytest.approx([0.6, 1.0, 0.9, 0.65, 0.95, 0.7])
 
 
 @pytest.mark.parametrize("seed", range(8))
