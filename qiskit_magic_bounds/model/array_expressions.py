@@ -6,7 +6,6 @@ Binding an expression one sample at a time is too slow for a data set.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -137,16 +136,24 @@ class Formula:
         return stack.pop()
 
 
-def derivative(expression: ParameterExpression, parameter: Parameter) -> Any:
-    """Differentiate what is affine in ``parameter``, and give ``None`` for anything else."""
-    parts = affine_in(expression, [parameter])
-    if parts is None:
-        return None
-    # Qiskit's derivative is plainer: that of w·(x + b) in b is w, and not w·(x + 1) − w·x.
-    if len(qiskit_core.replay(expression)) <= _MOST_OPERATIONS:
-        with suppress(*EXPRESSION_ERRORS):
-            return expression.gradient(parameter)
-    return parts[1]
+def meets(expression: ParameterExpression, weight: Parameter, inputs: Set[str]) -> bool:
+    """Tell whether the change that a weight makes to an expression may depend on the inputs.
+
+    >>> w, b, x = map(Parameter, "wbx")
+    >>> [meets(w * (x + b), weight, {"x"}) for weight in (w, b)]
+    [True, False]
+    """
+    formula = Formula(expression)
+    if not any(weight.name in names and names & inputs for _, names in formula.terms()):
+        return False
+    long = len(qiskit_core.replay(expression)) > _MOST_OPERATIONS
+    if long or not formula.is_affine({weight.name}):
+        return True
+    try:
+        slope = expression.gradient(weight)
+    except EXPRESSION_ERRORS:
+        return True
+    return any(symbol.name in inputs for symbol in getattr(slope, "parameters", ()))
 
 
 def affine_in(

@@ -115,9 +115,10 @@ def test_an_even_or_odd_model_lies_in_half_of_the_basis():
     for seed in range(120):
         rng, circuit = np.random.default_rng(seed), QuantumCircuit(2)
         shift = [0, 0, math.pi / 2, 0.3, W[3]][seed % 5]
+        upload, train = rng.choice(["rx", "ry"]), rng.choice(["rx", "ry", "rz", "rz"])
         for j, angle in enumerate((X, Y, shift - 2 * X)):
-            getattr(circuit, rng.choice(["rx", "ry"]))(angle, j % 2)
-            getattr(circuit, rng.choice(["rx", "ry", "rz"]))(W[j], j % 2)
+            getattr(circuit, upload)(angle, j % 2)
+            getattr(circuit, train)(W[j], j % 2)
             getattr(circuit, rng.choice(["cx", "cz"]))(j % 2, 1 - j % 2)
         observable = SparsePauliOp(rng.choice(["IZ", "ZZ", "XI", "YZ"]))
         case = Case(circuit, observable, rng.uniform(-9, 9, (16, 2)), [X, Y], {}, frozenset())

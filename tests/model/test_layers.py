@@ -218,14 +218,3 @@ def test_a_magic_bound_gains_from_axes_that_repeat_in_a_layer():
     assert again.bounds["magic_product"].value == pytest.approx(
         report.bounds["magic_product"].value
     )
-
-
-def test_the_mean_bound_keeps_the_cut_by_depth_where_that_is_even():
-    """By depth each of four layers has one rotation. The layers have three, and one."""
-    w, circuit = ParameterVector("w", 4), QuantumCircuit(4)
-    for j in range(3):
-        circuit.rzz(w[j], j, j + 1)
-    circuit.rx(w[3], 3)
-    report = analyze(circuit, num_samples=100)
-    assert [layer.magic.log2 for layer in report.layers] == [1.5, 0.5]
-    assert report.bounds["magic_mean"].value == pytest.approx(report.bounds["magic_product"].value)

@@ -3,8 +3,6 @@
 They are applied to the observable's light cone, which has less magic and fewer qubits.
 
 Each measure is a proved bound on its supremum over all weights (Proposition 25, Corollary 39).
-The theorems hold for any cut into layers. Neither the model's layers nor its cut by depth is always
-the better one, so each bound is the lesser of the two.
 """
 
 from __future__ import annotations
@@ -24,7 +22,6 @@ from qiskit_magic_bounds.magic import group_norm, path_norm
 from qiskit_magic_bounds.magic.circuits.norm_cache import NormCache, parts_of, require_unital
 from qiskit_magic_bounds.magic.group_norm import Measure, Norm, Orders
 from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, LoweredGate
 from qiskit_magic_bounds.model.representation.light_cones import wire_cone
 from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import bits, single_qubit_strings, support
@@ -135,52 +132,55 @@ class _MagicCone:
             require_unital(self.gates)
         except MagicBoundsError as error:
             self.not_unital = str(error)
+        self._norms: dict[Orders, list[Norm]] = {}
+        self._cut_into_layers()
 
-    @cached_property
-    def _cuts(self) -> list[_Cut]:
-        """The cone as it is cut across the wires, and then by the model's layers if they differ."""
-        model, kept = self.problem.model, set(self.gates)
+    def _cut_into_layers(self) -> None:
+        """Find the cone's gates in the model's layers, and leave out the layers that it misses."""
+        problem, model, kept = self.problem, self.problem.model, set(self.gates)
+        layers = [[gate for gate in layer if gate in kept] for layer in model.layers]
+        self._moved = model.layers != model.written_layers
+        if self._moved:
+            # The axes of a moved gate are written behind all Clifford gates, in the cone or not.
+            # A circuit with moved gates has no noise.
+            indices = {gate.index for gate in self.gates}
+            layers = [[g for g in own if g.clifford or g.index in indices] for own in model.layers]
+            layers = [[] if all(gate.clifford for gate in layer) else layer for layer in layers]
+        levels = [level for level, layer in enumerate(layers) if layer] or [0]
+        self._layer_gates = [gate for layer in layers for gate in layer]
+        self._layers = [parts_of(layers[level]) for level in levels]
         # The report has the norms of the model's layers already, if the cone leaves those whole.
         whole = all(gate in kept or gate.clifford for gate in model.layered_form.body)
-        known = whole and (self.width == model.num_qubits or not self.problem.orders.unital)
-        by_wires = [[gate for gate in layer if gate in kept] for layer in model.wire_layers]
-        if model.layers == model.wire_layers:
-            return [_Cut(self, by_wires, known)]
-        # The axes of a moved gate are written behind all Clifford gates, in the cone or not.
-        moved = {gate.index for gate in self.gates if not gate.noise}
-        own = [
-            [g for g in layer if g in kept or g.clifford or (g.index in moved and not g.noise)]
-            for layer in model.layers
-        ]
-        own = [[] if all(gate.clifford for gate in layer) else layer for layer in own]
-        return [_Cut(self, by_wires, known=False), _Cut(self, own, known)]
+        if whole and (self.width == model.num_qubits or not problem.orders.unital):
+            norms = [Norm(n.log2, 2 * self.width, n.kind == "exact") for n in problem.layer_norms]
+            self._norms[problem.orders] = [norms[level] for level in levels]
 
-    def _log2_measure(self, cut: _Cut, measure: Measure, orders: Orders) -> float:
+    def _layer_norms(self, orders: Orders) -> list[Norm]:
+        """Bound each layer's norm over all weights."""
+        if orders not in self._norms:
+            norm_cache = NormCache(self._layer_gates, self.problem.work["cone_magic"])
+            norms_at = path_norm.layer_norms_at(norm_cache, self._layers, 2 * self.width)
+            self._norms[orders] = list(norms_at(orders))
+        return self._norms[orders]
+
+    def _log2_measure(self, measure: Measure, orders: Orders) -> float:
         if measure in ("product", "mean"):
-            norms = [norm.quantity() for norm in cut.norms(orders)]
+            norms = [norm.quantity() for norm in self._layer_norms(orders)]
             if measure == "product":
                 return group_norm.product(norms).log2
             return group_norm.power_mean(norms, self.problem.mean_order).log2
-        if cut is self._cuts[0]:
-            norm_cache = NormCache(self.gates, self.problem.work[f"magic_{measure}"])
-            whole = path_norm.channel_norm if measure == "channel" else path_norm.layered_path_norm
-            return whole(norm_cache, cut.layers, orders, 2 * self.width, cut.norms).log2
-        # The budget was spent on the first cut, so the second adds only what its norms give.
-        if measure == "path":
-            return path_norm.chain(cut.norms, orders).log2
-        unitary = Channel not in map(type, parts_of(self.gates))
-        return path_norm.channel_cap(cut.norms, orders, self.width, self.width, unitary).log2
+        if measure == "path" and self._moved:
+            return path_norm.chain(self._layer_norms, orders).log2
+        norm_cache = NormCache(self.gates, self.problem.work[f"magic_{measure}"])
+        whole = path_norm.channel_norm if measure == "channel" else path_norm.layered_path_norm
+        layers = [parts_of(self.gates)] if self._moved else self._layers
+        return whole(norm_cache, layers, orders, 2 * self.width, self._layer_norms).log2
 
     def bound(self, measure: Measure, orders: Orders) -> Bound:
         """Apply the theorem for a measure, for any states and for those of the data."""
         p, _, unital = orders
-        choices = []
-        for cut in self._cuts:
-            log2 = self._log2_measure(cut, measure, orders)
-            widths = [self.width] * (len(cut.layers) + 1)
-            choices.append(partial(magic_curves, measure, log2, widths, self.terms, orders))
-        # The cuts' curves differ by one factor, so one cut is the better for any states.
-        curves = min(choices, key=lambda choice: choice(0.0)[-1].log2_scale)
+        log2, widths = self._log2_measure(measure, orders), [self.width] * (len(self._layers) + 1)
+        curves = partial(magic_curves, measure, log2, widths, self.terms, orders)
         any_states = curves(state_cap(self.width, orders))
         # At p = 1 the largest expectation is that of the identity, unless the identity is dropped.
         if (p == 1 and not unital) or self.expectations is None:
@@ -208,32 +208,3 @@ class _MagicCone:
             return np.concatenate([table(way, form) for way in evolution_semantics(form.encoding)])
         except OverBudgetError:
             return None
-
-
-class _Cut:
-    """The parts of a cone by layer. Layers that the cone misses are left out.
-
-    Args:
-        cone: The cone.
-        layers: The gates of each layer that are in the cone, and any further Clifford gates.
-        known: Whether the problem's ``layer_norms`` are those of these layers.
-    """
-
-    def __init__(self, cone: _MagicCone, layers: list[list[LoweredGate]], known: bool) -> None:
-        problem = self._problem = cone.problem
-        self._gates, self._rank = [gate for layer in layers for gate in layer], 2 * cone.width
-        by_layer = [parts_of(layer) for layer in layers]
-        levels = [level for level, parts in enumerate(by_layer) if parts] or [0]
-        self.layers = [by_layer[level] for level in levels]
-        self._norms: dict[Orders, list[Norm]] = {}
-        if known and problem.layer_norms:
-            norms = [Norm(n.log2, self._rank, n.kind == "exact") for n in problem.layer_norms]
-            self._norms[problem.orders] = [norms[level] for level in levels]
-
-    def norms(self, orders: Orders) -> list[Norm]:
-        """Bound each layer's norm over all weights."""
-        if orders not in self._norms:
-            norm_cache = NormCache(self._gates, self._problem.work["cone_magic"])
-            norms_at = path_norm.layer_norms_at(norm_cache, self.layers, self._rank)
-            self._norms[orders] = list(norms_at(orders))
-        return self._norms[orders]

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from qiskit.circuit import Parameter, ParameterExpression
+from qiskit.circuit import ParameterExpression
 
 from qiskit_magic_bounds.bounds.problem import Problem
 from qiskit_magic_bounds.common.types import Floats
@@ -18,10 +18,9 @@ from qiskit_magic_bounds.errors import MagicBoundsError, NotApplicableError
 from qiskit_magic_bounds.model.array_expressions import (
     EXPRESSION_ERRORS,
     PROBE,
-    Formula,
     affine_in,
-    derivative,
     evaluate,
+    meets,
 )
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle
@@ -58,21 +57,8 @@ def input_angle(step: Step) -> Angle:
 
 def _scales_of(angle: Angle, parameters: Parameters) -> list[int]:
     """Give the weights of an angle that are not proved to be biases."""
-    if angle.separable:
-        return []
     inputs = {parameters.inputs[column].name for column in angle.inputs}
-    mixed = {name for _, names in Formula(angle.rest).terms() if names & inputs for name in names}
-
-    def is_bias(weight: Parameter) -> bool:
-        if weight.name not in mixed:
-            return True
-        # This finds the b of w·(x + b).
-        slope = derivative(angle.rest, weight)
-        if not isinstance(slope, ParameterExpression):
-            return slope is not None
-        return inputs.isdisjoint(symbol.name for symbol in slope.parameters)
-
-    return [weight for weight in angle.nonlinear if not is_bias(parameters.weights[weight])]
+    return [j for j in angle.nonlinear if meets(angle.rest, parameters.weights[j], inputs)]
 
 
 def scaled_angle(problem: Problem, step: Step) -> ScaledAngle:
@@ -82,33 +68,7 @@ def scaled_angle(problem: Problem, step: Step) -> ScaledAngle:
         NotApplicableError: If the step is no such rotation, its angle is not affine in its scales,
             a scale has no range, or there is no data.
     """
-    known, angle = problem.fact(_known_angles), input_angle(step)
-    if angle not in known:
-        known[angle] = _read(problem, step, angle)
-    return known[angle]
-
-
-def scale_sweeps(problem: Problem, angles: Iterable[ScaledAngle], *, centre: bool) -> list[float]:
-    """Bound the total angle through which each scale turns a sample, as it crosses its range.
-
-    With ``centre``, each bias is a free angle, which absorbs a constant in each factor.
-    """
-    rates: dict[int, Floats] = {}
-    for angle in angles:
-        for weight, factor in angle.factors.items():
-            middle = factor.max() / 2 + factor.min() / 2 if centre and angle.biased else 0.0
-            rounding = 2.0**-48 * np.abs(angle.base)  # a factor is found as a difference
-            rates[weight] = rates.get(weight, 0.0) + np.abs(factor - middle) + rounding
-    lengths = {weight: high - low for weight, (low, high) in problem.ranges.items()}
-    return [float(rate.max()) * lengths[weight] for weight, rate in rates.items()]
-
-
-def _known_angles(_: Problem) -> dict[Angle, ScaledAngle]:
-    return {}
-
-
-def _read(problem: Problem, step: Step, angle: Angle) -> ScaledAngle:
-    parameters = problem.model.parameters
+    angle, parameters = input_angle(step), problem.model.parameters
     scales = _scales_of(angle, parameters)
     # Fixing the biases changes the angle by a function of the weights alone.
     biases = {parameters.weights[j]: PROBE for j in angle.nonlinear if j not in scales}
@@ -140,6 +100,21 @@ def _read(problem: Problem, step: Step, angle: Angle) -> ScaledAngle:
         raise refusal(step, "has an angle with a part that is undefined on the data") from None
     biased = bool(angle.slopes or biases)
     return ScaledAngle(base + angle.offset, dict(zip(scales, factors, strict=True)), biased)
+
+
+def scale_sweeps(problem: Problem, angles: Iterable[ScaledAngle], *, centre: bool) -> list[float]:
+    """Bound the total angle through which each scale turns a sample, as it crosses its range.
+
+    With ``centre``, each bias is a free angle, which absorbs a constant in each factor.
+    """
+    rates: dict[int, Floats] = {}
+    for angle in angles:
+        for weight, factor in angle.factors.items():
+            middle = factor.max() / 2 + factor.min() / 2 if centre and angle.biased else 0.0
+            rounding = 2.0**-48 * np.abs(angle.base)  # a factor is found as a difference
+            rates[weight] = rates.get(weight, 0.0) + np.abs(factor - middle) + rounding
+    lengths = {weight: high - low for weight, (low, high) in problem.ranges.items()}
+    return [float(rate.max()) * lengths[weight] for weight, rate in rates.items()]
 
 
 def refusal(step: Step, fault: str) -> NotApplicableError:

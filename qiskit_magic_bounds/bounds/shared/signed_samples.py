@@ -7,7 +7,7 @@ observable whole, and ``term_samples`` the light cone of each term, for sums on 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -42,12 +42,10 @@ class SignedSamples:
     Attributes:
         columns: The column of each string. The identity comes first, and then the rest of ``V``.
         draws: The draws, for each way to run the encoding's evolution gates (exact or Trotter).
-        tables: For each of those ways, the expectations themselves, if a sum's fit in memory.
     """
 
     columns: dict[PauliString, int]
     draws: list[Draws]
-    tables: Sequence[Floats] = ()
 
 
 def signed_samples(problem: Problem) -> SignedSamples | None:
@@ -69,17 +67,13 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
     count = max(count, _FEWEST_DRAWS)
     try:
         budget.spend(count * each_draw)
-        blocks: list[Iterable[Floats]] = [_blocks(problem, [*columns], budget, w) for w in ways]
-        tables = []
-        if len(problem.measured) > 1 and len(ways) * len(data) * len(columns) <= _MOST_NUMBERS:
-            tables = [np.concatenate(list(rows)) for rows in blocks]
-            blocks = [[table] for table in tables]
+        blocks = [_blocks(problem, [*columns], budget, way) for way in ways]
         draws = [draw_sums(rows, len(data), count=count, seed=problem.seed) for rows in blocks]
     except OverBudgetError:
         if budget.ran_out:
             _note_stop(problem, whole_cone(problem))
         return None
-    return SignedSamples(columns, draws, tables)
+    return SignedSamples(columns, draws)
 
 
 def _note_stop(problem: Problem, cone: Cone) -> None:
@@ -153,11 +147,7 @@ def _tables(
     way: EvolutionSemantics,
 ) -> Iterator[Floats]:
     """Yield each member's expectations. Neighbours share strings, and are simulated together."""
-    data, members, whole = problem.require_data(), shape.members, problem.fact(signed_samples)
-    if whole and whole.tables:  # they have been simulated already
-        table = whole.tables[evolution_semantics(problem.model.form.encoding).index(way)]
-        yield from (table[:, [whole.columns[s] for s in m.placed(strings)]] for m in members)
-        return
+    data, members = problem.require_data(), shape.members
     for some in chunks(len(members), min(_TOGETHER, _MOST_NUMBERS // (len(data) * len(strings)))):
         columns: dict[PauliString, int] = {}
         places = [

@@ -122,7 +122,7 @@ def _from_draws(
     bounds = []
     for draws in samples.draws:
         pilot, rest = draws.set_aside(_PILOT)
-        quick = methods.best_methods(cheap, pilot, work)
+        quick = methods.best_method(cheap, pilot, work)
         fine, refined = methods.best_refinement(costly, quick, pilot, work, len(rest.sums))
         if draws.exhaustive and len(draws.sums) * quick.work <= work:
             if fine and len(draws.sums) * fine.work <= work:

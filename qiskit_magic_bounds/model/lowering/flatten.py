@@ -144,12 +144,8 @@ class _Flattener:
         parts: tuple[GatePart, ...] = ()
         for (x, z), parameter, factor in recipe:
             angle = Angle(factor) if parameter is None else angles[parameter].times(factor)
-            if x | z == 3:
-                parts += rotation_parts(qubits, place((x, z), qubits), angle)
-            else:
-                local = (x | z) >> 1
-                wire = qubits[local]
-                parts += rotation_parts((wire,), (x >> local << wire, z >> local << wire), angle)
+            wires = qubits if x | z == 3 else (qubits[(x | z) >> 1],)
+            parts += rotation_parts(wires, place((x, z), qubits), angle)
         return parts
 
     def _other(

@@ -186,12 +186,6 @@ class CliffordFrame:
 
     def _image(self, string: PauliString) -> _Image:
         sx, sz = string
-        if (sx | sz).bit_count() == 1:  # most gates, so worth a way without loops
-            slot = 2 * (sx | sz).bit_length() - 2
-            if not (sx and sz):
-                return self._images[slot + (not sx)]
-            (ax, az, ak), (bx, bz, bk) = self._images[slot : slot + 2]
-            return ax ^ bx, az ^ bz, (1 + ak + bk + 2 * (az & bx).bit_count()) & 3
         x = z = 0
         power = (sx & sz).bit_count()
         for is_z in (0, 1):
