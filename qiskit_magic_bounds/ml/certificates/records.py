@@ -249,7 +249,7 @@ class Certificate(Printable):
             limits = [mean_upper(error / cap, m, nats, binary=self.binary) for m in counts]
             return rows > 1e9 or cap * sum(limits) / len(limits) <= goal
 
-        return least_samples(is_enough)
+        return least_samples(is_enough) or 0
 
     def to_json(self) -> str:
         """Write the certificate in a format that every later release reads.
@@ -333,7 +333,7 @@ _HOEFFDING = (
 )
 _BETTING = (
     "Since the loss takes other values than 0 and 1, a betting bound replaces the binomial tail "
-    "(after Waudby-Smith and Ramdas, J. R. Stat. Soc. B 86, 1, 2024)."
+    "(after Waudby-Smith and Ramdas, arXiv:2010.09686)."
 )
 _TRY_BALANCED = "If the rare ones matter as much as the others, pass loss='balanced'."
 _RADEMACHER = (
