@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 import math
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from qiskit_magic_bounds.bounds.covering import dla_covering, parameter_covering
 from qiskit_magic_bounds.bounds.fourier.bound import fourier
-from qiskit_magic_bounds.bounds.magic.for_circuits import (
-    magic_channel,
-    magic_mean,
-    magic_path,
-    magic_product,
-)
+from qiskit_magic_bounds.bounds.magic.for_circuits import magic
 from qiskit_magic_bounds.bounds.orbit import orbit
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import Covering, scaled_bound
@@ -25,15 +19,13 @@ from qiskit_magic_bounds.model.pruned import PRUNED
 from qiskit_magic_bounds.model.reader import TRAINED
 from qiskit_magic_bounds.quantity import Quantity
 
-logger = logging.getLogger(__name__)
-
 Theorem = Callable[[Problem], Bound]
 
 THEOREMS: dict[str, Theorem] = {
-    "magic_channel": magic_channel,
-    "magic_product": magic_product,
-    "magic_mean": magic_mean,
-    "magic_path": magic_path,
+    "magic_channel": partial(magic, "channel"),
+    "magic_product": partial(magic, "product"),
+    "magic_mean": partial(magic, "mean"),
+    "magic_path": partial(magic, "path"),
     "dla_covering": dla_covering,
     "parameter_covering": parameter_covering,
     "orbit": orbit,
@@ -67,7 +59,6 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
             "the observable's largest terms vanish on idle qubits, and the rest is lost in their "
             "rounding; leave those terms out"
         )
-    start = time.perf_counter()
     bound = theorem(problem.normalised)
     curves = tuple(curve.scaled(scale) for curve in bound.curves)
     if any(isinstance(c, Covering) and math.inf in (s for _, s in c.terms) for c in curves):
@@ -76,8 +67,6 @@ def apply_theorem(theorem: Theorem, problem: Problem) -> Bound:
     if problem.num_samples is not None:
         values += [curve.at(problem.num_samples) for curve in curves]
     value = min(values, key=lambda v: v.log2, default=None)
-    seconds = time.perf_counter() - start
-    logger.info("The bound %s gives %s, in %.2f s.", theorem.__name__, value, seconds)
     return replace(bound, curves=curves, value=value)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qiskit.circuit import CircuitInstruction, QuantumCircuit
 from qiskit.converters import dag_to_circuit
@@ -16,7 +16,6 @@ from qiskit.transpiler import PropertySet, TranspileLayout
 from qiskit.transpiler.basepasses import AnalysisPass, BasePass, MetaPass
 from qiskit.transpiler.passes import SetLayout
 
-from qiskit_magic_bounds.common.types import InputsLike, LayerMode, WeightsLike
 from qiskit_magic_bounds.dependencies import qiskit_core
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.lie.per_layer import LayerDimension
@@ -26,9 +25,6 @@ from qiskit_magic_bounds.report.analyze import analyze, build_report
 from qiskit_magic_bounds.report.cache import CircuitFacts
 from qiskit_magic_bounds.report.options import Options, keywords_of
 from qiskit_magic_bounds.report.report import METADATA_KEY, fingerprint, to_builtins
-
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
 
 _SHARED_KEY = "_magic_bounds_shared"
 # The default of an option that an earlier pass may have been given. ``None`` overrides that one.
@@ -158,20 +154,11 @@ class MagicNormAnalysis(_Analysis):
     ['≤ 4', '≤ 4']
     """
 
+    @keywords_of(analyze, "inputs layers weights noise_model budget", default=None)
     def __init__(
-        self,
-        p: float = 1,
-        q: float = math.inf,
-        *,
-        inputs: InputsLike | None = None,
-        layers: LayerMode | None = None,
-        weights: WeightsLike | None = None,
-        noise_model: NoiseModel | None = None,
-        unital: bool = False,
-        budget: float | None = None,
+        self, p: float = 1, q: float = math.inf, *, unital: bool = False, **options: Any
     ) -> None:
-        given = _given(inputs=inputs, layers=layers, weights=weights, noise_model=noise_model)
-        super().__init__(given | _given(p=p, q=q, unital=unital, budget=budget))
+        super().__init__(_given(p=p, q=q, unital=unital, **options))
 
     def run(self, dag: DAGCircuit) -> None:
         """Write the norms of ``dag`` to the property set, and leave the circuit as it is."""
@@ -201,14 +188,9 @@ class DLAAnalysis(_Analysis):
     [4, 63, 120, 120]
     """
 
-    def __init__(
-        self,
-        *,
-        inputs: InputsLike | None = None,
-        layers: LayerMode | None = None,
-        budget: float | None = None,
-    ) -> None:
-        super().__init__(_given(inputs=inputs, layers=layers, budget=budget))
+    @keywords_of(analyze, "inputs layers budget", default=None)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(_given(**options))
 
     def run(self, dag: DAGCircuit) -> None:
         """Write the dimensions of ``dag`` to the property set, and leave the circuit as it is."""

@@ -3,38 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from numpy.typing import ArrayLike
 from qiskit.converters import dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import Budget
-from qiskit_magic_bounds.common.types import (
-    InputsLike,
-    LayerMode,
-    ObservableLike,
-    QubitConvention,
-    WeightsLike,
-)
-from qiskit_magic_bounds.common.validation import (
-    as_list,
-    check_choice,
-    check_count,
-    checks_keywords,
-)
+from qiskit_magic_bounds.common.validation import as_list, check_choice, check_count
 from qiskit_magic_bounds.diagnostics.by_layer import MEASURES, Request, diagnose
 from qiskit_magic_bounds.diagnostics.ensemble import with_data
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.model.observable import read_observable
 from qiskit_magic_bounds.model.user_arrays import known_weights
 from qiskit_magic_bounds.passes.analyses import _Analysis
+from qiskit_magic_bounds.report.analyze import analyze
 from qiskit_magic_bounds.report.options import Options, keywords_of
 from qiskit_magic_bounds.simulate.cost import placed_cost, simulation_cost
 
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
+_SHARED = "observable observable_qubits inputs data weights noise_model layers seed budget"
 
 
 class DiagnosticsAnalysis(_Analysis):
@@ -70,28 +57,16 @@ class DiagnosticsAnalysis(_Analysis):
     ['= 3', '= 6', '= 7', '= 7']
     """
 
-    @checks_keywords
+    @keywords_of(analyze, _SHARED)
     def __init__(
         self,
         *,
         measures: Collection[str] | None = None,
-        observable: ObservableLike | None = None,
-        observable_qubits: QubitConvention | None = None,
-        inputs: InputsLike | None = None,
-        data: ArrayLike | None = None,
-        weights: WeightsLike | None = None,
-        noise_model: NoiseModel | None = None,
-        layers: LayerMode = "auto",
         draws: int = 5000,
         bins: int = 75,
-        seed: int = 0,
-        budget: float | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(
-            {"observable": observable, "observable_qubits": observable_qubits, "inputs": inputs}
-            | {"data": data, "weights": weights, "noise_model": noise_model, "layers": layers}
-            | {"seed": seed, "budget": budget}
-        )
+        super().__init__(options)
         chosen = MEASURES if measures is None else measures
         names = [chosen] if isinstance(chosen, str) else as_list(chosen)
         if not names:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import re
+import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -54,6 +56,8 @@ from qiskit_magic_bounds.simulate.observable_magic import observable_magic
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
+
+logger = logging.getLogger(__name__)
 
 _NO_LAYOUT = "A pass sees no layout from an earlier transpile, so it takes the wires as they are."
 # The names that Qiskit's library gives to the parts of a model.
@@ -215,13 +219,15 @@ def build_report(
     skipped: dict[str, str] = {}
     theorems = THEOREMS | ({"magic_search": magic_search} if options.search else {})
     for name, theorem in theorems.items():
+        start = time.perf_counter()
         try:
             answers[name] = apply_theorem(theorem, problem)
         except NotApplicableError as reason:
             skipped[name] = str(reason)
-        else:
-            if answers[name].value is None:
-                skipped[name] = "it needs data= or num_samples="
+            continue
+        if (value := answers[name].value) is None:
+            skipped[name] = "it needs data= or num_samples="
+        logger.info("The bound %s gives %s, in %.2f s.", name, value, time.perf_counter() - start)
     notes = list(assumptions(problem, at_weights=options.weights is not None))
     if in_pass and positions is None:
         notes.append(_NO_LAYOUT)

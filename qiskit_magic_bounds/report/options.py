@@ -92,13 +92,17 @@ class Options:
         return cls(**options)
 
 
-def keywords_of(source: Callable[..., Any], **changes: Any) -> Callable[[_Function], _Function]:
+def keywords_of(
+    source: Callable[..., Any], only: str = "", **changes: Any
+) -> Callable[[_Function], _Function]:
     """Make a function's ``**`` parameter stand for the keywords of ``source``.
 
-    They show in its signature, it receives them all, and a misspelt one is refused. ``changes`` are
-    made to each ``inspect.Parameter``, such as another ``default``.
+    They show in its signature, it receives them all, and a misspelt one is refused. ``only`` may
+    name some of them, with spaces between. ``changes`` are made to each ``inspect.Parameter``, such
+    as another ``default``.
     """
-    parameters = inspect.signature(source).parameters.values()
+    known = inspect.signature(source).parameters
+    parameters = [known[name] for name in only.split() or known]
     keywords = [p.replace(**changes) for p in parameters if p.kind is p.KEYWORD_ONLY]
     defaults = {keyword.name: keyword.default for keyword in keywords}
 

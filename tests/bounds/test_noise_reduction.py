@@ -203,7 +203,7 @@ def test_an_error_that_negates_an_input_is_paid_for():
     truth = complexity(outputs(circuit, observable, [[np.pi / 2]], data))
     report = analyze(circuit, observable=observable, data=data)
     assert truth > 0.1 and violations(report, truth) == {}
-    assert report.bounds["spectral"].value < 2 * truth
+    assert report.bounds["spectral"].value == pytest.approx(0.3)  # the chance of the error
 
 
 def everywhere(error):

@@ -2,7 +2,6 @@
 
 Entry points:
 
-- ``for_circuits``: ``magic_channel``, ``magic_product``, ``magic_mean``, ``magic_path`` and
-  ``magic_search``, for a report.
+- ``for_circuits``: ``magic`` and ``magic_search``, for a report.
 - ``theorems``: the formulas, and ``magic_bound`` for layers that a user gives as channels.
 """

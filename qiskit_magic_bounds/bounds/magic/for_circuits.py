@@ -32,29 +32,12 @@ _SEARCHED_P = (1.0, 1.05, 1.125, 1.25, 4 / 3, 1.5, 1.75, 2.0, 3.0, 4.0)
 _STATE_ENTRIES = 2**24
 
 
-def magic_channel(problem: Problem) -> Bound:
-    """Bound by the norm of the ansatz as one channel (Theorems 1 and 2)."""
-    return _as_asked(problem, "channel")
+def magic(measure: Measure, problem: Problem) -> Bound:
+    """Bound by a measure of the ansatz, at the problem's orders.
 
-
-def magic_product(problem: Problem) -> Bound:
-    """Bound by the product of the layers' norms (Theorems 24 and 37)."""
-    return _as_asked(problem, "product")
-
-
-def magic_mean(problem: Problem) -> Bound:
-    """Bound by the power mean of the layers' norms, of order ``mean_order`` (Theorems 28, 41)."""
-    if not problem.mean_order > 0:
-        raise NotApplicableError("it needs a mean of an order above 0")
-    return _as_asked(problem, "mean")
-
-
-def magic_path(problem: Problem) -> Bound:
-    """Bound by the path norm (Theorems 34 and 45)."""
-    return _as_asked(problem, "path")
-
-
-def _as_asked(problem: Problem, measure: Measure) -> Bound:
+    The measure is its norm as one channel (Theorems 1 and 2), the product of its layers' norms (24
+    and 37), their power mean (28 and 41), or its path norm (34 and 45).
+    """
     require_theorem(problem.orders.p)
     cone = problem.fact(_MagicCone)
     if problem.orders.unital and cone.not_unital:
