@@ -70,7 +70,7 @@ def _unital(problem: Problem) -> Bound:
     curve = problem.fact(orbit_curve)
     if not problem.has_data or (samples := problem.fact(signed_samples)) is None:
         return Bound((curve,))
-    squares = max(draws.squares[1:].sum() for draws in samples.draws)
+    squares = max(draws.squares[1 : samples.reach].sum() for draws in samples.draws)
     length = math.hypot(*whole_cone(problem).terms.values())
     return Bound((curve,), _value(problem, length * math.sqrt(squares)))
 

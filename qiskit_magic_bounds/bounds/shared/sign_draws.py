@@ -62,6 +62,10 @@ class Draws:
         ordered = sorted(self.sums, key=np.ndarray.tobytes)  # and so free of the random order
         return np.array(ordered[:: math.ceil(len(ordered) / count)]), self
 
+    def features(self, part: slice) -> Draws:
+        """Keep some features."""
+        return replace(self, sums=self.sums[:, part], squares=self.squares[part])
+
     def bound(
         self,
         suprema: Floats,

@@ -7,7 +7,7 @@ observable whole, and ``term_samples`` the light cone of each term, for sums on 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -31,6 +31,8 @@ SIMULATION_ERROR = 1e-12
 _MOST_STRINGS = 2**16
 _MOST_DRAWS, _FEWEST_DRAWS = 8192, 64
 _MOST_NUMBERS = 2**24
+# A span of up to this many strings is simulated whole.
+_WHOLE_SPAN = 2**14
 # The most members of a shape that are simulated together.
 _TOGETHER = 32
 
@@ -40,25 +42,34 @@ class SignedSamples:
     """``Tr[P·A]`` for some strings ``P``, where ``A = Σᵢ εᵢ·ρ(xᵢ)``, for draws of the signs.
 
     Attributes:
-        columns: The column of each string. The identity comes first, and then the rest of ``V``.
+        columns: The column of each string. The identity comes first, then the rest of ``V``, and
+            then, if that is small, the rest of their span.
+        reach: The number of columns in ``V``, with the identity.
         draws: The draws, for each way to run the encoding's evolution gates (exact or Trotter).
+        tables: For each of those ways, the expectations themselves, if a sum's fit in memory.
     """
 
     columns: dict[PauliString, int]
+    reach: int
     draws: list[Draws]
+    tables: Sequence[Floats] = ()
 
 
 def signed_samples(problem: Problem) -> SignedSamples | None:
     """Simulate the encoding, or give ``None`` if that is over the budget."""
     data = problem.require_data()
     budget = problem.budget("encoded_samples")
-    steps = problem.cone[0]
+    steps, span = problem.cone
     each = 8 * len(data) + PYTHON_STEP * (len(steps) + 40)
     found = reachable(steps, problem.measured, min(_MOST_STRINGS, budget.left / each))
     if found is None:
         _note_stop(problem, whole_cone(problem))
         return None
     columns = {string: j for j, string in enumerate([IDENTITY, *sorted(found - {IDENTITY})])}
+    reach = len(columns)
+    if 1 << len(span) <= min(_WHOLE_SPAN, budget.left / each / 40):
+        for string in span.elements():
+            columns.setdefault(string, len(columns))
     ways = evolution_semantics(problem.model.form.encoding)
     each_draw = len(ways) * len(data) * (2 + len(columns) / 15)
     # An observable of very many terms takes room too, so its draws get half as much.
@@ -67,13 +78,17 @@ def signed_samples(problem: Problem) -> SignedSamples | None:
     count = max(count, _FEWEST_DRAWS)
     try:
         budget.spend(count * each_draw)
-        blocks = [_blocks(problem, [*columns], budget, way) for way in ways]
+        blocks: list[Iterable[Floats]] = [_blocks(problem, [*columns], budget, w) for w in ways]
+        tables = []
+        if len(problem.measured) > 1 and len(ways) * len(data) * len(columns) <= _MOST_NUMBERS:
+            tables = [np.concatenate(list(rows)) for rows in blocks]
+            blocks = [[table] for table in tables]
         draws = [draw_sums(rows, len(data), count=count, seed=problem.seed) for rows in blocks]
     except OverBudgetError:
         if budget.ran_out:
             _note_stop(problem, whole_cone(problem))
         return None
-    return SignedSamples(columns, draws)
+    return SignedSamples(columns, reach, draws, tables)
 
 
 def _note_stop(problem: Problem, cone: Cone) -> None:
@@ -136,7 +151,7 @@ def _sample(
     sizes = np.array([member.size for member in shape.members])
     tables = [_tables(problem, shape, strings, budget, way) for way in ways]
     draws = [draw_mixture(t, sizes / sizes.sum(), count, (problem.seed, number)) for t in tables]
-    return SignedSamples({string: j for j, string in enumerate(strings)}, draws)
+    return SignedSamples({string: j for j, string in enumerate(strings)}, len(strings), draws)
 
 
 def _tables(
@@ -147,7 +162,11 @@ def _tables(
     way: EvolutionSemantics,
 ) -> Iterator[Floats]:
     """Yield each member's expectations. Neighbours share strings, and are simulated together."""
-    data, members = problem.require_data(), shape.members
+    data, members, whole = problem.require_data(), shape.members, problem.fact(signed_samples)
+    if whole and whole.tables:  # they have been simulated already
+        table = whole.tables[evolution_semantics(problem.model.form.encoding).index(way)]
+        yield from (table[:, [whole.columns[s] for s in m.placed(strings)]] for m in members)
+        return
     for some in chunks(len(members), min(_TOGETHER, _MOST_NUMBERS // (len(data) * len(strings)))):
         columns: dict[PauliString, int] = {}
         places = [

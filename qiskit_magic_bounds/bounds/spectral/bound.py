@@ -14,6 +14,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -31,14 +32,13 @@ from qiskit_magic_bounds.bounds.shared.signed_samples import (
 )
 from qiskit_magic_bounds.bounds.spectral import eigenvalues, methods
 from qiskit_magic_bounds.bounds.spectral.cuts import find_cuts
-from qiskit_magic_bounds.bounds.spectral.methods import Columns, PerDrawBound
+from qiskit_magic_bounds.bounds.spectral.methods import PerDrawBound
 from qiskit_magic_bounds.bounds.spectral.relaxation import relaxation_method
 from qiskit_magic_bounds.bounds.spectral.sectors import sector_method
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
-from qiskit_magic_bounds.pauli.strings import IDENTITY
 from qiskit_magic_bounds.quantity import Quantity
 
 logger = logging.getLogger(__name__)
@@ -118,7 +118,7 @@ def _from_draws(
         shift, radius = problem.constant, math.hypot(*problem.measured.values())
         norm, error = problem.observable.norm, SIMULATION_ERROR * problem.observable.norm
     work /= len(samples.draws)
-    cheap, costly = list_methods(problem, shape, samples.columns, work)
+    cheap, costly = list_methods(problem, shape, samples, work)
     bounds = []
     for draws in samples.draws:
         pilot, rest = draws.set_aside(_PILOT)
@@ -133,6 +133,7 @@ def _from_draws(
             draws = rest.rows(slice(count))
         suprema = _suprema(quick, draws.sums, shift)
         finer = _suprema(fine, draws.sums[:refined], shift) if fine else None
+        draws = draws.features(slice(samples.reach))
         bound = draws.bound(suprema, radius=radius, norm=norm, refined=finer, risk=risk)
         note = (
             f"spectral rests on {len(suprema)} random draws of the signs, and is wrong with "
@@ -154,11 +155,11 @@ def _suprema(method: PerDrawBound, sums: Floats, shift: float) -> Floats:
 
 
 def list_methods(
-    problem: Problem, shape: Cone | None, columns: Columns, work: float
+    problem: Problem, shape: Cone | None, samples: SignedSamples, work: float
 ) -> tuple[list[PerDrawBound], list[PerDrawBound]]:
     """Prepare the methods for every draw, the baseline first, and those too costly for that."""
     cone = shape or cones.whole_cone(problem)
-    columns = {string: column for string, column in columns.items() if string != IDENTITY}
+    columns = dict(islice(samples.columns.items(), 1, samples.reach))
     first = eigenvalues.length_method(cone, columns)
     if not cone.steps:
         return [first], []
@@ -170,6 +171,9 @@ def list_methods(
         lambda _: PerDrawBound("cuts", cut.work, cut) if cut else None,
         partial(sector_method, cone, columns, ansatz),
     ]
+    if len(samples.columns) > samples.reach:
+        # A projection of A on the whole span can have smaller eigenvalues than one on V.
+        builders.append(partial(eigenvalues.eigenvalue_method, cone, samples.columns))
     cheap, ran_out = _built(builders, work / 6)
     if ran_out or not all(method.fits(work) for method in cheap):
         problem.note_stop("a tighter method of spectral")
