@@ -127,7 +127,7 @@ def test_no_error_at_all_keeps_the_symmetry_of_shared_weights():
     assert report.bounds["spectral"].value == pytest.approx(expected, rel=1e-5)
 
 
-def test_any_error_before_a_late_input_is_paid_for_in_full():
+def test_errors_that_commute_with_a_late_input_are_harmless():
     m, data = 6, uniform(6, 1)
     circuit, (a, b) = QuantumCircuit(2), ParameterVector("w", 2)
     circuit.ry(a, 1)
@@ -135,9 +135,9 @@ def test_any_error_before_a_late_input_is_paid_for_in_full():
     circuit.ry(Parameter("x"), 0)
     circuit.rx(b, 0)
     report = analyze(circuit, observable=pauli_sum({"ZZ": 1.5, "II": -0.4}), data=data)
-    # Of the strings {Z, X} ⊗ {Z, Y} only ZZ has an expectation.
-    quiet = 1.5 * np.linalg.norm(np.cos(data)) / m + 0.4 / sqrt(m)
-    expected = 0.9 * quiet + 0.1 * (1.5 + 0.4 / sqrt(m))
+    # Of the strings {Z, X} ⊗ {Z, Y} only ZZ has an expectation, and each commutes with one other.
+    harmless = 1.5 * np.linalg.norm(np.cos(data)) / m + 0.4 / sqrt(m)
+    expected = 0.96 * harmless + 0.04 * (1.5 * sqrt(2) + 0.4) / sqrt(m)
     assert report.bounds["orbit"].value == pytest.approx(expected)
 
 
@@ -148,8 +148,7 @@ def test_the_remainder_of_a_channel_that_an_input_crosses_does_not_fall_with_the
     circuit.ry(Parameter("x"), 0)
     circuit.compose(rotations(UNIVERSAL), inplace=True)
     report = analyze(circuit, observable=OBSERVABLE, num_samples=10**4)
-    clean = PTM(channel).data.real.trace() / 16
-    expected = (clean * 1.5 * sqrt(3) + 0.4) / 100 + 1.5 * (1 - clean + remainder(channel)[0])
+    expected = (1.5 * sqrt(3) + 0.4) / 100 + 1.5 * remainder(channel)[0]
     assert report.bounds["orbit"].value == pytest.approx(expected)
 
 

@@ -216,3 +216,9 @@ def test_other_gates_that_are_not_polynomials_are_skipped():
 def test_a_gate_that_cannot_affect_the_observable_does_not_count():
     circuit = layered(X, X).tensor(scaled_input_circuit().assign_parameters({"x": Parameter("y")}))
     assert count_of(circuit, observable="ZI", inputs=[X, "y"]) == 5
+
+
+def test_an_input_that_only_gives_the_first_state_a_phase_does_not_count():
+    circuit = QuantumCircuit(1)
+    circuit.rz(Y, 0)
+    assert count_of(circuit.compose(layered(X, X))) == 5

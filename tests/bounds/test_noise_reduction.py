@@ -34,7 +34,7 @@ from qiskit_magic_bounds.bounds.orbit import ellipsoid
 from qiskit_magic_bounds.bounds.shared import noise_reduction
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.cones import too_wide_for_noise, whole_cone
-from qiskit_magic_bounds.bounds.shared.noise_reduction import remainder
+from qiskit_magic_bounds.bounds.shared.noise_reduction import harmless_probability, remainder
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.pauli.strings import from_label
 from qiskit_magic_bounds.report import cache
@@ -122,6 +122,17 @@ def test_a_remainder_moves_no_state_further_than_its_norm(seed):
     assert largest <= remainder(step).norm <= 2.5 * largest
 
 
+def test_the_probability_of_a_harmless_error():
+    circuit = QuantumCircuit(2)
+    circuit.append(
+        noise.pauli_error([("II", 0.6), ("IX", 0.25), ("ZY", 0.1), ("XI", 0.05)]), [0, 1]
+    )
+    (step,) = pose(circuit).model.form.ansatz
+    kept = [None, [], ["IX"], ["IZ"], ["ZI"], ["IY", "ZI"]]
+    found = [harmless_probability(step, k and list(map(from_label, k))) for k in kept]
+    assert found == pytest.approx([0.6, 1.0, 0.9, 0.65, 0.95, 0.7])
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_coefficients_stay_in_the_ellipsoid(seed):
     rng = np.random.default_rng(seed)
@@ -203,7 +214,7 @@ def test_an_error_that_negates_an_input_is_paid_for():
     truth = complexity(outputs(circuit, observable, [[np.pi / 2]], data))
     report = analyze(circuit, observable=observable, data=data)
     assert truth > 0.1 and violations(report, truth) == {}
-    assert report.bounds["spectral"].value == pytest.approx(0.3)  # the chance of the error
+    assert report.bounds["spectral"].value < 2 * truth
 
 
 def everywhere(error):

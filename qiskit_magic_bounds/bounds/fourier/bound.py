@@ -34,6 +34,7 @@ from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
+from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.simulator import Simulator
@@ -81,14 +82,18 @@ def fourier(problem: Problem) -> Bound:
     steps = [*string_cone(form.encoding, span)[0], *ansatz]
     if any(map(has_scales, steps)):
         return _with_scales(problem, steps)
-    coordinates = frequencies.find_coordinates(steps, problem.model.parameters)
+    # On a few qubits it pays to leave out the angles on which the output does not depend.
+    narrow = len(span) <= _NARROW_SPAN
+    acting = set(acting_steps(form, problem.observable.terms) if narrow else steps)
+    live = [step for step in steps if step in acting]
+    coordinates = frequencies.find_coordinates(live, problem.model.parameters)
     alone = any(step.uploads for step in ansatz)
     # Under re-uploading no other bound uses the data, so this one gets the share of spectral.
     work = problem.work["spectral" if alone else "fourier"]
     log2_count = math.fsum(math.log2(frequencies.num_frequencies(c)) for c in coordinates)
     curves = (parseval(log2_count, *problem.observable.range),)
     # The eigenvalues of a few qubits, which spectral uses, say more than the frequencies do.
-    outdone = not has_noise(ansatz) and not alone and len(span) <= _NARROW_SPAN
+    outdone = not has_noise(ansatz) and not alone and narrow
     if problem.data is None or outdone:
         return Bound(curves)
     methods = []

@@ -1,7 +1,7 @@
 """Carry bounds for simpler noise, or for none, over to a noisy model.
 
 A noisy model is close to the one with its channels twirled. That is a mixture over Pauli errors,
-in which mostly none occurs. So ``R ≤ p·R′ + excess``, where ``R′`` is the complexity of a simpler
+most of which do no harm. So ``R ≤ p·R′ + excess``, where ``R′`` is the complexity of a simpler
 model and the excess vanishes with the noise. The proofs are in ``docs/proofs/noise.md``.
 
 A channel is its Pauli twirl, which is the diagonal of its transfer matrix, plus a remainder. A
@@ -11,7 +11,7 @@ string's *code* on a channel is as in ``transfer_matrices``.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -39,6 +39,7 @@ from qiskit_magic_bounds.model.representation.gate_parts import (
     Channel,
     Evolution,
     Rotation,
+    mean_diagonal,
 )
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
@@ -153,7 +154,7 @@ def reductions(problem: Problem) -> list[Reduction]:
     twirl = _Twirl(problem, with_encoding=wide)
     pauli, error = twirl.problem, twirl.error
     distance = sum(part.size for part in error) / (sum(cone.size for cone in twirl.cones) or 1.0)
-    clean = twirl.clean_probability()
+    clean = twirl.least_probability(harmless_probability)
     noisy = form.reupload is not None or any(map(has_noise, twirl.live))
     faint = noisy and clean >= _FAINT and distance < _NEARLY_PAULI
     near = distance < _FAR_FROM_PAULI
@@ -161,8 +162,12 @@ def reductions(problem: Problem) -> list[Reduction]:
     # Up to three models, each with whether it is worth the data: the twirled one, the noiseless
     # one, and the noisy one itself.
     found: list[tuple[Reduction, bool]] = []
-    if near and not form.reupload:
-        found.append((Reduction(pauli, 1.0, error), not faint))
+    if near and not pauli.model.form.reupload:
+        harmless = {step: harmless_probability(step, by) for step, by in twirl.tangled.items()}
+        share = twirl.least_probability(lambda step: harmless.get(step, 1.0))
+        if share >= _LIKELY:
+            rest = twirl.any_errors(1 - share)
+            found.append((Reduction(pauli, share, [*error, *rest]), not faint))
     gains = clean >= _WEAK or form.reupload or not all(map(_has_own_weights, twirl.live))
     if near and noisy and gains and clean >= _LIKELY:
         quiet = _without_noise(problem, twirl.twirls)
@@ -181,7 +186,8 @@ class _Twirl:
 
     Attributes:
         twirls: What each of those parts' steps becomes.
-        problem: The twirled model.
+        tangled: The twirls that input gates cross or take along, with the axes that cross each.
+        problem: The twirled model, in which those gates have moved into the encoding.
         cones: The terms, apart if that can be afforded, with their cones under the true noise.
         live: For each of those, the twirled steps that can change it.
         error: A bound on the complexity of what twirling leaves out.
@@ -197,18 +203,18 @@ class _Twirl:
         originals = self._originals = {
             new: old for old, new in self.twirls.items() if new is not old
         }
+        moved, self.tangled = _untangle(late) if form.reupload else ({}, {})
         self.problem = problem
-        if originals:
-            model, changed = (
-                problem.model,
-                replace(form, encoding=early or form.encoding, ansatz=late),
-            )
-            known = model.num_qubits, model.parameters, model.gates, model.layer_mode, model.noise
-            self.problem = replace(problem, model=_Rewritten(*known, changed))
+        if originals or moved:
+            encoding = [*(early or form.encoding), *moved]
+            self.problem = _with_steps(problem, encoding, [s for s in late if s not in moved])
         cones = problem.fact(term_cones)
         self.cones = [whole_cone(problem)] if cones is None else cones
 
-        # With re-uploading the remainders depend on the inputs, so they do not average out.
+        # The remainders of these twirls depend on the inputs, so they do not average out.
+        self._crossed: Collection[Step] = (
+            originals if self.problem.model.form.reupload else self.tangled
+        )
         self._reuploads = form.reupload is not None
         count = problem.num_samples or 1000
         self.live: list[list[Step]] = []
@@ -258,7 +264,7 @@ class _Twirl:
                 images = [*span.basis, *shifts] if more else [(x ^ a, z ^ b) for a, b in shifts]
                 earlier, reached = string_cone(twirls[:here], images)
                 others, reach = sum(norms.get(s, 0.0) for s in earlier), _root_dimension(reached)
-            scale = math.inf if self._reuploads else length * left.length * reach
+            scale = math.inf if step in self._crossed else length * left.length * reach
             first.append(Excess(cone.size * left.norm, scale))
             second += cone.size * left.norm * others
         if not (total := sum(part.size for part in first)):
@@ -268,10 +274,11 @@ class _Twirl:
             [*first, Excess(second, second * root if second else 0)],
         ]
 
-    def clean_probability(self) -> float:
-        """Give the least probability, over the cones, that none of a cone's channels errs."""
-        channels = ([s.part for s in own if isinstance(s.part, Channel)] for own in self.live)
-        return min((math.prod(part.fidelity for part in own) for own in channels), default=1.0)
+    def least_probability(self, probability: Callable[[Step], float]) -> float:
+        """Give the least probability, over the cones, that none of a cone's channels does harm."""
+        channels = [[s for s in steps if isinstance(s.part, Channel)] for steps in self.live]
+        known = {step: probability(step) for step in {step for own in channels for step in own}}
+        return min((math.prod(map(known.__getitem__, own)) for own in channels), default=1.0)
 
     def any_errors(self, share: float) -> list[Excess]:
         """Bound ``share`` times a sum in which each term has Pauli errors of its own."""
@@ -325,6 +332,44 @@ def _share_work(found: list[tuple[Reduction, bool]]) -> list[Reduction]:
     return shared
 
 
+def _untangle(steps: Sequence[Step]) -> tuple[dict[Step, None], dict[Step, list[PauliString]]]:
+    """Find the steps that only Pauli noise keeps from the encoding.
+
+    Also give the channels that are moved, and those that are crossed, the latter with the axes of
+    the rotations that cross them.
+    """
+    moved: dict[Step, None] = {}
+    tangled: dict[Step, list[PauliString]] = {}
+    span, waiting = Span(), []
+    last = max(j for j, step in enumerate(steps) if step.uploads)
+    for step in steps[: last + 1]:
+        noise = isinstance(step.part, Channel)
+        if step.trainable or not all(map(span.commutes, step.axes)):
+            if noise:
+                waiting.append((step, Span(step.axes)))
+            elif step.uploads:
+                break
+            else:
+                for axis in step.axes:
+                    span.add(axis)
+            continue
+        moved[step] = None
+        if noise:
+            tangled[step] = []
+        for channel, wires in waiting:
+            if not all(map(wires.commutes, step.axes)):
+                tangled.setdefault(channel, []).extend(() if noise else step.axes)
+    return moved, tangled
+
+
+def _with_steps(problem: Problem, encoding: list[Step], ansatz: list[Step]) -> Problem:
+    model = problem.model
+    reupload = next((step for step in ansatz if step.uploads), None)
+    form = replace(model.form, encoding=encoding, ansatz=ansatz, reupload=reupload)
+    arguments = model.num_qubits, model.parameters, model.gates, model.layer_mode, model.noise
+    return replace(problem, model=_Rewritten(*arguments, form))
+
+
 def _without_noise(problem: Problem, steps: Iterable[Step]) -> Problem:
     """Take out the channels among ``steps``. Fixed rotations that they held apart then cancel."""
     noise = {step.part for step in steps if isinstance(step.part, Channel)}
@@ -370,6 +415,18 @@ def twirled(step: Step) -> Step:
 
 def _twirl(matrix: Floats) -> Channel:
     return Channel((), np.diag(matrix.diagonal()))
+
+
+def harmless_probability(step: Step, kept: Iterable[PauliString] | None = None) -> float:
+    """Give the probability that the twirl's error commutes with ``kept``, or else that it is ``I``.
+
+    It is the mean of the twirl's eigenvalues over the group that those strings generate.
+    """
+    assert isinstance(step.part, Channel)
+    if kept is None:
+        return step.part.fidelity
+    codes = _subgroup(kept, step.axes)
+    return mean_diagonal(step.part.matrix, code_order(len(step.part.matrix))[codes])
 
 
 def remainder(step: Step, strings: Iterable[PauliString] | None = None) -> Remainder:

@@ -42,19 +42,23 @@ _MANY_TERMS = 1024
 
 @dataclass(frozen=True, slots=True)
 class FreeRotation:
-    """The rotation ``exp(−i·sign·t·axis/2)``, where ``t`` is free angle number ``angle``."""
+    """The rotation ``exp(−i·sign·t·axis/2)``, where ``t`` is free angle number ``angle``.
+
+    If ``fixed`` is given, that is the angle, and ``angle`` only numbers the rotation.
+    """
 
     axis: PauliString
     angle: int
     sign: float
+    fixed: float | None
 
 
 def free_rotations(steps: Sequence[Step]) -> list[FreeRotation] | None:
     """Give rotations, last first, that cover the steps; ``None`` if a step has no such form.
 
     Rotations share an angle if theirs are the same multiple of one weight, up to the sign. Any
-    other, even a fixed one, gets its own, which only enlarges the class. Pauli noise is left out,
-    and since it flips signs between the rotations, all their angles are then free and apart.
+    other gets an angle of its own, which only enlarges the class. Pauli noise is left out, and
+    since it flips signs between the rotations, all their angles are then free and apart.
     """
     rotations = [step for step in reversed(steps) if turning_axes(step)]
     angles = [step.part.angle for step in rotations if isinstance(step.part, Rotation)]
@@ -70,7 +74,8 @@ def free_rotations(steps: Sequence[Step]) -> list[FreeRotation] | None:
         if len(angle.slopes) == 1 and angle.rest is None and not angle.offset and not noisy:
             ((weight, slope),) = angle.slopes
             key, sign = (weight, abs(slope)), math.copysign(1, step.signs[0] * slope)
-        turns.append(FreeRotation(step.axes[0], numbers.setdefault(key, len(numbers)), sign))
+        fixed = None if noisy else step.fixed_angle
+        turns.append(FreeRotation(step.axes[0], numbers.setdefault(key, len(numbers)), sign, fixed))
     return turns
 
 
@@ -162,7 +167,7 @@ class Cut:
 
     def untied(self) -> Cut:
         """Give the same cut, with a free angle of its own for each rotation."""
-        turns = [FreeRotation(turn.axis, j, 1) for j, turn in enumerate(self.turns)]
+        turns = [FreeRotation(turn.axis, j, 1, None) for j, turn in enumerate(self.turns)]
         return Cut(turns, [self._choices[t.angle] for t in self.turns], self.terms, self.columns)
 
     def __call__(self, sums: Floats) -> Floats:

@@ -13,7 +13,7 @@ zero. So they are counted exactly, modulo a prime, and are used only where the f
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ LARGEST_GROUP = 2000
 ERROR = 1e-6
 _ROUNDING, _GAP = 1e-14, 1e-8
 _SPARE_POINTS = 8
+# The prime is 7 modulo 8, so 1/2 has a square root.
+_HALF_ROOT = np.array([float(pow((PRIME + 1) // 2, (PRIME + 1) // 4, PRIME))])
 
 # The eigenvectors that the low-rank solver follows, and its rounds.
 _RANK, _ROUNDS = 20, 30
@@ -60,7 +62,7 @@ def relaxation_method(cone: Cone, cut: Cut, work: float, budget: Budget) -> PerD
         budget.spend(left.setup_work + right.setup_work)
     except OverBudgetError:
         # Free angles have more symmetries, which makes their relations cheaper to find.
-        if len({turn.angle for turn in cut.turns}) == len(cut.turns):
+        if len({turn.angle for turn in cut.turns if turn.fixed is None}) == len(cut.turns):
             raise
         return relaxation_method(cone, cut.untied(), work, budget)
     relaxation = Relaxation(cut, left, right)
@@ -81,7 +83,7 @@ def sample(side: Side, count: int) -> tuple[Floats, Floats]:
     generator = np.random.default_rng(0)
 
     @cache
-    def point(angle: int) -> tuple[Floats, Floats, Floats]:
+    def point(angle: Hashable) -> tuple[Floats, Floats, Floats]:
         # The prime is 3 modulo 4, so 1 + t² is never zero.
         t = generator.integers(PRIME, size=count).astype(float)
         scale = _inverse(1 + t * t)
@@ -89,10 +91,17 @@ def sample(side: Side, count: int) -> tuple[Floats, Floats]:
         return generator.uniform(-np.pi, np.pi, count), cos, sin
 
     def real(turn: FreeRotation) -> tuple[Floats, Floats]:
+        if turn.fixed is not None:
+            return np.cos([turn.fixed]), np.sin([turn.fixed])
         angles = turn.sign * point(turn.angle)[0]
         return np.cos(angles), np.sin(angles)
 
     def modular(turn: FreeRotation) -> tuple[Floats, Floats]:
+        if turn.fixed is not None:
+            # A fixed angle is an unknown constant, unless it is that of a T gate.
+            _, c, s = point(("fixed", abs(turn.fixed)))
+            c, s = (_HALF_ROOT,) * 2 if abs(abs(turn.fixed) - np.pi / 4) < 1e-15 else (c[:1], s[:1])
+            return c, np.sign(turn.fixed) * s
         _, c, s = point(turn.angle)
         return c, turn.sign * s
 
@@ -266,13 +275,13 @@ def _symmetry_keys(side: Side, first: list[PauliString]) -> list[int]:
     """Label each coefficient by how it changes sign when angles do.
 
     Conjugating by a string negates the angles whose axes it anticommutes with, provided that it
-    treats alike the axes of each angle, and also the first strings.
+    treats alike the axes of each angle, and also the first strings, and commutes with fixed axes.
     Labels add up under products. They only save work: relations within groups hold however the
     groups were chosen.
     """
     axes: dict[int, list[PauliString]] = {-1: first}
     for turn, _ in side.moves:
-        axes.setdefault(turn.angle, []).append(turn.axis)
+        axes.setdefault(turn.angle, [] if turn.fixed is None else [IDENTITY]).append(turn.axis)
     width = support(string for group in axes.values() for string in group).bit_length()
     ignored = Echelon()
     for (a, b), *others in axes.values():

@@ -105,11 +105,13 @@ class Channel:
     @property
     def fidelity(self) -> float:
         """The process fidelity to the identity: the probability that its twirl makes no error."""
-        return self.fact(_mean_diagonal)
+        return self.fact(mean_diagonal)
 
 
-def _mean_diagonal(matrix: NDArray[np.float64]) -> float:
-    return min(1.0, max(0.0, math.fsum(matrix.diagonal().tolist()) / len(matrix)))
+def mean_diagonal(matrix: NDArray[np.float64], rows: NDArray[np.int64] | None = None) -> float:
+    """Give the mean of a channel's diagonal over the rows of a group, which is a probability."""
+    entries = (matrix.diagonal() if rows is None else matrix.diagonal()[rows]).tolist()
+    return min(1.0, max(0.0, math.fsum(entries) / len(entries)))
 
 
 def _is_unital(matrix: NDArray[np.float64]) -> bool:
