@@ -8,7 +8,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp, random_hermitian
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.model import limits
-from qiskit_magic_bounds.model.array_expressions import derivative
+from qiskit_magic_bounds.model.array_expressions import meets
 from qiskit_magic_bounds.model.limits import synthesised_gates
 from qiskit_magic_bounds.model.lowering.custom_gates import alone, definition
 from qiskit_magic_bounds.model.reader import read_circuit
@@ -101,9 +101,8 @@ def test_matrix_observables():
     assert read_operator(Operator(SparsePauliOp("Z" * 10)), "It") == ({(0, 1023): 1.0}, 10)
 
 
-def test_a_nested_angle_has_a_derivative_only_where_it_is_affine():
+def test_a_nested_angle_is_read_without_multiplying_it_out():
     x, a, w = map(Parameter, "xaw")
     nested = (x + a + 1) * (x * x + a + 2) * (x + a * a)
-    assert derivative(nested + 3 * w, w) == pytest.approx(3)
-    assert float(derivative(nested * w, w).bind({x: 1, a: 2})) == pytest.approx(100)
-    assert derivative(nested, a) is None
+    assert not meets(nested + 3 * w, w, {"x"})
+    assert meets(nested * w, w, {"x"}) and meets(nested, a, {"x"})
