@@ -82,12 +82,11 @@ def fourier(problem: Problem) -> Bound:
     steps = [*string_cone(form.encoding, span)[0], *ansatz]
     if any(map(has_scales, steps)):
         return _with_scales(problem, steps)
-    # On a few qubits it pays to leave out the angles on which the output does not depend.
-    narrow = len(span) <= _NARROW_SPAN
-    acting = set(acting_steps(form, problem.observable.terms) if narrow else steps)
+    alone, narrow = any(step.uploads for step in ansatz), len(span) <= _NARROW_SPAN
+    # Where this bound stands alone, it pays to leave out the angles that cannot move the output.
+    acting = set(acting_steps(form, problem.observable.terms) if alone and narrow else steps)
     live = [step for step in steps if step in acting]
     coordinates = frequencies.find_coordinates(live, problem.model.parameters)
-    alone = any(step.uploads for step in ansatz)
     # Under re-uploading no other bound uses the data, so this one gets the share of spectral.
     work = problem.work["spectral" if alone else "fourier"]
     log2_count = math.fsum(math.log2(frequencies.num_frequencies(c)) for c in coordinates)
