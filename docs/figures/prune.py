@@ -7,4 +7,4 @@ HERE = Path(__file__).parent
 names: dict = {}
 for block in re.findall(r"```python\n(.*?)```", (HERE / "../../README.md").read_text(), re.DOTALL):
     exec(block, names)
-names["table"].plot().savefig(HERE / "compare.png", dpi=110)
+names["small"].plot().savefig(HERE / "prune.png", dpi=90)
