@@ -15,7 +15,6 @@ from qiskit.transpiler import generate_preset_pass_manager
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import refusing_without_memory
-from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import as_float, check_count
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
@@ -106,13 +105,11 @@ def prune(
         guide = Objective(inner, network, task, some)
     allowance = as_float(tolerance) * unit + 1e-12 * unit
     try:
-        outputs = template.simulator(frozenset(), judge.rows).values(values)
+        outputs = template.simulator(template.model(frozenset(), {}), judge.rows).values(values)
         judge.set_blur(outputs)
         guide.blur = judge.blur
-        with progress("Pruning", None) as advance:
-            limits = judge.errors(outputs) + allowance * np.array([1, 1.0])
-            routed = count_gates if backend else None
-            path = Search(template, guide, judge, limits, routed, advance).path(values)
+        limits, routed = judge.errors(outputs) + allowance, count_gates if backend else None
+        path = Search(template, guide, judge, limits, routed).path(values)
     except OverBudgetError:
         raise MagicBoundsError(
             "The circuit is too large to simulate on these rows. Use fewer qubits, or simplify "
@@ -130,6 +127,11 @@ def prune(
         kept = install(inner, circuit, step.values)
         if _noisy_error(inner, kept, judge) <= limit + allowance:
             break
+    else:
+        raise MagicBoundsError(
+            "Under its noise model, the model relies on gates that do nothing without noise, so "
+            "no pruned one keeps to the tolerance. Raise tolerance=, or prune it without noise."
+        )
     trained = template.circuit(step.removed, step.values)
     add_marks(trained, marks)
     first = partial(original.assign_parameters, dict(zip(network.weights, values, strict=True)))

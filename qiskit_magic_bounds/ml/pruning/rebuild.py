@@ -12,6 +12,7 @@ from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
 from qiskit_magic_bounds.ml.models.adapter import QuantumPart
 from qiskit_magic_bounds.ml.models.kinds import adapt
+from qiskit_magic_bounds.ml.reading.fingerprint import MEMORY
 from qiskit_magic_bounds.ml.reading.qnn import own_circuit
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 
@@ -34,7 +35,9 @@ def written_circuit(qnn: Any) -> QuantumCircuit:
 def fitted_copy(model: Any, part: QuantumPart) -> tuple[Any, UserModel]:
     """Copy a model, on the same primitive, and give the copy with its innermost model."""
     assert isinstance(part.adapter, UserModel) and part.sample is not None
-    twin = copy_model(model, shared=[part.adapter.primitive])[0]
+    twin, copies = copy_model(model, shared=[part.adapter.primitive])
+    for copied in copies:  # the split that certified the original chose this model too
+        getattr(copied, "__dict__", {}).pop(MEMORY, None)
     inner = adapt(twin).quantum_part(None).adapter
     assert isinstance(inner, UserModel)
     if inner.own_weights() is None:  # with weights=, it may not have read its labels yet

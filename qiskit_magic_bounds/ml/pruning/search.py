@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
+from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.ml.pruning.objective import Objective, Quadratic
 from qiskit_magic_bounds.ml.pruning.template import Gates, Template
@@ -21,6 +22,8 @@ _QUICK, _THOROUGH = 3, 8
 _TRIALS, _HARMLESS = 4, 0.01
 # The share of the loss that one two-qubit gate is worth, in choosing which to remove.
 _PRICE = 0.05
+# One weight in so many may be fixed in the same move.
+_AT_ONCE = 6
 # The moves past the tolerance, since the error often comes back.
 _PATIENCE = 3
 # The models from which the angles are pruned, counted back from that with the fewest gates.
@@ -64,7 +67,6 @@ class Search:
         judge: The errors on all rows.
         limits: The largest ``judge.errors`` that pass.
         routed: Counts the two-qubit gates of a circuit on the device, if there is one.
-        advance: Shows progress.
     """
 
     template: Template
@@ -72,19 +74,23 @@ class Search:
     judge: Objective
     limits: Floats
     routed: Callable[[QuantumCircuit], int] | None
-    advance: Callable[[float], None]
 
     def path(self, values: Floats) -> list[Step]:
         """Give the models on the way, from the original to some way past the last that passes."""
+        # About so many models are tried. The first move tries every block.
+        expected = _TRIALS * len(self.template.blocks) + len(_BRANCHES) * len(values)
+        with progress("Pruning", expected) as self._advance:
+            return self._path(values)
+
+    def _path(self, values: Floats) -> list[Step]:
         original = self._judged(self._without(frozenset(), values, np.arange(len(values))))
         # Gates go first, while there are many angles to make up for them.
         trunk = self._extended([original], self._removals)
         passing = [j for j, step in enumerate(trunk) if step.passes]
-        branches = []
-        for end in sorted({passing[-min(back, len(passing))] for back in _BRANCHES}):
-            branch = self._extended(trunk[: end + 1], self._fixings)
-            branches.append(self._extended(branch, self._removals))
+        ends = sorted({passing[-min(back, len(passing))] for back in _BRANCHES})
+        branches = [self._extended(trunk[: end + 1], self._fixings) for end in ends]
         best = min(branches, key=lambda branch: self._size(branch[-1]))
+        best = self._extended(best, self._removals)  # Clifford angles often leave gates idle
         return [*best, *map(self._judged, self._fixings(best[-1]))]
 
     def _size(self, step: Step) -> tuple[int, float]:
@@ -111,47 +117,70 @@ class Search:
         costs: dict[Gates, float] = {}
         step = self._refitted(step, _THOROUGH)
         while step.blocks:
-            before, trials = self._gates(step), []
+            before = self._gates(step)
+            trials: list[tuple[float, float, Step]] = []
             for block in sorted(step.blocks, key=lambda block: costs.get(block, -math.inf)):
                 if block in costs and len(trials) >= _TRIALS:
                     break
                 trial = self._without(step.removed | block, step.values, step.free)
                 trial = self._refitted(trial, _QUICK)
+                self._advance(1)
                 discount = _PRICE * (before - self._gates(trial))
                 costs[block] = _rise(step, trial) - discount
                 trials.append((costs[block], discount, trial))
                 if _rise(step, trial) < _HARMLESS and discount > 0:
                     break
-            best = sorted(trials, key=lambda entry: entry[0])[:2]
+            best = sorted(trials, key=itemgetter(0))[:2]
             refitted = [(self._refitted(trial, _THOROUGH), discount) for _, discount, trial in best]
             step = min(refitted, key=lambda entry: _rise(step, entry[0]) - entry[1])[0]
             yield step
 
     def _fixings(self, step: Step) -> Iterator[Step]:
-        """Fix one weight after another, by Hassibi and Stork's Optimal Brain Surgeon.
+        """Fix one weight after another. While there are many, try several at once first."""
+        step, simulated = self._refitted(step, _THOROUGH), len(step.free)
+        while count := len(step.free):
+            choices = [[rank] for rank in range(min(count, _TRIALS))]
+            if count // _AT_ONCE > 1:
+                choices.insert(0, [0] * (count // _AT_ONCE))
+            trials = []
+            for ranks in choices:
+                trial = self._refitted(self._fixed(step, ranks), _QUICK)
+                trials.append((_rise(step, trial) / len(ranks), trial))
+                if trials[-1][0] < _HARMLESS:
+                    break
+            step = min(trials, key=itemgetter(0))[1]
+            self._advance(count - len(step.free))
+            # Bound Clifford gates cost nothing to simulate, but binding them takes a while.
+            if len(step.free) <= 2 / 3 * simulated:
+                step = self._without(step.removed, step.values, step.free)
+                simulated = len(step.free)
+            step = self._refitted(step, _THOROUGH)
+            yield step
+
+    def _fixed(self, step: Step, ranks: list[int]) -> Step:
+        """For each rank, fix the weight that has it among the cheapest (Hassibi and Stork, 1992).
 
         Moving weight ``i`` by ``d`` costs ``d²/(H⁻¹)ᵢᵢ`` if the others follow along ``H⁻¹eᵢ``.
         """
-        step = self._refitted(step, _THOROUGH)
-        while len(free := step.free):
-            inverse = np.linalg.inv(_damped(step, _DAMPING * 0.1))
-            targets = self.template.nearest_clifford(step.values)[free]
-            pulls = (targets - step.values[free]) / inverse.diagonal()
-            trials = []
-            for j in np.argsort(pulls**2 * inverse.diagonal())[:_TRIALS]:
-                values = step.values.copy()
-                values[free] += pulls[j] * inverse[j]
-                values[free[j]] = targets[j]
-                trial = self._at(replace(step, free=np.delete(free, j)), values)
-                trials.append(self._refitted(trial, _QUICK))
-                if _rise(step, trials[-1]) < _HARMLESS:
-                    break
-            step = self._refitted(min(trials, key=partial(_rise, step)), _THOROUGH)
-            yield step
+        values = step.values.copy()
+        for rank in ranks:
+            free, inverse = step.free, np.linalg.inv(_damped(step, _DAMPING / 10))
+            targets = self.template.nearest_clifford(values)[free]
+            pulls = (targets - values[free]) / inverse.diagonal()
+            j = np.argsort(pulls**2 * inverse.diagonal())[rank]
+            values[free] += pulls[j] * inverse[j]
+            values[free[j]] = targets[j]
+            step = replace(step, free=np.delete(free, j))
+        return self._at(step, values)
 
     def _without(self, removed: Gates, values: Floats, free: Indices) -> Step:
-        simulator = self.template.simulator(removed, self.guide.rows)
-        blocks, live = self.template.in_cone(removed)
+        """Prepare a model for simulation, with all weights bound but the ``free`` ones."""
+        fixed = {j: values[j] for j in np.setdiff1d(np.arange(len(values)), free)}
+        model = self.template.model(removed, fixed)
+        simulator = self.template.simulator(model, self.guide.rows)
+        blocks, live = self.template.in_cone(model)
+        # A later removal may bring a dead gate back to life, and it should bring no magic.
+        values = np.where(live, values, self.template.nearest_clifford(values))
         near = self.guide.quadratic(*simulator.jacobian(values))
         return Step(removed, blocks, values, free[live[free]], simulator, near)
 
@@ -176,7 +205,6 @@ class Search:
         return step
 
     def _judged(self, step: Step) -> Step:
-        self.advance(1)
         simulator = step.simulator
         if self.judge is not self.guide:
             simulator = simulator.on(self.judge.rows)
@@ -187,9 +215,8 @@ class Search:
 def _damped(step: Step, damping: float) -> Floats:
     """Give the Gauss-Newton matrix of the free weights, made invertible."""
     matrix = step.near.matrix[np.ix_(step.free, step.free)]
-    return matrix + (damping * step.near.loss + 1e-9 * (matrix.trace() + 1e-9)) * np.eye(
-        len(matrix)
-    )
+    shift = damping * step.near.loss + 1e-9 * (matrix.trace() + 1e-9)
+    return matrix + shift * np.eye(len(matrix))
 
 
 def _rise(before: Step, after: Step) -> float:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import Parameter, QuantumCircuit
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.ml.reading.qnn import Network
+from qiskit_magic_bounds.model.reader import CircuitModel, lowered
 from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
-from qiskit_magic_bounds.passes.editing import Leaves, keep_parameters, lowered, without_dead_gates
+from qiskit_magic_bounds.passes.editing import Leaves, keep_parameters, without_dead_gates
 from qiskit_magic_bounds.passes.transformations import holds_angles
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
@@ -34,25 +35,30 @@ class Template:
 
     def __init__(self, network: Network, circuit: QuantumCircuit) -> None:
         self.network = network
-        flat = Leaves(circuit, holds_angles).flat({})
+        self._flat = flat = Leaves(circuit, holds_angles).flat({})
         flat.global_phase, flat.metadata = 0, {}  # the metadata may hold the original's report
         self._leaves = Leaves(flat, lambda _: False)
         self._model = lowered(flat, network.ideal.parameters)
         self._origins, self._spacings = self._clifford_values()
         self.blocks = _blocks(flat)
 
-    def simulator(self, removed: Gates, rows: Floats) -> Simulator:
-        """Give the noiseless outputs of what is left, as a function of all weights."""
-        gates = [gate for gate in self._model.gates if gate.instruction not in removed]
-        outputs = self.network.ideal_outputs or self.network.outputs
-        return Simulator(replace(self._model, gates=gates), outputs, rows, runs=1)
+    def model(self, removed: Gates, fixed: Mapping[int, float]) -> CircuitModel:
+        """Give what is left. It still takes all weights, and ignores those that are ``fixed``."""
+        model = self._model
+        if fixed:
+            bound = self._flat.assign_parameters(self._named(fixed), strict=False)
+            model = lowered(bound, model.parameters)
+        return replace(model, gates=[g for g in model.gates if g.instruction not in removed])
 
-    def in_cone(self, removed: Gates) -> tuple[list[Gates], NDArray[np.bool_]]:
+    def simulator(self, model: CircuitModel, rows: Floats) -> Simulator:
+        """Give the noiseless outputs of a model."""
+        return Simulator(model, self.network.ideal_outputs or self.network.outputs, rows, runs=1)
+
+    def in_cone(self, model: CircuitModel) -> tuple[list[Gates], NDArray[np.bool_]]:
         """Give the blocks and mark the weights that can still affect an output."""
-        gates = [gate for gate in self._model.gates if gate.instruction not in removed]
-        live = instructions_in_cone(gates, self._model.num_qubits, self.network.strings)
+        live = instructions_in_cone(model.gates, model.num_qubits, self.network.strings)
         weights = np.zeros(len(self.network.weights), bool)
-        for part in (part for gate in gates if gate.instruction in live for part in gate.parts):
+        for part in (p for gate in model.gates if gate.instruction in live for p in gate.parts):
             if isinstance(part, Rotation | Evolution):
                 weights[list(part.angle.weights)] = True
         return [block for block in self.blocks if block & live], weights
@@ -63,13 +69,14 @@ class Template:
 
     def circuit(self, removed: Gates, values: Floats, free: Collection[int] = ()) -> QuantumCircuit:
         """Bind all weights but those ``free``, and drop the gates that then have no effect."""
-        weights, parameters = self.network.weights, self._model.parameters
-        fixed = {weight: values[j] for j, weight in enumerate(weights) if j not in free}
+        fixed = self._named({j: value for j, value in enumerate(values) if j not in free})
         bound = self._leaves.edited(dict.fromkeys(removed)).assign_parameters(fixed, strict=False)
-        smaller = without_dead_gates(
-            Leaves(bound, lambda _: False), parameters, self.network.strings
-        )
+        leaves = Leaves(bound, lambda _: False)
+        smaller = without_dead_gates(leaves, self._model.parameters, self.network.strings)
         return keep_parameters(smaller, self.network.inputs, from_zero=True)
+
+    def _named(self, values: Mapping[int, float]) -> dict[Parameter, float]:
+        return {self.network.weights[j]: value for j, value in values.items()}
 
     def _clifford_values(self) -> tuple[Floats, Floats]:
         """Give one such value of each weight, and their spacing. In ``w·x`` there is only 0."""
