@@ -32,7 +32,7 @@ from timing import print_table
 
 from qiskit_magic_bounds import ml
 
-SHOTS, DEVICE_SHOTS, WIDTH = 256, 1024, 1 / 8
+SHOTS, DEVICE_SHOTS, WIDTH = 256, 8192, 1 / 8
 COUNTS = "non_clifford", "two_qubit_gates"
 USUAL_REFIT = {"method": "L-BFGS-B", "options": {"maxiter": 20}}
 
@@ -110,11 +110,14 @@ def score_of(outputs):
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
 
 
+def voting_error(margins, shots=SHOTS):
+    """Give the expected error of a majority vote, with ties broken by a coin."""
+    right = binom(shots, np.clip((1 + margins) / 2, 0, 1))
+    return np.mean(right.cdf(shots // 2) - right.pmf(shots // 2) / 2)
+
+
 def error_at_shots(model, X, y):
-    """Give the exact expected error of a majority vote, with ties broken by a coin."""
-    margins = y * score_of(model.neural_network.forward(X, model.weights))
-    right = binom(SHOTS, np.clip((1 + margins) / 2, 0, 1))
-    return np.mean(right.cdf(SHOTS // 2) - right.pmf(SHOTS // 2) / 2)
+    return voting_error(y * score_of(model.neural_network.forward(X, model.weights)))
 
 
 def usual_method(model, X, y):
@@ -179,8 +182,8 @@ def compare_on(problems):
         print_table((kind, *columns), problem_rows(problems, loss))
 
 
-def error_on(simulator, circuit, X, y):
-    """Route a trained circuit as `prune` counts it, and measure the parity on Aer."""
+def margins_on(simulator, circuit, X, y):
+    """Route a trained circuit as `prune` counts it, and estimate its margins on Aer."""
     routed = transpile(
         circuit.measure_all(inplace=False), simulator, optimization_level=2, seed_transpiler=0
     )
@@ -190,7 +193,7 @@ def error_on(simulator, circuit, X, y):
         sum(count * (-1) ** bits.count("1") for bits, count in counts.items())
         for counts in job.result().get_counts()
     ]
-    return np.mean(y * parities <= 0)
+    return y * parities / DEVICE_SHOTS
 
 
 def t_count(circuit, row):
@@ -203,25 +206,28 @@ def t_count(circuit, row):
 def device_rows():
     backend = FakeSherbrooke()
     simulator = AerSimulator.from_backend(backend, method="density_matrix")
-    for name in ("digits 3/8, 6", "digits 4/9, 6"):
+    for name in ("digits 3/8, 6", "digits 4/9, 6", "digits even, 6"):
         data, encoding = (TUNED | OTHERS)[name][0], zz_feature_map(6, reps=1)
         ansatz = su2(6, 3)
         model, rows, fresh = trained(data, ansatz, loss=Logistic(), encoding=encoding, top=1)
         small, old, new, seconds = timed_prune(model, rows, backend=backend)
         circuits = encoding.compose(ansatz.assign_parameters(model.weights)), small.circuit
+        fresh = [part[:300] for part in fresh]
+        margins = [margins_on(simulator, circuit, *fresh) for circuit in circuits]
         yield (
             name,
             *(change(old, new, key) for key in COUNTS),
             " → ".join(str(t_count(circuit, fresh[0][0])) for circuit in circuits),
             change(*(1 - each.score(*fresh) for each in (model, small.model))),
-            change(*(error_on(simulator, circuit, *fresh) for circuit in circuits)),
+            *(change(*(voting_error(m, shots) for m in margins)) for shots in (1024, SHOTS)),
             f"{seconds:.1f}",
         )
 
 
 def on_device():
-    columns = "Angles", "ECR as routed", "T gates", "Fresh error", "On the device", "Seconds"
-    print_table(("Full ZZ encoding, fake Sherbrooke", *columns), device_rows())
+    columns = "Angles", "ECR as routed", "T gates", "Fresh error"
+    noisy = "On the device, 1024 shots", f"{SHOTS} shots"
+    print_table(("Full ZZ encoding, fake Sherbrooke", *columns, *noisy, "Seconds"), device_rows())
 
 
 def wide():

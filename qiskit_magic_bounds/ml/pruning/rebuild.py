@@ -37,7 +37,8 @@ def fitted_copy(model: Any, part: QuantumPart) -> tuple[Any, UserModel]:
     assert isinstance(part.adapter, UserModel) and part.sample is not None
     twin, copies = copy_model(model, shared=[part.adapter.primitive])
     for copied in copies:  # the split that certified the original chose this model too
-        getattr(copied, "__dict__", {}).pop(MEMORY, None)
+        if MEMORY in getattr(copied, "__dict__", ()):
+            del vars(copied)[MEMORY]
     inner = adapt(twin).quantum_part(None).adapter
     assert isinstance(inner, UserModel)
     if inner.own_weights() is None:  # with weights=, it may not have read its labels yet
