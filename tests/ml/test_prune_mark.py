@@ -31,6 +31,7 @@ from qiskit_magic_bounds.ml import (
     prune,
     restore,
 )
+from qiskit_magic_bounds.ml.reading.fingerprint import MEMORY
 from tests.ml.pruned_models import (
     NEW_X,
     NEW_Y,
@@ -130,6 +131,7 @@ CIRCUIT_ROUTES = {
     "decompose": lambda circuit: circuit.decompose(),
     "measured": lambda c: c.measure_all(inplace=False).remove_final_measurements(inplace=False),
     "dead weights": package.RemoveDeadWeights(observable="IIZ"),
+    "rounded": package.RoundToClifford(observable="IIZ", tolerance=0.01),
     "merged": package.MergeRotations(),
     "level 3": lambda circuit: transpile(circuit, basis_gates=["cz", "u"], optimization_level=3),
     "device": lambda circuit: transpile(circuit, DEVICE, optimization_level=2, seed_transpiler=0),
@@ -204,6 +206,29 @@ def test_compare_refuses_only_the_pruned_model(small):
         if row["name"] == "pruned"
     ]
     assert row["error_bound"] < 1 <= row["rademacher"]
+
+
+def test_a_pruned_baseline_is_refused(small):
+    with pytest.warns(UserWarning, match="baselines were refused.*pruned"):
+        table = compare({"whole": vqc()}, X, Y, baselines={"pruned": small.model}, budget=1e8)
+    assert table.advantage is None
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: make_pipeline(None, model)])
+def test_the_split_that_certified_the_original_is_forgotten(wrap):
+    model = unfitted_vqc()
+    bound = fit_certified(model, X, Y, budget=1e8).error_bound
+    pruned = prune(wrap(model), X, Y).model
+    require_marked(pruned)
+    assert MEMORY.encode() in dill.dumps(model) and MEMORY.encode() not in dill.dumps(pruned)
+    assert certify(model, X, Y).error_bound == pytest.approx(bound)
+
+
+def test_a_split_of_new_rows_is_remembered_until_the_next_pruning(small):
+    model = clone(small.model)
+    bound = fit_certified(model, NEW_X, NEW_Y, budget=1e8).error_bound
+    assert certify(model, NEW_X, NEW_Y).error_bound == pytest.approx(bound)
+    require_marked(prune(model, NEW_X, NEW_Y).model, NEW_X, NEW_Y, draw(100, 8))
 
 
 def test_the_monitor(small):

@@ -37,7 +37,7 @@ class Template:
         self.network = network
         self._flat = flat = Leaves(circuit, holds_angles).flat({})
         flat.global_phase, flat.metadata = 0, {}  # the metadata may hold the original's report
-        self._leaves = Leaves(flat, lambda _: False)
+        self._leaves = Leaves(flat, holds_angles)
         self._model = lowered(flat, network.ideal.parameters)
         self._origins, self._spacings = self._clifford_values()
         self.blocks = _blocks(flat)
@@ -71,7 +71,7 @@ class Template:
         """Bind all weights but those ``free``, and drop the gates that then have no effect."""
         fixed = self._named({j: value for j, value in enumerate(values) if j not in free})
         bound = self._leaves.edited(dict.fromkeys(removed)).assign_parameters(fixed, strict=False)
-        leaves = Leaves(bound, lambda _: False)
+        leaves = Leaves(bound, holds_angles)
         smaller = without_dead_gates(leaves, self._model.parameters, self.network.strings)
         return keep_parameters(smaller, self.network.inputs, from_zero=True)
 
