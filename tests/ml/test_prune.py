@@ -1,5 +1,7 @@
 """Pruned models, run on the user's own primitives and on ``qiskit.quantum_info``."""
 
+import pickle
+
 import dill
 import numpy as np
 import pytest
@@ -97,7 +99,7 @@ def test_it_prints_plots_and_saves(small):
     text = " ".join(str(small).split())
     assert f"kept {non_clifford(small.circuit)} of 18 non-Clifford angles" in text
     assert "Pauli terms" in text and "operations" in text and "<table>" in small._repr_html_()
-    angles, _, gates, *_ = small.plot().axes[0].lines
+    _, angles, _, _, gates, *_ = small.plot().axes[0].lines
     assert list(angles.get_xdata()) == [row["non_clifford"] for row in small.rows()]
     assert list(gates.get_xdata()) == [row["two_qubit_gates"] for row in small.rows()]
     assert dill.loads(dill.dumps(small)).rows() == small.rows()
@@ -131,6 +133,7 @@ def test_a_bare_network_keeps_to_the_tolerance(tolerance):
     weights = fitted(qnn := network()).weights
     result = prune(qnn, X, Y, weights=weights, tolerance=tolerance)
     before = np.mean(np.sign(qnn.forward(X, weights)[:, 0]) != Y)
+    assert pickle.loads(pickle.dumps(result)).circuit == result.circuit
     after = np.mean(np.sign(result.model.forward(X, result.weights)[:, 0]) != Y)
     assert after <= before + tolerance and len(result.weights) < 9
 

@@ -80,6 +80,8 @@ class Pruning(Printable):
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw the training error against the non-Clifford angles and the two-qubit gates.
 
+        Each model is a dot, and a line joins the least errors at each count.
+
         Args:
             ax: The axes to draw on; by default those of a new figure.
 
@@ -90,7 +92,10 @@ class Pruning(Printable):
         errors = [row["training_error"] for row in rows]
         for name in ("non_clifford", "two_qubit_gates"):
             counts = [row[name] for row in rows]
-            entries.append((ax.plot(counts, errors, ".-")[0], _HEADINGS[name]))
+            least = dict(sorted(zip(counts, errors, strict=True), reverse=True))
+            [line] = ax.plot(list(least), list(least.values()))
+            ax.plot(counts, errors, ".", color=line.get_color())
+            entries.append((line, _HEADINGS[name]))
             [ring] = ax.plot(counts[self._chosen], errors[self._chosen], "ko", ms=11, mfc="none")
         original = ax.axhline(errors[0], color="grey", linestyle=":")
         ax.set(xlabel="Number left", ylabel="Training error", ylim=(0, None))
