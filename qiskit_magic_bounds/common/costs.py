@@ -68,7 +68,6 @@ COMPARISON = 1e10  # compare, for each model
 ROUNDING_SEARCH = 2e9  # certify, for a short code word near the trained weights
 #: The parts of ``check_qnn``: each report on one of many outputs, dead inputs and variances.
 CHECK = {
-    "one_of_many_reports": 1e9,
     "quick_reports": 2e8,
     "dead_inputs": 2e8,
     "simulated_variance": 1.5e8,

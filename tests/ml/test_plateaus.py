@@ -212,7 +212,6 @@ def test_sampled_variances_under_noise_are_those_of_aer(error, monkeypatch):
     assert value.value == pytest.approx(values(grid).var(), abs=4 * value.error)
     assert gradient.value == pytest.approx(np.var(slopes, axis=1).max(), abs=4 * gradient.error)
     assert check.deep_variance is None
-    assert any("Without the noise it would" in finding.message for finding in check.findings)
 
 
 def test_noise_makes_a_plateau_in_a_wide_circuit():

@@ -293,8 +293,8 @@ class OwnRule(NeuralNetworkClassifier):
 @pytest.mark.parametrize(
     ("model", "keywords", "message"),
     [
-        (unfitted_vqc, {}, "no trained weights"),
-        (network, {}, "pass weights="),
+        (unfitted_vqc, {}, "is not fitted"),
+        (network, {}, "as weights="),
         (network, {"weights": [1.0]}, "has 18 weights"),
         (SVC, {}, "no Qiskit network"),
         (lambda: OwnRule(network()), {}, "its own forward"),

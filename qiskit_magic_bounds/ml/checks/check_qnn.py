@@ -148,18 +148,14 @@ def _check_network(
             rows = samples
             check_data(network.ideal, rows)
     dead = np.flatnonzero(~live_weights(network, network.noisy)).tolist()
-    live, many = len(network.weights) - len(dead), network.num_outputs > _FEW_OUTPUTS
-    outputs = list(range(network.num_outputs))
-    if many:
+    live, outputs = len(network.weights) - len(dead), list(range(network.num_outputs))
+    if len(outputs) > _FEW_OUTPUTS:
         reached = network.readout.reached if network.readout else ()
         outputs = list(reached or outputs)[:_SAMPLED_OUTPUTS]
 
     defaults = dict(costs.CHECK)
     del defaults["quick_reports"]  # they come out of the share of the full reports
-    one_report = defaults.pop("one_of_many_reports")
-    if not many:
-        one_report = sum(Options().work(has_weights=True).values())
-    defaults["reports"] = len(outputs) * one_report
+    defaults["reports"] = len(outputs) * sum(Options().work(has_weights=True).values())
     defaults["simulated_variance"] *= len(outputs)
     work = share_out(options.budget, defaults)
 
@@ -168,7 +164,7 @@ def _check_network(
     flat = FlatOutputs(network, rows, seed, work["dead_inputs"]) if live else None
     findings += _training_faults(user_model, network, sample, flat)
 
-    if options.budget is not None or many:
+    if options.budget is not None:
         options = replace(options, budget=work["reports"])
     options = replace(options.divided(len(outputs)), data=rows)
     reports = OutputReports(network, options)

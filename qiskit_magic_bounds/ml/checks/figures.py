@@ -35,8 +35,8 @@ FLAT_SHOTS = 1000
 USUAL_GAP = 0.1
 # The most rows for the deep limit and for the Fisher information.
 _MOST_ROWS, _FISHER_ROWS = 256, 64
-# The relative error at which sampling may stop, and the share of its work for many terms.
-_PRECISION, _FEW_TERMS, _SHARE_FOR_MANY = 0.03, 64, 0.4
+# The relative error at which sampling may stop.
+_PRECISION = 0.03
 
 
 def plateau_findings(
@@ -52,14 +52,14 @@ def plateau_findings(
     ``least_dimension`` is a proved lower bound on the dimension of the Lie algebra, and ``work``
     has the shares of the check's parts.
     """
-    ensemble, tried = Ensemble(network.noisy, rows), []
+    ensemble, rng, tried = Ensemble(network.noisy, rows), np.random.default_rng(seed), []
     simulated, sampled = work["simulated_variance"], work["sampled_variance"]
     effort = Effort(simulated / len(outputs), sampled / len(outputs), _PRECISION, quick=True)
     for output in outputs:
-        if terms := {s: v for s, v in network.observable(output).items() if s != IDENTITY}:
-            variances, figures = _at_real_depth(ensemble, terms, effort, seed)
-            # The variance that FLAT_SHOTS shots just resolve, in the maximally mixed state.
-            visible = math.fsum(v * v for v in terms.values()) / FLAT_SHOTS
+        # The variance that FLAT_SHOTS shots just resolve, in the maximally mixed state.
+        terms = network.observable(output)
+        if visible := math.fsum(v * v for s, v in terms.items() if s != IDENTITY) / FLAT_SHOTS:
+            variances, figures = _at_real_depth(ensemble, terms, effort, rng)
             signal = -1.0
             if variances is not None:
                 signal = 0.0 if variances.unseen else variances.value.value / visible
@@ -69,58 +69,39 @@ def plateau_findings(
     if not tried:
         return [], None, None
     signal, output, visible, variances, figures = max(tried, key=lambda entry: entry[0])
-    figures = f"Over random weights, output {output} has {figures}."
-    stride = 1 if rows is None else 1 + (len(rows) - 1) // _MOST_ROWS
-
-    def deep_limit(noiseless: bool) -> Quantity:
+    figures, deep = f"Over random weights, output {output} has {figures}.", None
+    try:
         if work["deep_variance"] < costs.CHECK["deep_variance"]:
             raise NotApplicableError("it needs a larger budget=")
-        model = network.ideal if noiseless else network.noisy
-        some = None if rows is None else rows[::stride]
-        value = deep_variance(model, network.observable(output, noiseless), some, least_dimension)
-        rough = ties_generators(network.ideal.form.ansatz) or (value.kind == "exact" and stride > 1)
-        return replace(value, kind="estimate") if rough else value
-
-    deep = guide = None
-    try:
-        deep = guide = deep_limit(noiseless=False)
+        some = None if rows is None else rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
+        deep = deep_variance(network.noisy, network.observable(output), some, least_dimension)
+        thinned = rows is not None and len(rows) > _MOST_ROWS
+        if ties_generators(network.ideal.form.ansatz) or (deep.kind == "exact" and thinned):
+            deep = replace(deep, kind="estimate")
         figures += f" At great depth the Lie algebra gives a variance {deep}."
     except NotApplicableError as reason:
         figures += f" The Lie algebra gives no deep limit: {reason}."
-        if network.noise.model:
-            with suppress(NotApplicableError):
-                guide = deep_limit(noiseless=True)
-                figures += f" Without the noise it would give a variance {guide}."
-    if network.noise.unread:
-        figures += f" These figures leave out the noise of {network.noise.primitive}."
-    flat = signal < 1 if variances else guide is not None and guide.value < visible
-    if flat:
-        return [finding("barren_plateau", figures=figures, shots=FLAT_SHOTS)], variances, deep
-    return [Finding("gradient_variance", "info", figures)], variances, deep
+    flat = signal < 1 if variances else deep is not None and deep.value < visible
+    key = "barren_plateau" if flat else "gradient_variance"
+    return [finding(key, figures=figures, shots=FLAT_SHOTS)], variances, deep
 
 
 def _at_real_depth(
-    ensemble: Ensemble, terms: PauliSum, effort: Effort, seed: int
+    ensemble: Ensemble, terms: PauliSum, effort: Effort, rng: np.random.Generator
 ) -> tuple[Variances | None, str]:
     """Estimate the variances of one output, if that is affordable, and put them in words."""
-    efforts, rng = [effort], np.random.default_rng(seed)
-    if len(terms) > _FEW_TERMS:  # each sample follows every term, so try with fewer samples first
-        efforts.insert(0, replace(effort, sampled=_SHARE_FOR_MANY * effort.sampled))
-    for each in efforts:
-        try:
-            spread = estimate_variances(ensemble, terms, each, rng)
-        except (NotApplicableError, MagicBoundsError) as error:
-            reason = str(error).rstrip(".")
-            continue
-        how = spread.how + (", under the noise model" if ensemble.model.noise else "")
-        if spread.limit is not None:
-            below = Quantity.of(spread.limit, "estimate", spread.limit)
-            words = f"a variance below about {below.value:.1g}, which the samples do not resolve"
-            return Variances(below, below, unseen=True), f"{words} ({how})"
-        steepest = max(spread.gradients, key=float)
-        words = f"variance {spread.value}, and its steepest derivative {steepest}"
-        return Variances(spread.value, steepest), f"{words} ({how})"
-    return None, f"an unknown variance: {reason}"
+    try:
+        spread = estimate_variances(ensemble, terms, effort, rng)
+    except (NotApplicableError, MagicBoundsError) as error:
+        return None, f"an unknown variance: {str(error).rstrip('.')}"
+    how = spread.how + (", under the noise model" if ensemble.model.noise else "")
+    if spread.limit is not None:
+        below = Quantity.of(spread.limit, "estimate", spread.limit)
+        words = f"a variance below about {below.value:.1g}, which the samples do not resolve"
+        return Variances(below, below, unseen=True), f"{words} ({how})"
+    steepest = max(spread.gradients, key=float)
+    words = f"variance {spread.value}, and its steepest derivative {steepest}"
+    return Variances(spread.value, steepest), f"{words} ({how})"
 
 
 def parametrisation_findings(
@@ -134,7 +115,7 @@ def parametrisation_findings(
             some = Ensemble(network.ideal).rows(_FISHER_ROWS, rng)
             where = " on random inputs" if network.inputs else ""
         else:
-            some = rows[rng.permutation(len(rows))[:_FISHER_ROWS]]
+            some = rng.permutation(rows)[:_FISHER_ROWS]
             where = " on the samples" if len(some) == len(rows) else f" on {len(some)} samples"
         ensemble = Ensemble(network.ideal, some if network.inputs else None)
         if (once := generic_rank(ensemble, Budget(work / 4), rng)).kind == "exact":

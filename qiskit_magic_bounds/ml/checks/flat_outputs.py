@@ -12,9 +12,10 @@ from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.checks.messages import finding
 from qiskit_magic_bounds.ml.checks.records import Finding
-from qiskit_magic_bounds.ml.reading.live_weights import steps_that_act
+from qiskit_magic_bounds.ml.reading.live_weights import as_searched
 from qiskit_magic_bounds.ml.reading.qnn import Network, is_ambiguous
 from qiskit_magic_bounds.model.parameters import describe
+from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Preparation, Rotation
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
@@ -28,7 +29,7 @@ class FlatOutputs:
     def __init__(self, network: Network, rows: Floats | None, seed: int, work: float) -> None:
         self._network, self._work, self._rng = network, work, np.random.default_rng(seed)
         self._weights = self._rng.uniform(-math.pi, math.pi, (_DRAWS, len(network.weights)))
-        self._has_data = rows is not None and len(rows) > 1
+        self._has_data = rows is not None
         if rows is None:
             rows = self._rng.uniform(0.1, 0.9, (_FIRST_ROWS, len(network.inputs)))
         self._rows, self._simulation = rows, None
@@ -41,18 +42,17 @@ class FlatOutputs:
 
     def input_faults(self) -> Iterator[Finding]:
         """Name the inputs that change no output, and samples that all look alike."""
-        inputs, dead = self._network.inputs, self._dead_inputs()
-        if len(dead) == len(inputs):
+        inputs, dead = self._network.inputs, _dead_inputs(self._network)
+        alike = not np.delete(np.ptp(self._rows, axis=0), dead).any() or self._vanishes(
+            lambda simulation: np.ptp(simulation.values(self._weights, strict=False), axis=1)
+        )
+        if len(dead) == len(inputs) or (alike and not self._has_data):
             yield finding("dead_inputs/all")
             return
         if dead:
             names = describe(inputs[j].name for j in dead)
             yield finding("dead_inputs", count=len(dead), total=len(inputs), names=names)
-        equal = not np.delete(np.ptp(self._rows, axis=0), dead).any()
-        if self._has_data and (
-            equal
-            or self._vanishes(lambda on: np.ptp(on.values(self._weights, strict=False), axis=1))
-        ):
+        if alike and len(self._rows) > 1:
             yield finding("identical_samples")
 
     def never_wins(self, output: int) -> bool:
@@ -85,42 +85,20 @@ class FlatOutputs:
     def _vanishes(self, measure: Callable[[Simulator], Floats]) -> bool:
         """Tell whether a simulation on all rows is affordable, and shows ``measure`` to be zero."""
         for rows in (self._rows[:_FIRST_ROWS], self._rows):
-            simulation = self._on(rows)
-            if simulation is None or not np.abs(measure(simulation)).max() <= self._rounding:
+            simulation = self._simulation and self._simulation.on(rows)
+            if not simulation or simulation.work(_DRAWS) > self._work:
+                return False
+            if not np.abs(measure(simulation)).max() <= self._rounding:
                 return False
         return True
 
-    def _on(self, rows: Floats) -> Simulator | None:
-        with suppress(MagicBoundsError):  # an angle is undefined on these rows
-            if self._simulation and (found := self._simulation.on(rows)).work(_DRAWS) <= self._work:
-                return found
-        return None
 
-    def _dead_inputs(self) -> list[int]:
-        """Change one input at a time, between the ends of the rows and between random values."""
-        count = len(self._network.inputs)
-        dead, tried = np.arange(count), False
-        # Feature maps scale their inputs in many ways, and some are defined on (0, 1) only.
-        pairs = [scale * self._rng.uniform(0.1, 0.9, (2, count)) for scale in (1, 1, -3, 1e3, 1e6)]
-        pairs.append(np.array([self._rows.max(axis=0), self._rows.min(axis=0)]))
-        for base, other in pairs:
-            rows = np.tile(base, (1 + len(dead), 1))
-            rows[1 + np.arange(len(dead)), dead] = other[dead]
-            if len(dead) and (simulation := self._on(rows)):
-                outputs = simulation.values(self._weights, strict=False)
-                changes = np.abs(outputs[:, 1:] - outputs[:, :1]).max(axis=(0, 2))
-                # Rounding grows with the angles, and those with products of two inputs.
-                rounding = self._rounding * np.clip(np.abs(rows).max() ** 2, 1, 1e9)
-                dead, tried = dead[changes <= rounding], True
-        return dead.tolist() if tried else self._idle_inputs()
-
-    def _idle_inputs(self) -> list[int]:
-        """Give the inputs that the circuit's structure shows to be dead, at any width."""
-        network = self._network
-        parts = [step.part for step in steps_that_act(network, network.ideal)]
-        if network.rewritten or any(isinstance(part, Preparation) for part in parts):
-            return []
-        read = network.ideal.parameters.inputs
-        turns = (part for part in parts if isinstance(part, Rotation | Evolution))
-        acting = {read[j].name for part in turns for j in part.angle.inputs}
-        return [j for j, feature in enumerate(network.inputs) if feature.name not in acting]
+def _dead_inputs(network: Network) -> list[int]:
+    """Give the inputs that the circuit's structure shows to be dead, at any width."""
+    parts = [step.part for step in acting_steps(*as_searched(network, network.ideal))]
+    if network.rewritten or any(isinstance(part, Preparation) for part in parts):
+        return []
+    read = network.ideal.parameters.inputs
+    turns = (part for part in parts if isinstance(part, Rotation | Evolution))
+    acting = {read[j].name for part in turns for j in part.angle.inputs}
+    return [j for j, feature in enumerate(network.inputs) if feature.name not in acting]

@@ -160,6 +160,7 @@ _NOTES = {
         sample of outcomes. The reports assume that it follows that pattern on all of them.""",
     "noisy_outputs": """{noise}. The reports describe the mean of the outputs, and certify()
         includes the noise. For exact outputs in a simulation, leave the primitive out.""",
+    "gradient_variance": "{figures}",
     "underparametrised": """{figures} Training may end in a local minimum. Try several initial
         points, add layers, or choose an ansatz with a smaller algebra.""",
     "overparametrised": """{figures} At this size spurious local minima tend to vanish (Larocca et

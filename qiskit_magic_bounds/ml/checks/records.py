@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, overload
+from typing import Any, Literal
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.ml.reading.qnn import Network
@@ -62,12 +62,6 @@ class OutputReports(Sequence[Report]):
 
     def __len__(self) -> int:
         return self._network.num_outputs
-
-    @overload
-    def __getitem__(self, index: int) -> Report: ...
-
-    @overload
-    def __getitem__(self, index: slice) -> list[Report]: ...
 
     def __getitem__(self, index: Any) -> Any:
         output = range(len(self))[index]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
@@ -48,15 +47,6 @@ def read_loss(model: UserModel, network: Network, sample: Sample) -> tuple[Task,
     return read_labelled(model, sample, TaskOptions()).task, 1.0
 
 
-@dataclass(frozen=True, eq=False)
-class Quadratic:
-    """The loss at some weights, its gradient, and its Gauss-Newton matrix."""
-
-    loss: float
-    gradient: Floats
-    matrix: Floats
-
-
 class Objective:
     """The loss of a model on a sample, as a function of its network's outputs on ``rows``.
 
@@ -66,38 +56,35 @@ class Objective:
     """
 
     def __init__(self, model: UserModel, network: Network, task: Task, sample: Sample) -> None:
-        self._layers = model.classical_layers(sample)
-        self.rows = self._layers.rows if self._layers else sample.rows(len(network.inputs))
+        layers = model.classical_layers(sample)
+        self._final = layers or (lambda outputs: (outputs, np.asarray))
+        self.rows = layers.rows if layers else sample.rows(len(network.inputs))
         self.task = task.on(np.zeros(len(sample)) if sample.y is None else sample.labels)
         self.blur = 1.0
 
     def set_blur(self, outputs: Floats) -> None:
         """Take the scale of the margins from the original model's ``outputs``."""
         if isinstance(self.task, Classification):
-            margins = np.ma.masked_invalid(self.task.margins(self._final(outputs)))
+            margins = np.ma.masked_invalid(self.task.margins(self._final(outputs)[0]))
             self.blur = _BLUR * float(np.abs(margins).mean()) + self.task.tie
 
     def errors(self, outputs: Floats) -> Floats:
         """Give the error, and the error that is expected once noise has blurred the margins."""
-        final = self._final(outputs)
+        final = self._final(outputs)[0]
         if not isinstance(self.task, Classification):
             return np.full(2, self.task.smooth(final)[0].mean())
         blurred = ndtr(-self.task.margins(final) / self.blur)
         return np.array([self.task.losses(final).mean(), blurred.mean()])
 
-    def quadratic(self, outputs: Floats, jacobian: Floats) -> Quadratic:
-        """Treat each row's smooth loss as a square, so that its first derivatives suffice."""
-        if self._layers is None:
-            losses, slopes = self.task.smooth(outputs, 2 * self.blur)
-        else:
-            final, carried_back = self._layers(outputs)
-            losses, slopes = self.task.smooth(final, 2 * self.blur)
-            slopes = carried_back(slopes)
-        gradients = np.einsum("sk,skw->sw", slopes, jacobian) / len(losses)
+    def quadratic(self, outputs: Floats, jacobian: Floats) -> tuple[float, Floats, Floats]:
+        """Give the smooth loss, its gradient and its Gauss-Newton matrix.
+
+        Each row's loss is treated as a square, so that its first derivatives suffice.
+        """
+        final, carried_back = self._final(outputs)
+        losses, slopes = self.task.smooth(final, 2 * self.blur)
+        gradients = np.einsum("sk,skw->sw", carried_back(slopes), jacobian) / len(losses)
         # A module may run its quantum layer on several parts of each sample.
         own = losses[:, None] if len(losses) == len(gradients) else losses.mean()
         matrix = len(losses) * (gradients / (2 * np.abs(own) + 1e-12)).T @ gradients
-        return Quadratic(float(losses.mean()), gradients.sum(axis=0), matrix)
-
-    def _final(self, outputs: Floats) -> Floats:
-        return self._layers(outputs)[0] if self._layers else outputs
+        return float(losses.mean()), gradients.sum(axis=0), matrix

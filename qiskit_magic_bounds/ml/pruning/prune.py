@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
-from qiskit.exceptions import QiskitError
 from qiskit.providers import BackendV2
-from qiskit.transpiler import generate_preset_pass_manager
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import refusing_without_memory
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import as_float, check_count
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
+from qiskit_magic_bounds.ml.acceleration.device import Device
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.pruning.objective import Objective, read_loss
 from qiskit_magic_bounds.ml.pruning.rebuild import fitted_copy, install, written_circuit
@@ -88,7 +86,7 @@ def prune(
     if not as_float(tolerance) >= 0:
         raise MagicBoundsError(f"tolerance={tolerance!r}: pass a number that is at least 0.")
     rng = np.random.default_rng(check_count("seed", seed, least=0))
-    count_gates = _gate_counter(backend, seed)
+    count_gates = partial(_count_gates, None if backend is None else Device(backend, seed))
     X = in_column_order(X, getattr(model, "feature_names_in_", None), "X", "the fitted model")
     adapter, given = adapt(model), Sample.read(X, y)
     part = adapter.quantum_part(given)
@@ -103,13 +101,11 @@ def prune(
     if len(sample) > _GUIDING_ROWS:
         some = sample.take(rng.permutation(len(sample))[:_GUIDING_ROWS])
         guide = Objective(inner, network, task, some)
-    allowance = as_float(tolerance) * unit + 1e-12 * unit
+    allowance = (as_float(tolerance) + 1e-12) * unit
     try:
-        outputs = template.simulator(template.model(frozenset(), {}), judge.rows).values(values)
-        judge.set_blur(outputs)
-        guide.blur = judge.blur
-        limits, routed = judge.errors(outputs) + allowance, count_gates if backend else None
-        path = Search(template, guide, judge, limits, routed).path(values)
+        path = Search(template, guide, judge, count_gates if backend else None).path(
+            values, allowance
+        )
     except OverBudgetError:
         raise MagicBoundsError(
             "The circuit is too large to simulate on these rows. Use fewer qubits, or simplify "
@@ -156,10 +152,7 @@ def _trained_weights(inner: Any, given: ArrayLike | None) -> Floats:
             f"The {name} has its own forward() or predict(), so its error does not follow from its "
             "circuit. Prune the same network in one of Qiskit's own classes."
         )
-    values = inner.weights(given)
-    if values is None:
-        raise MagicBoundsError(f"The {name} has no trained weights. Call fit, or pass weights=.")
-    return values
+    return inner.trained_weights(given)
 
 
 def _noisy_error(model: UserModel, weights: Floats, judge: Objective) -> float:
@@ -169,21 +162,7 @@ def _noisy_error(model: UserModel, weights: Floats, judge: Objective) -> float:
     return float(judge.errors(simulator.values(weights))[0]) if simulator else 0.0
 
 
-def _gate_counter(backend: BackendV2 | None, seed: int) -> Callable[[QuantumCircuit], int]:
-    if backend is not None and not isinstance(backend, BackendV2):
-        raise MagicBoundsError(
-            f"backend is a {type(backend).__name__}. Pass a BackendV2, such as FakeSherbrooke()."
-        )
-    manager = backend and generate_preset_pass_manager(2, backend, seed_transpiler=seed)
-    return partial(_count_gates, manager)
-
-
-def _count_gates(manager: Any, circuit: QuantumCircuit) -> int:
-    try:
-        routed = manager.run(circuit) if manager else circuit
-    except QiskitError as error:
-        raise MagicBoundsError(
-            f"The circuit cannot be routed on that backend: {error}. Pass another, or none."
-        ) from error
+def _count_gates(device: Device | None, circuit: QuantumCircuit) -> int:
+    routed = device.routed(circuit) if device else circuit
     count = two_qubit_gates(routed)
     return routed.num_nonlocal_gates() if count is None else count

@@ -127,11 +127,9 @@ class Pruning(Printable):
         """Say what the first output now measures, and what it costs to simulate."""
         given: dict[str, Any] = {"observable": self._observable, "observable_qubits": "physical"}
         given["inputs"] = self.circuit.parameters
+        cost: Any = ""
         try:
             cost = simulation_cost(self.circuit, **given)
-        except MagicBoundsError as reason:
-            return f"The cost of simulating it is not known. {reason}"
-        try:
             operator = effective_observable(self.circuit, budget=1e9, **given)[1]
         except MagicBoundsError as reason:
             return f"It has no effective observable to show. {reason} {cost}"

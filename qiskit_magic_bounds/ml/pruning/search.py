@@ -12,7 +12,7 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats, Indices
-from qiskit_magic_bounds.ml.pruning.objective import Objective, Quadratic
+from qiskit_magic_bounds.ml.pruning.objective import Objective
 from qiskit_magic_bounds.ml.pruning.template import Gates, Template
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
@@ -42,7 +42,7 @@ class Step:
         values: The value of every weight of the original.
         free: The weights that are neither fixed nor gone.
         simulator: Its outputs on the rows that guide the search.
-        near: The loss around ``values``.
+        loss: The smooth loss there, with its ``gradient`` and its Gauss-Newton ``matrix``.
         error: Its training error.
         passes: Whether it is within the tolerance.
     """
@@ -52,7 +52,9 @@ class Step:
     values: Floats
     free: Indices
     simulator: Simulator
-    near: Quadratic
+    loss: float
+    gradient: Floats
+    matrix: Floats
     error: float = math.nan
     passes: bool = False
 
@@ -65,36 +67,33 @@ class Search:
         template: The circuit.
         guide: The loss on the rows on which the weights are refitted.
         judge: The errors on all rows.
-        limits: The largest ``judge.errors`` that pass.
         routed: Counts the two-qubit gates of a circuit on the device, if there is one.
     """
 
     template: Template
     guide: Objective
     judge: Objective
-    limits: Floats
     routed: Callable[[QuantumCircuit], int] | None
 
-    def path(self, values: Floats) -> list[Step]:
+    def path(self, values: Floats, allowance: float) -> list[Step]:
         """Give the models on the way, from the original to some way past the last that passes."""
-        # About so many models are tried. The first move tries every block.
-        expected = _TRIALS * len(self.template.blocks) + len(_BRANCHES) * len(values)
-        with progress("Pruning", expected) as self._advance:
-            return self._path(values)
-
-    def _path(self, values: Floats) -> list[Step]:
-        original = self._judged(self._without(frozenset(), values, np.arange(len(values))))
-        # Gates go first, while there are many angles to make up for them.
-        trunk = self._extended([original], self._removals)
-        passing = [j for j, step in enumerate(trunk) if step.passes]
-        ends = sorted({passing[-min(back, len(passing))] for back in _BRANCHES})
-        branches = [self._extended(trunk[: end + 1], self._fixings) for end in ends]
-        best = min(branches, key=lambda branch: self._size(branch[-1]))
-        best = self._extended(best, self._removals)  # Clifford angles often leave gates idle
-        return [*best, *map(self._judged, self._fixings(best[-1]))]
+        step = self._without(frozenset(), values, np.arange(len(values)))
+        outputs = step.simulator.on(self.judge.rows).values(values)
+        self.judge.set_blur(outputs)
+        self.guide.blur, self._limits = self.judge.blur, self.judge.errors(outputs) + allowance
+        trials = _TRIALS * len(step.blocks) + len(_BRANCHES) * len(values)  # about so many
+        with progress("Pruning", trials) as self._advance:
+            # Gates go first, while there are many angles to make up for them.
+            trunk = self._extended([self._judged(self._at(step, step.values))], self._removals)
+            passing = [j for j, step in enumerate(trunk) if step.passes]
+            ends = sorted({passing[-min(back, len(passing))] for back in _BRANCHES})
+            branches = [self._extended(trunk[: end + 1], self._fixings) for end in ends]
+            best = min(branches, key=lambda branch: self._size(branch[-1]))
+            best = self._extended(best, self._removals)  # Clifford angles often leave gates idle
+            return [*best, *map(self._judged, self._fixings(best[-1]))]
 
     def _size(self, step: Step) -> tuple[int, float]:
-        return len(step.free) + self._gates(step), step.near.loss
+        return len(step.free) + self._gates(step), step.loss
 
     def _gates(self, step: Step) -> int:
         if self.routed is None:  # `cx p cx` has two
@@ -175,50 +174,44 @@ class Search:
 
     def _without(self, removed: Gates, values: Floats, free: Indices) -> Step:
         """Prepare a model for simulation, with all weights bound but the ``free`` ones."""
-        fixed = {j: values[j] for j in np.setdiff1d(np.arange(len(values)), free)}
-        model = self.template.model(removed, fixed)
-        simulator = self.template.simulator(model, self.guide.rows)
-        blocks, live = self.template.in_cone(model)
+        simulator, blocks, live = self.template.prepared(removed, values, free, self.guide.rows)
         # A later removal may bring a dead gate back to life, and it should bring no magic.
         values = np.where(live, values, self.template.nearest_clifford(values))
         near = self.guide.quadratic(*simulator.jacobian(values))
-        return Step(removed, blocks, values, free[live[free]], simulator, near)
+        return Step(removed, blocks, values, free[live[free]], simulator, *near)
 
     def _at(self, step: Step, values: Floats) -> Step:
-        near = self.guide.quadratic(*step.simulator.jacobian(values))
-        return replace(step, values=values, near=near)
+        loss, gradient, matrix = self.guide.quadratic(*step.simulator.jacobian(values))
+        return replace(step, values=values, loss=loss, gradient=gradient, matrix=matrix)
 
     def _refitted(self, step: Step, count: int) -> Step:
         """Take up to ``count`` steps of Levenberg and Marquardt in the free weights."""
         damping = _DAMPING
         for _ in range(count):
-            gradient, values = step.near.gradient[step.free], step.values.copy()
+            gradient, values = step.gradient[step.free], step.values.copy()
             move = np.linalg.solve(_damped(step, damping), gradient)
-            if not move @ gradient > 2e-3 * step.near.loss:
+            if not move @ gradient > 2e-3 * step.loss:
                 break
             values[step.free] -= move
             trial = self._at(step, values)
-            if trial.near.loss < step.near.loss:
+            if trial.loss < step.loss:
                 step, damping = trial, damping / 3
             else:
                 damping *= 5
         return step
 
     def _judged(self, step: Step) -> Step:
-        simulator = step.simulator
-        if self.judge is not self.guide:
-            simulator = simulator.on(self.judge.rows)
-        errors = self.judge.errors(simulator.values(step.values))
-        return replace(step, error=float(errors[0]), passes=bool((errors <= self.limits).all()))
+        errors = self.judge.errors(step.simulator.on(self.judge.rows).values(step.values))
+        return replace(step, error=float(errors[0]), passes=bool((errors <= self._limits).all()))
 
 
 def _damped(step: Step, damping: float) -> Floats:
     """Give the Gauss-Newton matrix of the free weights, made invertible."""
-    matrix = step.near.matrix[np.ix_(step.free, step.free)]
-    shift = damping * step.near.loss + 1e-9 * (matrix.trace() + 1e-9)
+    matrix = step.matrix[np.ix_(step.free, step.free)]
+    shift = damping * step.loss + 1e-9 * (matrix.trace() + 1e-9)
     return matrix + shift * np.eye(len(matrix))
 
 
 def _rise(before: Step, after: Step) -> float:
     """Give about the share by which the loss has risen."""
-    return math.log((after.near.loss + 1e-12) / (before.near.loss + 1e-12))
+    return math.log((after.loss + 1e-12) / (before.loss + 1e-12))

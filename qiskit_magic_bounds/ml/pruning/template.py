@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.ml.reading.qnn import Network
-from qiskit_magic_bounds.model.reader import CircuitModel, lowered
+from qiskit_magic_bounds.model.reader import lowered
 from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
@@ -30,7 +30,6 @@ class Template:
 
     Attributes:
         network: The network, as read.
-        blocks: The gates that can be removed, each with those that go with it.
     """
 
     def __init__(self, network: Network, circuit: QuantumCircuit) -> None:
@@ -38,30 +37,26 @@ class Template:
         self._flat = flat = Leaves(circuit, holds_angles).flat({})
         flat.global_phase, flat.metadata = 0, {}  # the metadata may hold the original's report
         self._leaves = Leaves(flat, holds_angles)
-        self._model = lowered(flat, network.ideal.parameters)
+        self._parameters, self._blocks = network.ideal.parameters, _blocks(flat)
         self._origins, self._spacings = self._clifford_values()
-        self.blocks = _blocks(flat)
 
-    def model(self, removed: Gates, fixed: Mapping[int, float]) -> CircuitModel:
-        """Give what is left. It still takes all weights, and ignores those that are ``fixed``."""
-        model = self._model
-        if fixed:
-            bound = self._flat.assign_parameters(self._named(fixed), strict=False)
-            model = lowered(bound, model.parameters)
-        return replace(model, gates=[g for g in model.gates if g.instruction not in removed])
+    def prepared(
+        self, removed: Gates, values: Floats, free: Collection[int], rows: Floats
+    ) -> tuple[Simulator, list[Gates], NDArray[np.bool_]]:
+        """Give the noiseless outputs of what is left, and the blocks and weights that affect them.
 
-    def simulator(self, model: CircuitModel, rows: Floats) -> Simulator:
-        """Give the noiseless outputs of a model."""
-        return Simulator(model, self.network.ideal_outputs or self.network.outputs, rows, runs=1)
-
-    def in_cone(self, model: CircuitModel) -> tuple[list[Gates], NDArray[np.bool_]]:
-        """Give the blocks and mark the weights that can still affect an output."""
-        live = instructions_in_cone(model.gates, model.num_qubits, self.network.strings)
-        weights = np.zeros(len(self.network.weights), bool)
-        for part in (p for gate in model.gates if gate.instruction in live for p in gate.parts):
+        The simulator takes all weights, and ignores those that are not ``free``.
+        """
+        model = lowered(self._bound(self._flat, values, free), self._parameters)
+        gates = [gate for gate in model.gates if gate.instruction not in removed]
+        outputs = self.network.ideal_outputs or self.network.outputs
+        simulator = Simulator(replace(model, gates=gates), outputs, rows, runs=1)
+        live = instructions_in_cone(gates, model.num_qubits, self.network.strings)
+        weights = np.zeros(len(values), bool)
+        for part in (part for gate in gates if gate.instruction in live for part in gate.parts):
             if isinstance(part, Rotation | Evolution):
                 weights[list(part.angle.weights)] = True
-        return [block for block in self.blocks if block & live], weights
+        return simulator, [block for block in self._blocks if block & live], weights
 
     def nearest_clifford(self, values: Floats) -> Floats:
         """Give the nearest value of each weight at which its rotations are Clifford gates."""
@@ -69,20 +64,22 @@ class Template:
 
     def circuit(self, removed: Gates, values: Floats, free: Collection[int] = ()) -> QuantumCircuit:
         """Bind all weights but those ``free``, and drop the gates that then have no effect."""
-        fixed = self._named({j: value for j, value in enumerate(values) if j not in free})
-        bound = self._leaves.edited(dict.fromkeys(removed)).assign_parameters(fixed, strict=False)
+        bound = self._bound(self._leaves.edited(dict.fromkeys(removed)), values, free)
         leaves = Leaves(bound, holds_angles)
-        smaller = without_dead_gates(leaves, self._model.parameters, self.network.strings)
+        smaller = without_dead_gates(leaves, self._parameters, self.network.strings)
         return keep_parameters(smaller, self.network.inputs, from_zero=True)
 
-    def _named(self, values: Mapping[int, float]) -> dict[Parameter, float]:
-        return {self.network.weights[j]: value for j, value in values.items()}
+    def _bound(
+        self, circuit: QuantumCircuit, values: Floats, free: Collection[int]
+    ) -> QuantumCircuit:
+        fixed = {w: values[j] for j, w in enumerate(self.network.weights) if j not in free}
+        return circuit.assign_parameters(fixed, strict=False)
 
     def _clifford_values(self) -> tuple[Floats, Floats]:
         """Give one such value of each weight, and their spacing. In ``w·x`` there is only 0."""
         origins = np.zeros(len(self.network.weights))
         spacings = np.full(len(origins), _FAR)
-        parts = [part for gate in self._model.gates for part in gate.parts]
+        parts = [part for gate in self.network.ideal.gates for part in gate.parts]
         angles = [part.angle for part in parts if isinstance(part, Rotation)]
         for weight, slopes in slopes_by_weight(angles).items():
             spacings[weight] = min(common_period(slopes) / 4, _FAR)

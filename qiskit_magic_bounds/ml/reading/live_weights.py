@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,31 +13,29 @@ from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.qnn import Network
 from qiskit_magic_bounds.model.reader import CircuitModel
 from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
+from qiskit_magic_bounds.model.representation.dead_weights import dead_weights
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
-from qiskit_magic_bounds.model.representation.light_cones import string_cone
+from qiskit_magic_bounds.model.representation.normal_form import NormalForm
+from qiskit_magic_bounds.pauli.strings import PauliString
 
 _MOST_PARITIES = 10
 
 
-def steps_that_act(network: Network, model: CircuitModel) -> list[Step]:
-    """Give some steps, such that no output depends on the angle of any other."""
-    form, readout = model.form, network.readout
+def as_searched(network: Network, model: CircuitModel) -> tuple[NormalForm, list[PauliString]]:
+    """Give the circuit and the strings, for the search for gates that affect no output."""
+    readout = network.readout
     if not readout:
-        return acting_steps(form, network.strings)
+        return model.form, network.strings
     if len(readout.masks) <= _MOST_PARITIES:  # a sampler measures every product of its parities
-        return acting_steps(form, [(0, z) for z in readout.products])
-    measured = [form.frame.pull(string)[0] for string in network.strings]
-    return string_cone([*form.encoding, *form.ansatz], measured)[0]
+        return model.form, [(0, z) for z in readout.products]
+    # Without inputs only the light cone is searched, which is that of all the products too.
+    return replace(model.form, has_inputs=False), network.strings
 
 
 def live_weights(network: Network, model: CircuitModel) -> NDArray[np.bool_]:
     """Mark the weights that are not dead for every output, as a report finds them."""
-    live = np.zeros(len(network.weights), bool)
-    for step in steps_that_act(network, model):
-        live[list(step.weights)] = True
-    return live
+    count = len(network.weights)
+    return ~np.isin(np.arange(count), dead_weights(*as_searched(network, model), count))
 
 
 def weight_code(network: Network, *, whole_cone: bool = False) -> WeightCode:
@@ -53,9 +52,8 @@ def weight_code(network: Network, *, whole_cone: bool = False) -> WeightCode:
         model, opaque = network.ideal, True
     measured = [model.form.frame.pull(string)[0] for string in network.strings]
     steps = model.form.ansatz if opaque else model.form.cone(measured)[0]
-    in_cone = np.zeros(len(network.weights), bool)
+    in_cone = np.isin(np.arange(len(periodic)), [j for step in steps for j in step.weights])
     for step in steps:
-        in_cone[list(step.weights)] = True
         irregular = step.part.angle.nonlinear if isinstance(step.part, Rotation) else step.weights
         periodic[list(irregular)] = False
     angles = [step.part.angle for step in steps if isinstance(step.part, Rotation | Evolution)]

@@ -13,6 +13,7 @@ from qiskit_magic_bounds.bounds.certificates.confidence_limits import shot_error
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.acceleration.accelerate import accelerate
+from qiskit_magic_bounds.ml.acceleration.device import Device
 from qiskit_magic_bounds.ml.acceleration.refusals import require_sound, simulator_for
 from qiskit_magic_bounds.ml.acceleration.shots import Draws, measured_together
 from qiskit_magic_bounds.ml.certificates.kernel_values import vote
@@ -23,7 +24,6 @@ from qiskit_magic_bounds.ml.reading.quantum_kernel import bound_feature_map
 from qiskit_magic_bounds.ml.reading.svm import is_fitted_machine, own_rule, read_machine
 from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
-from qiskit_magic_bounds.ml.shots.device import Device
 from qiskit_magic_bounds.ml.training_set.labels import same_labels
 from qiskit_magic_bounds.ml.training_set.losses import Classification, Task, label_columns
 from qiskit_magic_bounds.pauli.strings import IDENTITY

@@ -12,12 +12,12 @@ from qiskit.providers import BackendV2
 from qiskit_magic_bounds.bounds.sample_size import least_samples
 from qiskit_magic_bounds.common.validation import as_float, check_count
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.ml.acceleration.device import Device
 from qiskit_magic_bounds.ml.acceleration.refusals import within_reach
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.models.machines import KernelMachine
 from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
-from qiskit_magic_bounds.ml.shots.device import Device
 from qiskit_magic_bounds.ml.shots.errors import of_machine, of_network
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display import axes as canvas
