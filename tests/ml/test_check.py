@@ -240,6 +240,21 @@ def test_dead_weights_follow_the_order_of_weight_params_and_the_initial_state():
     }
 
 
+@pytest.mark.parametrize("kind", [EstimatorQNN, SamplerQNN])
+@pytest.mark.parametrize("between", [False, True])
+def test_weights_that_cancel_are_dead(kind, between):
+    x, w, circuit = ParameterVector("x", 1), ParameterVector("w", 2), QuantumCircuit(1)
+    circuit.ry(x[0], 0)
+    circuit.rx(w[0], 0)
+    (circuit.ry if between else circuit.rx)(w[1], 0)
+    circuit.rx(-w[0], 0)
+    qnn = kind(circuit=circuit, input_params=x, weight_params=w)
+    moves = np.abs(qnn.forward([0.4], [1.0, 0.7]) - qnn.forward([0.4], [0.0, 0.7])).max() > 1e-9
+    check = check_qnn(qnn)
+    assert moves == between and check.dead_weights == ([] if moves else [0])
+    assert ("dead_weights" in codes(check)) != moves
+
+
 def test_primitives():
     assert "noisy_outputs" in codes(check_qnn(pair(estimator=StatevectorEstimator())))
     assert "noisy_outputs" not in codes(check_qnn(pair()))

@@ -460,6 +460,18 @@ def test_classes_whose_output_is_never_the_largest():
         assert y.max() not in model.fit(x, y).predict(x)
 
 
+def test_one_dead_input_is_named_in_a_wide_and_deep_circuit():
+    x, encoding = ParameterVector("x", 12), QuantumCircuit(12)
+    encoding.h(range(12))
+    for qubit, feature in enumerate(x):
+        (encoding.rx if qubit == 5 else encoding.rz)(feature, qubit)
+    qnn, row = estimator(encoding, efficient_su2(12, reps=3)), np.full(12, 0.3)
+    moved = qnn.forward([row, row + np.eye(12)[5], row + np.eye(12)[4]], np.ones(qnn.num_weights))
+    assert moved[1] == pytest.approx(moved[0]) and moved[2] != pytest.approx(moved[0])
+    (message,) = (f.message for f in check_qnn(qnn, budget=0).findings if f.code == "dead_inputs")
+    assert message.startswith("1 of 12 inputs cannot change any output: x[5].")
+
+
 def test_faults_of_circuits_too_wide_to_simulate():
     ansatz, rows = efficient_su2(24, reps=4), np.random.default_rng(0).random((6, 24))
     for encoding, x, errors in (

@@ -17,6 +17,7 @@ from qiskit_magic_bounds.ml.reading.qnn import Network, is_ambiguous
 from qiskit_magic_bounds.model.parameters import describe
 from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Preparation, Rotation
+from qiskit_magic_bounds.pauli.strings import support
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
 # Each test takes some random weight vectors, and a few rows first: a sound model passes on those.
@@ -95,10 +96,15 @@ class FlatOutputs:
 
 def _dead_inputs(network: Network) -> list[int]:
     """Give the inputs that the circuit's structure shows to be dead, at any width."""
-    parts = [step.part for step in acting_steps(*as_searched(network, network.ideal))]
-    if network.rewritten or any(isinstance(part, Preparation) for part in parts):
-        return []
     read = network.ideal.parameters.inputs
-    turns = (part for part in parts if isinstance(part, Rotation | Evolution))
-    acting = {read[j].name for part in turns for j in part.angle.inputs}
+    steps = acting_steps(*as_searched(network, network.ideal))
+    if network.rewritten or any(isinstance(step.part, Preparation) for step in steps):
+        return []
+    acting, flipped = set[str](), 0
+    for step in steps:
+        # A diagonal gate on qubits that are still in |0⟩ only gives a phase.
+        turns = any(x or z & flipped for x, z in step.axes)
+        flipped |= support((x, 0) for x, _ in step.axes)
+        if turns and isinstance(step.part, Rotation | Evolution):
+            acting |= {read[j].name for j in step.part.angle.inputs}
     return [j for j, feature in enumerate(network.inputs) if feature.name not in acting]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from qiskit_magic_bounds.ml.checks.messages import finding
 from qiskit_magic_bounds.ml.checks.records import Finding, Severity
 from qiskit_magic_bounds.ml.checks.stand_ins import failure_of, stand_in_network
+from qiskit_magic_bounds.ml.fitting.torch_modules import forward
 from qiskit_magic_bounds.ml.reading import torch_modules
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.model.parameters import describe
@@ -44,8 +44,9 @@ def torch_faults(user_model: UserModel, x: Any) -> Iterator[Finding]:
     if run.error:
         if x is None:
             yield finding("not_tried", what="the module, which needs X")
-        else:  # a TypeError may only mean that forward() takes further arguments
-            severity: Severity = "warning" if run.error.startswith("TypeError") else "error"
+        else:  # forward() may only take further arguments, or give something other than a tensor
+            unsure = run.error.startswith(("TypeError", "AttributeError"))
+            severity: Severity = "warning" if unsure else "error"
             yield finding("module_fails", severity, error=run.error, inputs=qnn.num_inputs)
         quantum_first = isinstance(module, torch.nn.Sequential) and next(iter(trained)) == quantum
         if not (passes_gradients or quantum_first or list(trained) == [quantum]):
@@ -114,29 +115,19 @@ class _Trial:
         self.moves: dict[str, bool | None] = {}
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(0)
-            self.error = failure_of(lambda: self._train(user_model, [batch]))
-            # Many hybrids take one row at a time, with or without an axis for the batch.
-            for rows in (batch[:, None], batch):
-                if self.error and not failure_of(partial(self._train, user_model, rows)):
-                    self.error = None
+            self.error = failure_of(lambda: self._train(user_model, batch))
 
-    def _train(self, user_model: UserModel, batches: Any) -> None:
+    def _train(self, user_model: UserModel, batch: Any) -> None:
         import torch
 
         copies = {id(user_model.qnn): self._qnn}
         module = torch_modules.copy_module(user_model.model, copies)
         copies[id(user_model.holder)].register_forward_hook(self._watch)
         module.zero_grad(set_to_none=True)
-        if len(batches) > 1:
-            module.eval()  # a batch norm cannot train on one row
         for _ in range(_PASSES):
             self._seen: list[Any] = []
-            for result in map(module, batches):
-                parts = result.values() if isinstance(result, dict) else result
-                for output in [result] if torch.is_tensor(result) else parts:
-                    if torch.is_tensor(output) and output.requires_grad:
-                        dense = output.to_dense()
-                        dense.backward(torch.randn_like(dense), retain_graph=True)
+            if (outputs := forward(module, batch)).requires_grad:
+                outputs.backward(torch.randn_like(outputs))
             self.inputs_vary |= len(self._seen) < 2 or len(set(map(tuple, self._seen))) > 1
             for name, value in module.named_parameters():
                 self.moves[name] = None if value.grad is None else bool(value.grad.to_dense().any())

@@ -6,8 +6,8 @@ Such a file names internal classes of that version. Stand-ins take in their fiel
 
 from __future__ import annotations
 
+import re
 import sys
-from dataclasses import fields, replace
 from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -17,19 +17,10 @@ from typing import Any
 import numpy as np
 
 from qiskit_magic_bounds.ml.monitoring.fit_hook import FitHook, Listener
-from qiskit_magic_bounds.ml.monitoring.steps import Recorder, TrainingStep
+from qiskit_magic_bounds.ml.monitoring.steps import Recorder
 from qiskit_magic_bounds.pauli.matrices import spectrum_range
 
-_RECORDS = {
-    "case": ["Case"],
-    "labels": ["Classes"],
-    "network": ["Network"],
-    "primitives": ["Noise"],
-    "readout": ["Readout"],
-    "steps": ["Gauge", "TrainingStep"],
-    "subject": ["Subject"],
-    "tasks": ["Classification", "Regression"],
-}
+_MODULE = re.compile("case|hooks|labels|monitor|network|primitives|readout|steps|subject|tasks")
 # The share of delta that those files store.
 _SHARE = 0.8
 
@@ -44,35 +35,37 @@ class _LeftListener(Listener):
 class _OldModules(MetaPathFinder, Loader):
     """Makes a module that those files name, when one of them asks for it."""
 
-    def __init__(self, monitor_class: type) -> None:
-        modules: dict[str, dict[str, type]] = {
-            module: dict.fromkeys(names, SimpleNamespace) for module, names in _RECORDS.items()
-        }
-        modules["hooks"] = {"FitHook": FitHook, "_Listener": _LeftListener}
-        modules["monitor"] = {"TrainingMonitor": monitor_class}
-        self._modules = {f"qiskit_magic_bounds.ml.{name}": own for name, own in modules.items()}
+    def __init__(self, monitor: type) -> None:
+        self._kept = {"FitHook": FitHook, "_Listener": _LeftListener, "TrainingMonitor": monitor}
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in self._modules else None
+        package, _, module = name.rpartition(".")
+        is_old = package == "qiskit_magic_bounds.ml" and _MODULE.fullmatch(module)
+        return ModuleSpec(name, self) if is_old else None
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module).update(self._modules[module.__name__])
+        vars(module).update(self._kept, __getattr__=_record)
 
 
-def register(monitor_class: type) -> None:
+def _record(name: str) -> type:
+    """Stand in for any other class, since its instances only hold fields."""
+    if name.startswith("_"):  # such as __path__, for which the import system asks
+        raise AttributeError(name)
+    return SimpleNamespace
+
+
+def register(monitor: type) -> None:
     """Make the module names in those files importable."""
-    sys.meta_path.append(_OldModules(monitor_class))
+    sys.meta_path.append(_OldModules(monitor))
 
 
 def recorder_of(state: dict[str, Any]) -> Recorder:
     """Rebuild a monitor's state.
 
     A stored certificate is for rounded weights, which the user does not hold. So each step is
-    certified again, for its own weights, when the history is first read.
+    measured again, at its own weights, when the history is first read.
     """
     gauge, stop = state["_gauge"], state["_stop"]
-    names = [field.name for field in fields(TrainingStep)]
-    steps = [TrainingStep(*(getattr(step, name) for name in names)) for step in state["_steps"]]
     recorder = Recorder(
         model=state["_subject"].model,
         training=_rows_and_labels(gauge.case),
@@ -82,17 +75,11 @@ def recorder_of(state: dict[str, Any]) -> Recorder:
         patience=state["_patience"],
         stop_when=state["_stop_when"],
         own_callback=state["_kept"],
-        steps=steps,
         stop=stop and stop.index,
     )
-
-    def certify_again(index: int) -> None:
-        certificate = recorder.metrics.certify(steps[index].weights)
-        steps[index] = replace(steps[index], certificate=certificate)
-
-    recorder.pending.extend(partial(certify_again, step.index) for step in steps)
-    recorder.pending.extend(partial(recorder.measure, *point) for point in state["_pending"])
-    recorder.count += len(state["_pending"])
+    points = [*((step.weights, step.loss) for step in state["_steps"]), *state["_pending"]]
+    recorder.pending.extend(partial(recorder.measure, *point) for point in points)
+    recorder.count = len(points)
     return recorder
 
 

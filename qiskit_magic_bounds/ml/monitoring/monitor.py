@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
-
 from qiskit_magic_bounds.common.validation import as_list, check_count, check_flag, check_number
 from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.errors import MagicBoundsError
@@ -22,6 +20,8 @@ from qiskit_magic_bounds.ml.reading.tables import Sample
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import read_holdout
+from qiskit_magic_bounds.ml.training_set.verification import evenly_spaced
+from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display import axes as canvas
 from qiskit_magic_bounds.report.display.tables import Printable, Section, Table
 
@@ -30,17 +30,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-#: The label of each series, and its value at a step.
-SERIES: dict[str, tuple[str, Callable[[TrainingStep], float]]] = {
-    "loss": ("Loss", lambda step: step.loss),
-    "training_error": ("Training error", lambda step: step.training_error),
-    "holdout_error": ("Held-out error", lambda step: step.holdout_error),
-    "certificate": ("Certificate", lambda step: getattr(step.certificate, "value", math.nan)),
-    "magic_log2": ("log₂ magic", lambda step: step.magic.log2),
-    "p_max": ("p_max", lambda step: step.p_max),
-    "cr": ("CR", lambda step: step.cr),
+_LABELS = {
+    "loss": "Loss",
+    "training_error": "Training error",
+    "holdout_error": "Held-out error",
+    "certificate": "Certificate",
+    "magic_log2": "log₂ magic",
+    "p_max": "p_max",
+    "cr": "CR",
 }
-
 # Ohno's indices rest on a formula that we reconstructed, so they are drawn only on request.
 _PANELS = ["loss"], ["training_error", "holdout_error", "certificate"], ["magic_log2"]
 _MOST_ROWS = 11
@@ -114,7 +112,6 @@ class TrainingMonitor(Printable):
                 "last step, with both sets of rows as they reach it."
             )
         assert part.sample is not None
-        model = part.adapter.model
         if loss == "balanced":
             raise MagicBoundsError(
                 "Only held-out rows bound the balanced error, so the monitor cannot. Leave loss= "
@@ -123,7 +120,7 @@ class TrainingMonitor(Printable):
         if stop_when is not None and not callable(stop_when):
             raise MagicBoundsError("stop_when is not callable. Pass a function of one step.")
         recorder = self._recorder = Recorder(
-            model=model,
+            model=part.adapter.model,
             training=(part.sample.x, part.sample.y),
             held=None if held_out is None else (held_out.x, held_out.y),
             delta=check_number("delta", delta, below=1),
@@ -133,7 +130,6 @@ class TrainingMonitor(Printable):
             trust_rows=check_flag("trust_rows", trust_rows),
             learnt=part.learnt,
         )
-        recorder.user_model = part.adapter
         labelled, held = recorder.metrics.labelled, recorder.metrics.held
         recorder.training = (labelled.rows, labelled.labels) if labelled else (None, None)
         recorder.held = (held.rows, held.labels) if held else None
@@ -142,11 +138,11 @@ class TrainingMonitor(Printable):
                 f"patience= needs a certificate, but {self._gap}. Use stop_when=."
             )
         if recorder.user_model.task:
-            own = users_callback(model)
+            own = users_callback(self.model)
             if isinstance(own, TrainingMonitor):  # an earlier monitor, assigned as the callback
                 own = own._recorder.own_callback  # noqa: SLF001
             recorder.own_callback = own
-            machine_learning.minimize.set(model, self._hook)
+            machine_learning.minimize.set(self.model, self._hook)
 
     @classmethod
     def of(cls, model: Any) -> TrainingMonitor:
@@ -193,7 +189,7 @@ class TrainingMonitor(Printable):
     def rows(self) -> list[dict[str, float]]:
         """Give a row of plain numbers for each step, for ``pandas.DataFrame``."""
         return [
-            {"step": step.index} | {name: read(step) for name, (_, read) in SERIES.items()}
+            {"step": step.index} | {name: _number(step, name) for name in _LABELS}
             for step in self.history
         ]
 
@@ -210,30 +206,26 @@ class TrainingMonitor(Printable):
                 The loss keeps the left axis to itself.
             title: Plain text to put above the plot.
         """
-        steps = self.history
+        steps, panels = self.history, list(_PANELS)
         if not steps:
             raise MagicBoundsError("The monitor has no steps to plot. Train the model first.")
         if show is not None:
             panels = [[show] if isinstance(show, str) else as_list(show) or []]
-            if not panels[0] or not all(isinstance(n, str) and n in SERIES for n in panels[0]):
-                raise MagicBoundsError(f"show={show!r}: choose among {', '.join(SERIES)}.")
+            if not panels[0] or not all(isinstance(n, str) and n in _LABELS for n in panels[0]):
+                raise MagicBoundsError(f"show={show!r}: choose among {', '.join(_LABELS)}.")
         elif ax is not None:
             panels = [_PANELS[0] + _PANELS[1]]
-        else:
-            panels = [names for names in _PANELS if any(_has_values(steps, n) for n in names)]
+        panels = [known for names in panels if (known := _with_values(steps, names))] or [[]]
         first = canvas.axes(ax, (7.0, 2.6 + 1.2 * len(panels)))
         figure, all_axes = canvas.figure_of(first), [first]
         if len(panels) > 1:
-            grid = figure.add_gridspec(len(panels), 1)
-            first.set_subplotspec(grid[0])
-            all_axes += [figure.add_subplot(grid[j], sharex=first) for j in range(1, len(panels))]
+            first.remove()
+            all_axes = figure.subplots(len(panels), sharex=True)
         for axes, names in zip(all_axes, panels, strict=True):
-            _draw_panel(axes, steps, [name for name in names if _has_values(steps, name)])
-        for axes in all_axes[:-1]:
-            axes.tick_params(labelbottom=False)
+            _draw_panel(axes, steps, names)
         all_axes[-1].set_xlabel("Step")
         if title is not None:
-            canvas.title(first, title)
+            canvas.title(all_axes[0], title)
         return figure
 
     def __repr__(self) -> str:
@@ -246,11 +238,10 @@ class TrainingMonitor(Printable):
         return state | {"steps": steps}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "steps" in state:
-            self._recorder = Recorder(**state)
-            self._recorder.steps = [TrainingStep.from_dict(step) for step in state["steps"]]
-        else:
+        if "steps" not in state:
             self._recorder = migration.recorder_of(state)
+            return
+        self._recorder = Recorder(**state | {"steps": [*map(_step_of, state["steps"])]})
 
     @property
     def _hook(self) -> FitHook:
@@ -267,12 +258,8 @@ class TrainingMonitor(Printable):
 
     def _blocks(self) -> list[Section]:
         blocks, metrics = _history_blocks(self.history), self._recorder.metrics
-        if metrics.labelled is None or metrics.labelled.simulation is None:
+        if not (metrics.labelled and metrics.labelled.simulation):
             blocks.append(f"There is no certificate: {self._gap}.")
-        elif metrics.void:
-            blocks.append(f"The certificates are trivial, since {metrics.void}.")
-        elif isinstance(metrics.rounding, str):
-            blocks.append(f"The certificates are the largest loss: {metrics.rounding}.")
         elif not (metrics.labelled.faithful or metrics.fault):
             blocks.append(
                 "The simulation may differ from the network, in its noise or its interpret, so the "
@@ -282,7 +269,7 @@ class TrainingMonitor(Printable):
             blocks.append(f"The rows were taken on trust, although {void.cause}.")
         if metrics.labelled and metrics.labelled.unreachable:
             blocks.append(metrics.labelled.unreachable)
-        blocks += [f"Some steps have no guarantee: {fault}." for fault in self._recorder.faults]
+        blocks += [f"Some certificates are trivial, since {why}." for why in self._recorder.faults]
         if self.stopped:
             blocks.append(f"The stopping rule chose step {self._recorder.stop}.")
         return blocks
@@ -292,43 +279,47 @@ def _history_blocks(steps: Sequence[TrainingStep]) -> list[Section]:
     """Tabulate evenly spaced steps."""
     if not steps:
         return ["No step is recorded yet. Call fit, or call the monitor in your training loop."]
-    names = [name for name in SERIES if _has_values(steps, name)]
-    shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_ROWS).round().astype(int))
+    names = _with_values(steps, list(_LABELS))
     rows = []
-    for step in (steps[j] for j in shown):
-        cells = {name: f"{SERIES[name][1](step):.4g}" for name in names}
+    for step in (steps[j] for j in evenly_spaced(len(steps), _MOST_ROWS)):
+        cells = {name: f"{_number(step, name):.4g}" for name in names}
         cells["certificate"] = str(step.certificate)  # it says whether it is a bound
         rows.append([str(step.index), *(cells[name] for name in names)])
-    header = ["Step", *(SERIES[name][0] for name in names)]
-    return [f"Steps of training: {len(steps)}", Table(header, rows)]
+    return [f"Steps of training: {len(steps)}", Table(["Step", *map(_LABELS.get, names)], rows)]
 
 
 def _draw_panel(axes: Axes, steps: Sequence[TrainingStep], names: list[str]) -> None:
     """Draw some series. A loss can be far larger than an error, so it shares its axis with none."""
-    from matplotlib.ticker import MaxNLocator
-
     others = axes.twinx() if "loss" in names and len(names) > 1 else axes
     entries = []
     for name in names:
-        label, read = SERIES[name]
+        label = _LABELS[name]
         if name == "certificate" and getattr(steps[-1].certificate, "kind", "") == "estimate":
             label += " (estimate)"
-        color, marker = f"C{[*SERIES].index(name)}", "o" if len(steps) == 1 else ""
+        color, marker = f"C{[*_LABELS].index(name)}", "o" if len(steps) == 1 else ""
         own = axes if name == "loss" else others
-        (line,) = own.plot([read(step) for step in steps], color=color, marker=marker)
+        (line,) = own.plot([_number(step, name) for step in steps], color=color, marker=marker)
         entries.append((line, label))
     canvas.legend(axes, entries)
     if others is not axes:
         axes.set_ylabel("Loss", color="C0")
-        box = axes.get_legend()
-        assert box is not None
-        box.set_bbox_to_anchor((1.12, 1))  # clear of the ticks on the right
+        cast(Any, axes.get_legend()).set_bbox_to_anchor((1.12, 1))  # clear of the right ticks
     axes.grid(alpha=0.25)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.locator_params("x", integer=True, min_n_ticks=1)
 
 
-def _has_values(steps: Sequence[TrainingStep], name: str) -> bool:
-    return any(not math.isnan(SERIES[name][1](step)) for step in steps)
+def _step_of(stored: dict[str, Any]) -> TrainingStep:
+    nested: dict[str, Any] = {k: Quantity(**v) for k, v in stored.items() if type(v) is dict}
+    return TrainingStep(**stored | nested)
+
+
+def _number(step: TrainingStep, name: str) -> float:
+    value = step.magic.log2 if name == "magic_log2" else getattr(step, name)
+    return math.nan if value is None else float(value)
+
+
+def _with_values(steps: Sequence[TrainingStep], names: list[str]) -> list[str]:
+    return [name for name in names if any(not math.isnan(_number(s, name)) for s in steps)]
 
 
 migration.register(TrainingMonitor)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import warnings
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +36,7 @@ from qiskit_magic_bounds.ml.training_set.void_rows import VoidRows, find_void_ro
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.trainability.ohno_corollary import generator_norms, ohno_indices
 
+_OWN_RULE = "the model has its own prediction rule, which the monitor never runs"
 _OTHER_ROWS = (
     "fit got other rows or labels than the monitor did. Give the monitor the rows as they reach "
     "the model, after any scaler"
@@ -75,47 +75,28 @@ class TrainingStep:
     holdout_error: float
     certificate: Quantity | None
 
-    @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> TrainingStep:
-        """Rebuild a step from what ``dataclasses.asdict`` gives."""
-        nested: dict[str, Any] = {k: Quantity(**v) for k, v in fields.items() if type(v) is dict}
-        return cls(**fields | nested)
 
-
+@dataclass(eq=False)
 class StepMetrics:
     """Measures a network at any weights, without running the network itself.
 
-    Args:
+    Attributes:
         network: The network, as read.
+        delta: The probability with which the certificates, all together, may fail.
         labelled: The training set, or ``None`` if the network's inputs are not the user's rows.
         held: The held-out set.
-        delta: The probability with which the certificates, all together, may fail.
         void: Why the training rows give no guarantee; empty if they do.
-
-    Attributes:
-        fault: Why our reading does not describe the user's model, if it does not.
+        fault: Why our reading does not describe the user's model; empty if it does.
         fit_rows: The positions among the training rows of those that ``fit`` got.
-        refutation: Set once the held-out rows have refuted a certificate.
     """
 
-    def __init__(
-        self,
-        network: Network,
-        labelled: LabelledModel | None,
-        held: LabelledModel | None,
-        delta: float,
-        void: str,
-    ) -> None:
-        self.void, self.refutation = void, ""
-        self.network, self.labelled, self.held = network, labelled, held
-        # The share that certify() gives this method, so that its guarantee and ours are one event.
-        self._delta = SHARES["rounding"] * delta
-        self.fault: str | None = None
-        self.fit_rows: NDArray[np.intp] | None = None
-        if labelled and labelled.pools:
-            self.fault = POOLED
-        elif labelled and labelled.user_model.own_predict:
-            self.fault = "the model has its own prediction rule, which the monitor never runs"
+    network: Network
+    delta: float
+    labelled: LabelledModel | None = None
+    held: LabelledModel | None = None
+    void: str = ""
+    fault: str = ""
+    fit_rows: NDArray[np.intp] | None = None
 
     def simulated(self, weights: Floats) -> Floats | None:
         """Give the exact outputs on the rows of this ``fit``, if they can be simulated."""
@@ -149,27 +130,23 @@ class StepMetrics:
             return None
         if any(outside_range(rows.task) for rows in (labelled, self.held) if rows):
             return Quantity.of(math.inf, "upper")
-        # Such labels or outputs may leave the range from which a regressor's cap follows.
-        if (self.fault or self.void) and isinstance(labelled.task, Regression):
-            return Quantity.of(math.inf, "upper")
-        if self.fault or self.void or self.refutation or isinstance(self.rounding, str):
-            return Quantity.of(labelled.task.cap, "upper")
-        bound = self.rounding(labelled.representable(weights), self._delta).value
+        if self.fault or self.void:  # labels or outputs may then leave a regressor's range
+            return Quantity.of(math.inf if isinstance(labelled.task, Regression) else 1, "upper")
+        try:
+            bound = self._rounding(labelled.representable(weights), self.delta).value
+        except NotApplicableError as reason:
+            self.void = str(reason)
+            return self.certify(weights)
         held = self._losses(self.held, weights)
         # The test is repeated at every step, and a false alarm ends the certificates.
-        if held is not None and is_refuted(bound, held, self._delta / 100, binary=False):
-            self.refutation = "the held-out rows refuted a certificate, so an assumption fails"
-            bound = 1.0
+        if held is not None and is_refuted(bound, held, self.delta / 100, binary=False):
+            self.void = "the held-out rows refuted a certificate, so an assumption fails"
+            return self.certify(weights)
         return Quantity.of(labelled.task.cap * bound, "upper" if labelled.faithful else "estimate")
 
     @cached_property
-    def rounding(self) -> Rounding | str:
-        """The method behind the certificates, or the reason that it does not apply."""
-        assert self.labelled is not None
-        try:
-            return Rounding(self.labelled)
-        except NotApplicableError as reason:
-            return str(reason)
+    def _rounding(self) -> Rounding:
+        return Rounding(cast(LabelledModel, self.labelled))
 
     def _losses(self, labelled: LabelledModel | None, weights: Floats) -> Floats | None:
         if self.fault or labelled is None or labelled.simulation is None:
@@ -254,9 +231,7 @@ class Recorder:
     @cached_property
     def user_model(self) -> UserModel:
         """The parts of the model."""
-        adapter = adapt(self.model)
-        assert isinstance(adapter, UserModel)
-        return adapter
+        return cast(UserModel, adapt(self.model))
 
     @cached_property
     def _samples(self) -> tuple[Sample, Sample | None]:
@@ -277,7 +252,7 @@ class Recorder:
 
     def _read(self, *, fitting: bool) -> StepMetrics:
         if self.user_model.hybrid:
-            return StepMetrics(read_network(self.user_model.qnn), None, None, self.delta, "")
+            return StepMetrics(read_network(self.user_model.qnn), self.delta)
         options = TaskOptions(**self.task_options)
         sample, held_out = self._samples
         labelled = read_labelled(self.user_model, sample, options, fitting=fitting)
@@ -286,16 +261,18 @@ class Recorder:
         void = VoidRows() if self.trust_rows or not self.void_rows.training else self.void_rows
         pruned = SEEN if adapt(self.model).pruned_on(sample, held_out) else ""
         reason = pruned or self.learnt or void.reason
-        return StepMetrics(labelled.network, labelled, held, self.delta, reason)
+        fault = POOLED if labelled.pools else _OWN_RULE if self.user_model.own_predict else ""
+        # The share that certify() gives this method, so that its guarantee and ours are one event.
+        delta = SHARES["rounding"] * self.delta
+        return StepMetrics(labelled.network, delta, labelled, held, reason, fault)
 
     def history(self) -> list[TrainingStep]:
         """Measure what is pending, and give all steps."""
-        if self.pending:
-            with progress("Measuring the steps", len(self.pending)) as advance:
-                while self.pending:
-                    self.pending[0]()
-                    self.pending.popleft()
-                    advance(1)
+        with progress("Measuring the steps", len(self.pending)) as advance:
+            while self.pending:
+                self.pending[0]()
+                self.pending.popleft()
+                advance(1)
         return self.steps
 
     def record(self, weights: Any, loss: Any) -> None:
@@ -325,7 +302,7 @@ class Recorder:
         """Append the step at ``weights``, as measured by the reading that was current then."""
         metrics = metrics or self.metrics
         self.steps.append(metrics.measure(len(self.steps), weights, loss))
-        for fault in (metrics.fault, metrics.refutation):
+        for fault in (metrics.fault, metrics.void):
             if fault and fault not in self.faults:
                 self.faults.append(fault)
 
@@ -336,8 +313,7 @@ class Recorder:
             self.metrics = self._read(fitting=True)
             self.metrics.fit_rows = find_rows(self.metrics.labelled, rows, targets)
         except MagicBoundsError:
-            self.metrics = copy.copy(self.metrics)  # earlier steps keep their own reading
-            self.metrics.fit_rows = None
+            self.metrics = replace(self.metrics, fit_rows=None)  # earlier steps keep their reading
         if self.metrics.fit_rows is None:
             unseen = "the model has an objective of its own, whose rows the monitor cannot see"
             self.metrics.fault = unseen if rows is None else _OTHER_ROWS

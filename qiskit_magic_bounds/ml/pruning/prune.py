@@ -103,9 +103,8 @@ def prune(
         guide = Objective(inner, network, task, some)
     allowance = (as_float(tolerance) + 1e-12) * unit
     try:
-        path = Search(template, guide, judge, count_gates if backend else None).path(
-            values, allowance
-        )
+        search = Search(template, guide, judge, count_gates if backend else None)
+        path = search.path(values, allowance)
     except OverBudgetError:
         raise MagicBoundsError(
             "The circuit is too large to simulate on these rows. Use fewer qubits, or simplify "

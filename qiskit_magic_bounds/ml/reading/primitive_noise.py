@@ -85,15 +85,10 @@ class PrimitiveNoise:
         """Give the noise of our simulator in the primitive's place: its model, and what we draw."""
         ours = PrimitiveNoise("The simulator", not self.unread, shots, deviation, accelerated=True)
         original = "" if self.exact else f", where {self}"
-        if shots or deviation:
-            results = "the simulator draws its noise. This does not cover its original primitive"
-        else:
-            results = (
-                "its results are exact means, and no shots are drawn. This does not cover the "
-                "shots of its original primitive"
-            )
+        drawn = "the simulator draws its noise" if shots or deviation else "no shots are drawn"
         left_out = (
-            f"The model is accelerated: {results}{original}. For that model, pass restore(model)."
+            f"The model is accelerated, and {drawn}. This does not cover the shots of its original "
+            f"primitive{original}. For that model, pass restore(model)."
         )
         return replace(
             ours, model=self.model, unread=self.unread, caveat=self.caveat, left_out=left_out
@@ -137,7 +132,7 @@ def read_primitive(
         deviation = primitive.default_precision if precision is None else precision
         return PrimitiveNoise(name, known=True, deviation=float(deviation), repeats=repeats)
     options = getattr(primitive, "options", None)
-    backend = _backend_of(primitive)
+    backend = qiskit_core.backend.find(primitive)
     run_options = getattr(options, "run_options", None) or {}
     seeds = [getattr(primitive, "seed", None), run_options.get("seed_simulator")]
     for holder in (options, getattr(options, "simulator", None), getattr(backend, "options", None)):
@@ -148,7 +143,8 @@ def read_primitive(
     noise = _with_model(noise, primitive, run_options)
     if circuit is not None and _runs_on_aer(backend):
         _check_gates(primitive, circuit)
-        if noise.model and (lacking := _lacking(backend, circuit)):
+        device = qiskit_core.target.find(backend) if noise.model else None
+        if device and (lacking := sorted(set(circuit.count_ops()) - {"barrier", *device})):
             caveat = (
                 f"The device lacks the gates {lacking}, so its noise model leaves them free of "
                 "errors, here and in the primitive. Transpile the circuit for the device."
@@ -209,13 +205,6 @@ def basis_change(estimator: Any, letter: str, width: int) -> QuantumCircuit | No
     return qiskit_core.basis_passes(estimator).run(circuit)
 
 
-def _backend_of(primitive: Any) -> Any:
-    """Give the backend on which a primitive runs, or ``None`` if it has none that we know of."""
-    if isinstance(primitive, _ON_A_BACKEND):
-        return qiskit_core.backend(primitive)
-    return qiskit_core.backend.find(primitive)
-
-
 def _runtime(primitive: Any) -> bool:
     return any(kind.__module__.startswith("qiskit_ibm_runtime.") for kind in type(primitive).mro())
 
@@ -232,7 +221,7 @@ def _runs_on_aer(backend: Any) -> bool:
 
 def _departure(primitive: Any, run_options: dict[str, Any]) -> str | None:
     """Say why a primitive's means may not be those of its circuit under an Aer noise model."""
-    backend = _backend_of(primitive)
+    backend = qiskit_core.backend.find(primitive)
     if method := own_code(primitive):
         return f"It has its own {method}(), which may compute anything."
     if not (isinstance(primitive, _ON_A_BACKEND) or _runtime(primitive)):
@@ -258,7 +247,7 @@ def _with_model(
     """Find the noise model with which Aer runs the primitive's circuits."""
     if reason := _departure(primitive, run_options):
         return noise.as_unread(reason)
-    backend = _backend_of(primitive)
+    backend = qiskit_core.backend.find(primitive)
     if type(backend).run.__module__.startswith(_FAKE_BACKENDS):
         if _executor(primitive):
             backend = AerSimulator.from_backend(backend)
@@ -286,13 +275,6 @@ def _with_model(
         if estimates or twirls or chosen.dynamical_decoupling.enable:
             return noise.as_unread("It rewrites the circuit to twirl, decouple or mitigate errors.")
     return replace(noise, model=model)
-
-
-def _lacking(backend: Any, circuit: QuantumCircuit) -> list[str]:
-    """Give the circuit's gates that a simulated device does not have."""
-    if qiskit_core.target.find(backend) is None:
-        return []
-    return sorted(set(circuit.count_ops()) - {"barrier", *backend.target.operation_names})
 
 
 def _check_gates(primitive: Any, circuit: QuantumCircuit) -> None:

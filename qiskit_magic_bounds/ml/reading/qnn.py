@@ -102,20 +102,14 @@ class Network:
     @cached_property
     def ideal(self) -> CircuitModel:
         """The circuit without the backend's noise model."""
-        return self._model(None)
+        return read_in_order(self.circuit, self.inputs, self.weights)
 
     @cached_property
     def noisy(self) -> CircuitModel:
         """The circuit with the backend's noise model, if it has one."""
-        return self._model(self.noise.model)
-
-    def _model(self, noise_model: Any) -> CircuitModel:
-        """Read the circuit with its weights in the network's order."""
-        inputs = set(self.inputs)
-        sorted_weights = tuple(p for p in self.circuit.parameters if p not in inputs)
-        if self.weights and self.weights == sorted_weights:  # the reports read it in that order too
-            return self.facts.model(Options(inputs=self.inputs, noise_model=noise_model))
-        return read_in_order(self.circuit, self.inputs, self.weights, noise_model)
+        if self.noise.model is None:
+            return self.ideal
+        return read_in_order(self.circuit, self.inputs, self.weights, self.noise.model)
 
     def simulator(
         self,

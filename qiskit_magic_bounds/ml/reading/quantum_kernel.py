@@ -27,6 +27,7 @@ from qiskit_magic_bounds.ml.reading.primitive_noise import PrimitiveNoise, read_
 from qiskit_magic_bounds.ml.reading.qnn import has_one_result, read_in_order
 from qiskit_magic_bounds.ml.reading.user_model import (
     is_accelerated,
+    original_class,
     overridden,
     quantum_parts,
     sampling_of,
@@ -89,47 +90,35 @@ def measures_fidelities(kernel: Any) -> bool:
         return False
     if isinstance(kernel, FidelityStatevectorKernel):
         return True
-    fidelity, noise = kernel.fidelity, read_primitive(kernel_sampler(kernel))
-    return is_plain_fidelity(fidelity) and not (
-        machine_learning.fidelity_is_local(fidelity)
-        or machine_learning.fidelity_passes(fidelity) is not None
-        or noise.model
-        or noise.unread
-    )
+    noise = read_primitive(kernel_sampler(kernel))
+    return _runs_as_written(kernel.fidelity) and not (noise.model or noise.unread)
+
+
+def _runs_as_written(fidelity: Any) -> bool:
+    local, passes = machine_learning.fidelity_is_local, machine_learning.fidelity_passes
+    return is_plain_fidelity(fidelity) and not local(fidelity) and passes(fidelity) is None
 
 
 def kernel_noise(kernel: Any) -> PrimitiveNoise:
     """Read how a kernel's entries differ from the fidelities of its feature map's states."""
+    name, sampler = original_class(kernel).__name__, kernel_sampler(kernel)
+    if isinstance(kernel, FidelityStatevectorKernel):
+        noise = PrimitiveNoise(name, known=True, shots=machine_learning.kernel_shots(kernel) or 0)
+    else:
+        noise = read_primitive(sampler)
     if is_accelerated(kernel):
-        sampler = kernel_sampler(kernel)
-        if sampler is None:
-            shots = machine_learning.kernel_shots(kernel) or 0
-            original = PrimitiveNoise(kernel_base(kernel).__name__, known=True, shots=shots)
-        else:
-            original = read_primitive(sampler)
         asked, _ = sampling_of(kernel)
-        noise = original.as_accelerated(original.shots if asked is True else int(asked))
+        noise = noise.as_accelerated(noise.shots if asked is True else int(asked))
         if measures_fidelities(kernel):
             return noise
-        return replace(noise, primitive=f"This {kernel_base(kernel).__name__}", known=False)
-    kind = type(kernel)
-    standard = kind in _FIDELITY_KERNELS and not own_code(kernel)
-    if standard and machine_learning.statevector_type.find(kernel) is Statevector:
-        return PrimitiveNoise(
-            kind.__name__, known=True, shots=machine_learning.kernel_shots(kernel) or 0
-        )
-    fidelity: Any = getattr(kernel, "fidelity", None)
-    if standard and is_plain_fidelity(fidelity):
-        plain = not (
-            machine_learning.fidelity_is_local(fidelity)
-            or machine_learning.fidelity_passes(fidelity)
-            or vars(machine_learning.fidelity_options(fidelity))
-        )
-        if plain and kernel.feature_map.layout is None:
-            return read_primitive(machine_learning.fidelity_sampler(fidelity))
-    sampler = kernel_sampler(kernel)
-    noise = PrimitiveNoise("", known=False) if sampler is None else read_primitive(sampler)
-    return PrimitiveNoise(f"This {kind.__name__}", known=False, repeats=noise.repeats)
+        return replace(noise, primitive=f"This {name}", known=False)
+    plain = type(kernel) in _FIDELITY_KERNELS and not own_code(kernel)
+    if isinstance(kernel, FidelityStatevectorKernel):
+        plain = plain and machine_learning.statevector_type(kernel) is Statevector
+    else:
+        plain = plain and _runs_as_written(kernel.fidelity) and kernel.feature_map.layout is None
+        plain = plain and not vars(machine_learning.fidelity_options(kernel.fidelity))
+    return noise if plain else PrimitiveNoise(f"This {name}", known=False, repeats=noise.repeats)
 
 
 def require_independent(noise: PrimitiveNoise) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,7 @@ def read_readout(qnn: Any, circuit: QuantumCircuit, *, packs_bits: bool) -> Read
     dropping = {wire for wire in read[width:] if wire is not None and positions is None}
 
     shape = tuple(qnn.output_shape)
-    index_of = _output_index(qnn.interpret, shape)
+    index_of = partial(_output_index, qnn.interpret, shape)
     key_bits: dict[int, int] = dict.fromkeys(dropping, 0)
     for j, wire in enumerate(wires):
         if wire is not None:
@@ -141,28 +142,21 @@ def _measured_wires(circuit: QuantumCircuit) -> dict[Any, int]:
     return {bit: circuit.find_bit(qubit).index for bit, qubit in source.items()}
 
 
-def _output_index(interpret: Callable[[int], Any], shape: tuple[int, ...]) -> Callable[[int], int]:
-    """Wrap ``interpret`` to give a position among the flattened outputs."""
-
-    def index_of(key: int) -> int:
-        try:
-            answer = interpret(key)
-            parts = (answer,) if isinstance(answer, numbers.Integral) else tuple(answer)
-            if len(parts) != len(shape) or not all(isinstance(p, numbers.Integral) for p in parts):
-                raise TypeError(f"it gave {answer!r} for the output shape {shape}")
-        except Exception as error:
-            raise MagicBoundsError(
-                f"The network's interpret function fails on the outcome {key}: {error}. Make it "
-                "return an int, or a tuple with an int for each axis of output_shape."
-            ) from error
-        index = 0
-        for part, size in zip(map(int, parts), shape, strict=True):
+def _output_index(interpret: Callable[[int], Any], shape: tuple[int, ...], key: int) -> int:
+    """Give the position among the flattened outputs to which ``interpret`` sends an outcome."""
+    try:
+        answer, index = interpret(key), 0
+        parts = (answer,) if isinstance(answer, numbers.Integral) else answer
+        for part, size in zip(map(operator.index, parts), shape, strict=True):
             if not -size <= part < size:
                 return OUTSIDE
             index = index * size + part % size
-        return index
-
-    return index_of
+    except Exception as error:
+        raise MagicBoundsError(
+            f"The network's interpret function fails on the outcome {key}: {error}. Make it "
+            f"return an int, or a tuple with an int for each axis of the output shape {shape}."
+        ) from error
+    return index
 
 
 def _all_unions(masks: Sequence[int]) -> list[int]:

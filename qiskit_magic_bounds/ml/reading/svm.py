@@ -48,15 +48,10 @@ def pairwise_classifiers(machine: Any) -> Iterator[PairwiseClassifier]:
     classes = machine.classes_.tolist()
     # With two classes scikit-learn flips both signs, so that positive means the second.
     sign = -1.0 if len(classes) == 2 else 1.0
-    for (i, j), intercept in zip(
-        combinations(range(len(classes)), 2), machine.intercept_, strict=True
-    ):
-        coefficients = machine.dual_coef_[j - 1] * (owner == i) + machine.dual_coef_[i] * (
-            owner == j
-        )
-        yield PairwiseClassifier(
-            classes[i], classes[j], sign * coefficients, sign * float(intercept)
-        )
+    for pair, (i, j) in enumerate(combinations(range(len(classes)), 2)):
+        values = machine.dual_coef_[j - 1] * (owner == i) + machine.dual_coef_[i] * (owner == j)
+        intercept = float(machine.intercept_[pair])
+        yield PairwiseClassifier(classes[i], classes[j], sign * values, sign * intercept)
 
 
 def own_rule(model: Any) -> str | None:
@@ -98,6 +93,5 @@ def read_machine(model: Any) -> tuple[Floats, list[PairwiseClassifier]]:
     coefficients = np.where(labels == first, 1.0, -1.0) * list(alphas.values())
     intercept = machine_learning.pegasos_offset(model) * float(coefficients.sum())
     second = machine_learning.pegasos_negative(model)
-    return training_rows(model)[support], [
-        PairwiseClassifier(first, second, coefficients, intercept)
-    ]
+    function = PairwiseClassifier(first, second, coefficients, intercept)
+    return training_rows(model)[support], [function]

@@ -13,7 +13,6 @@ from qiskit.circuit import Parameter
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.primitives import QMLEstimator
 
-from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.tables import read_rows, to_numpy
 from qiskit_magic_bounds.model.qnodes.convert import from_pennylane
@@ -59,12 +58,6 @@ def weight_tensors(layer: Any) -> dict[str, Any]:
     return {name: layer.qnode_weights[name] for name in (*listed, *layer.qnode_weights)}
 
 
-def example_row(num_inputs: int) -> Floats:
-    """Give a row on which the usual encodings are defined, those of amplitudes too."""
-    row = np.random.default_rng(0).uniform(0.1, 0.9, num_inputs)
-    return row / np.linalg.norm(row) if num_inputs > 1 else row
-
-
 def network_of(layer: Any, num_inputs: int) -> EstimatorQNN:
     """Convert a ``TorchLayer``, for rows of so many inputs, into a network with its outputs."""
     shapes = {name: tuple(tensor.shape) for name, tensor in weight_tensors(layer).items()}
@@ -77,7 +70,8 @@ def network_of(layer: Any, num_inputs: int) -> EstimatorQNN:
     qnode = copy.copy(layer.qnode)
     qnode.func = function
     rng = np.random.default_rng(1)
-    row = example_row(num_inputs)
+    row = np.random.default_rng(0).uniform(0.1, 0.9, num_inputs)
+    row /= np.linalg.norm(row) if num_inputs > 1 else 1  # amplitudes have to be normalised
     weights = rng.uniform(0.1, 0.9, sum(map(math.prod, shapes.values())))
     try:
         circuit, observables = from_pennylane(qnode, row, weights)
@@ -120,17 +114,10 @@ def as_batch(module: Any, x: Any) -> Any:
     import torch
 
     like = next(module.parameters(), torch.zeros(0))
-    dtype = torch.long if takes_indices(module, x) else like.dtype
-    return torch.as_tensor(read_rows(x, None), dtype=dtype, device=like.device)
-
-
-def takes_indices(module: Any, rows: Any) -> bool:
-    """Tell whether ``rows`` are integers that a torch module looks up in an embedding."""
-    import torch
-
-    embeddings = torch.nn.Embedding | torch.nn.EmbeddingBag
+    embeddings = torch.nn.Embedding | torch.nn.EmbeddingBag  # which take integers as they are
     embeds = any(isinstance(layer, embeddings) for layer in module.modules())
-    return embeds and np.asarray(to_numpy(rows)).dtype.kind in "iu"
+    dtype = torch.long if embeds and np.asarray(to_numpy(x)).dtype.kind in "iu" else like.dtype
+    return torch.as_tensor(read_rows(x, None), dtype=dtype, device=like.device)
 
 
 def first_output(result: Any) -> Any:
