@@ -35,8 +35,8 @@ FLAT_SHOTS = 1000
 USUAL_GAP = 0.1
 # The most rows for the deep limit and for the Fisher information.
 _MOST_ROWS, _FISHER_ROWS = 256, 64
-# The relative error at which sampling may stop.
-_PRECISION = 0.03
+# The relative error at which sampling may stop, and the share of its work for many terms.
+_PRECISION, _FEW_TERMS, _SHARE_FOR_MANY = 0.03, 64, 0.4
 
 
 def plateau_findings(
@@ -90,8 +90,13 @@ def _at_real_depth(
     ensemble: Ensemble, terms: PauliSum, effort: Effort, rng: np.random.Generator
 ) -> tuple[Variances | None, str]:
     """Estimate the variances of one output, if that is affordable, and put them in words."""
+    spread = None
+    if len(terms) > _FEW_TERMS:  # each sample follows every term, so try with fewer samples first
+        with suppress(NotApplicableError, MagicBoundsError):
+            less = replace(effort, sampled=_SHARE_FOR_MANY * effort.sampled)
+            spread = estimate_variances(ensemble, terms, less, rng)
     try:
-        spread = estimate_variances(ensemble, terms, effort, rng)
+        spread = spread or estimate_variances(ensemble, terms, effort, rng)
     except (NotApplicableError, MagicBoundsError) as error:
         return None, f"an unknown variance: {str(error).rstrip('.')}"
     how = spread.how + (", under the noise model" if ensemble.model.noise else "")

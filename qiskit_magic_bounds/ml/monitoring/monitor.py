@@ -238,10 +238,11 @@ class TrainingMonitor(Printable):
         return state | {"steps": steps}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "steps" not in state:
+        if "steps" in state:
+            self._recorder = Recorder(**state)
+            self._recorder.steps = [_step_of(step) for step in state["steps"]]
+        else:
             self._recorder = migration.recorder_of(state)
-            return
-        self._recorder = Recorder(**state | {"steps": [*map(_step_of, state["steps"])]})
 
     @property
     def _hook(self) -> FitHook:
@@ -285,7 +286,8 @@ def _history_blocks(steps: Sequence[TrainingStep]) -> list[Section]:
         cells = {name: f"{_number(step, name):.4g}" for name in names}
         cells["certificate"] = str(step.certificate)  # it says whether it is a bound
         rows.append([str(step.index), *(cells[name] for name in names)])
-    return [f"Steps of training: {len(steps)}", Table(["Step", *map(_LABELS.get, names)], rows)]
+    header = ["Step", *(_LABELS[name] for name in names)]
+    return [f"Steps of training: {len(steps)}", Table(header, rows)]
 
 
 def _draw_panel(axes: Axes, steps: Sequence[TrainingStep], names: list[str]) -> None:

@@ -151,9 +151,8 @@ class StepMetrics:
     def _losses(self, labelled: LabelledModel | None, weights: Floats) -> Floats | None:
         if self.fault or labelled is None or labelled.simulation is None:
             return None
-        return labelled.task.expected(
-            labelled.simulation.values(weights, strict=False), self.network.noise
-        )
+        outputs = labelled.simulation.values(weights, strict=False)
+        return labelled.task.expected(outputs, self.network.noise)
 
     @cached_property
     def _layers(self) -> CircuitLayers:
@@ -261,7 +260,9 @@ class Recorder:
         void = VoidRows() if self.trust_rows or not self.void_rows.training else self.void_rows
         pruned = SEEN if adapt(self.model).pruned_on(sample, held_out) else ""
         reason = pruned or self.learnt or void.reason
-        fault = POOLED if labelled.pools else _OWN_RULE if self.user_model.own_predict else ""
+        fault = _OWN_RULE if self.user_model.own_predict else ""
+        if labelled.pools:
+            fault = POOLED
         # The share that certify() gives this method, so that its guarantee and ours are one event.
         delta = SHARES["rounding"] * self.delta
         return StepMetrics(labelled.network, delta, labelled, held, reason, fault)

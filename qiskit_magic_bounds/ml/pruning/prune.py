@@ -27,7 +27,6 @@ from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
 from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_for
-from qiskit_magic_bounds.model.pruned import add_marks
 from qiskit_magic_bounds.pauli.strings import to_sparse
 
 # The most rows on which weights are refitted. The errors are always those of all rows.
@@ -96,7 +95,7 @@ def prune(
     network = read_network(inner.qnn)
     task, unit = read_loss(inner, network, sample)
     original = written_circuit(inner.qnn)
-    template = Template(network, original)
+    template = Template(network, original, marks_for(adapter.row_forms(given)))
     guide = judge = Objective(inner, network, task, sample)
     if len(sample) > _GUIDING_ROWS:
         some = sample.take(rng.permutation(len(sample))[:_GUIDING_ROWS])
@@ -113,14 +112,12 @@ def prune(
 
     # The search leaves out the primitive's noise model, for which the original may have been
     # trained. So go back along the path until a model passes under that noise too.
-    marks, limit = marks_for(adapter.row_forms(given)), _noisy_error(inner, values, judge)
+    limit = _noisy_error(inner, values, judge) + allowance
     for chosen in reversed([j for j, step in enumerate(path) if step.passes]):
         step = path[chosen]
-        circuit = template.circuit(step.removed, step.values, step.free)
-        add_marks(circuit, marks)
         twin, inner = fitted_copy(model, part)
-        kept = install(inner, circuit, step.values)
-        if _noisy_error(inner, kept, judge) <= limit + allowance:
+        kept = install(inner, template.circuit(step.removed, step.values, step.free), step.values)
+        if _noisy_error(inner, kept, judge) <= limit:
             break
     else:
         raise MagicBoundsError(
@@ -128,11 +125,10 @@ def prune(
             "no pruned one keeps to the tolerance. Raise tolerance=, or prune it without noise."
         )
     trained = template.circuit(step.removed, step.values)
-    add_marks(trained, marks)
     first = partial(original.assign_parameters, dict(zip(network.weights, values, strict=True)))
     way = [(partial(template.circuit, s.removed, s.values), len(s.free), s.error) for s in path]
     way.insert(0, (first, len(values), path[0].error))
-    observable = to_sparse(network.observable(0, noiseless=True), circuit.num_qubits)
+    observable = to_sparse(network.observable(0, noiseless=True), trained.num_qubits)
     return Pruning(twin, trained, kept, way, chosen + 1, count_gates, observable)
 
 

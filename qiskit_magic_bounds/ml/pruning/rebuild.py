@@ -48,7 +48,7 @@ def fitted_copy(model: Any, part: QuantumPart) -> tuple[Any, UserModel]:
 
 def install(inner: UserModel, circuit: QuantumCircuit, values: Floats) -> Floats:
     """Make a model run ``circuit``, at the ``values`` of the weights that remain. Give those."""
-    qnn, circuit = inner.qnn, circuit.copy()
+    qnn = inner.qnn
     inputs, before = list(qnn.input_params), list(qnn.weight_params)
     kept = [j for j, weight in enumerate(before) if circuit.has_parameter(weight)]
     if not kept:  # a network without weights cannot be fitted or certified

@@ -11,6 +11,7 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.ml.reading.qnn import Network
+from qiskit_magic_bounds.model.pruned import add_marks
 from qiskit_magic_bounds.model.reader import lowered
 from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
@@ -26,14 +27,10 @@ _FAR = 1e9
 
 
 class Template:
-    """The flattened ``circuit`` of a network, which is read once for all its smaller versions.
+    """The flattened ``circuit`` of a ``network``, from which all its smaller versions are made."""
 
-    Attributes:
-        network: The network, as read.
-    """
-
-    def __init__(self, network: Network, circuit: QuantumCircuit) -> None:
-        self.network = network
+    def __init__(self, network: Network, circuit: QuantumCircuit, marks: set[str]) -> None:
+        self.network, self._marks = network, marks
         self._flat = flat = Leaves(circuit, holds_angles).flat({})
         flat.global_phase, flat.metadata = 0, {}  # the metadata may hold the original's report
         self._leaves = Leaves(flat, holds_angles)
@@ -63,11 +60,13 @@ class Template:
         return self._origins + self._spacings * np.round((values - self._origins) / self._spacings)
 
     def circuit(self, removed: Gates, values: Floats, free: Collection[int] = ()) -> QuantumCircuit:
-        """Bind all weights but those ``free``, and drop the gates that then have no effect."""
+        """Bind all weights but those ``free``, drop the gates that then do nothing, and mark it."""
         bound = self._bound(self._leaves.edited(dict.fromkeys(removed)), values, free)
         leaves = Leaves(bound, holds_angles)
         smaller = without_dead_gates(leaves, self._parameters, self.network.strings)
-        return keep_parameters(smaller, self.network.inputs, from_zero=True)
+        smaller = keep_parameters(smaller, self.network.inputs, from_zero=True)
+        add_marks(smaller, self._marks)
+        return smaller
 
     def _bound(
         self, circuit: QuantumCircuit, values: Floats, free: Collection[int]
