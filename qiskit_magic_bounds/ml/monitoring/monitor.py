@@ -261,6 +261,8 @@ class TrainingMonitor(Printable):
         blocks, metrics = _history_blocks(self.history), self._recorder.metrics
         if not (metrics.labelled and metrics.labelled.simulation):
             blocks.append(f"There is no certificate: {self._gap}.")
+        elif metrics.void:
+            blocks.append(f"The certificates are trivial, since {metrics.void}.")
         elif not (metrics.labelled.faithful or metrics.fault):
             blocks.append(
                 "The simulation may differ from the network, in its noise or its interpret, so the "
@@ -270,7 +272,8 @@ class TrainingMonitor(Printable):
             blocks.append(f"The rows were taken on trust, although {void.cause}.")
         if metrics.labelled and metrics.labelled.unreachable:
             blocks.append(metrics.labelled.unreachable)
-        blocks += [f"Some certificates are trivial, since {why}." for why in self._recorder.faults]
+        faults = (fault for fault in self._recorder.faults if fault != metrics.void)
+        blocks += [f"Some steps have no guarantee: {fault}." for fault in faults]
         if self.stopped:
             blocks.append(f"The stopping rule chose step {self._recorder.stop}.")
         return blocks
