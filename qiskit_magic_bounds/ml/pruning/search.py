@@ -28,6 +28,8 @@ _AT_ONCE = 6
 _PATIENCE = 3
 # The models from which the angles are pruned, counted back from that with the fewest gates.
 _BRANCHES = (1, 2, 4)
+# The work of one step of refitting above which only the first of those is tried.
+_COSTLY = 2e7
 # What is added to the Gauss-Newton matrix at first, as a share of the loss.
 _DAMPING = 0.3
 
@@ -81,12 +83,13 @@ class Search:
         outputs = step.simulator.on(self.judge.rows).values(values)
         self.judge.set_blur(outputs)
         self.guide.blur, self._limits = self.judge.blur, self.judge.errors(outputs) + allowance
-        trials = _TRIALS * len(step.blocks) + len(_BRANCHES) * len(values)  # about so many
+        backs = _BRANCHES[:1] if step.simulator.jacobian_work() > _COSTLY else _BRANCHES
+        trials = _TRIALS * len(step.blocks) + len(backs) * len(values)  # about so many
         with progress("Pruning", trials) as self._advance:
             # Gates go first, while there are many angles to make up for them.
             trunk = self._extended([self._judged(self._at(step, step.values))], self._removals)
             passing = [j for j, step in enumerate(trunk) if step.passes]
-            ends = sorted({passing[-min(back, len(passing))] for back in _BRANCHES})
+            ends = sorted({passing[-min(back, len(passing))] for back in backs})
             branches = [self._extended(trunk[: end + 1], self._fixings) for end in ends]
             best = min(branches, key=lambda branch: self._size(branch[-1]))
             best = self._extended(best, self._removals)  # Clifford angles often leave gates idle
