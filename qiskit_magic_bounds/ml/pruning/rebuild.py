@@ -12,6 +12,7 @@ from qiskit_magic_bounds.dependencies import machine_learning
 from qiskit_magic_bounds.ml.acceleration.copying import copy_model
 from qiskit_magic_bounds.ml.models.adapter import QuantumPart
 from qiskit_magic_bounds.ml.models.kinds import adapt
+from qiskit_magic_bounds.ml.reading.fingerprint import MEMORY
 from qiskit_magic_bounds.ml.reading.qnn import own_circuit
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 
@@ -34,7 +35,10 @@ def written_circuit(qnn: Any) -> QuantumCircuit:
 def fitted_copy(model: Any, part: QuantumPart) -> tuple[Any, UserModel]:
     """Copy a model, on the same primitive, and give the copy with its innermost model."""
     assert isinstance(part.adapter, UserModel) and part.sample is not None
-    twin = copy_model(model, shared=[part.adapter.primitive])[0]
+    twin, copies = copy_model(model, shared=[part.adapter.primitive])
+    for copied in copies:  # the split that certified the original chose this model too
+        if MEMORY in getattr(copied, "__dict__", ()):
+            del vars(copied)[MEMORY]
     inner = adapt(twin).quantum_part(None).adapter
     assert isinstance(inner, UserModel)
     if inner.own_weights() is None:  # with weights=, it may not have read its labels yet
@@ -44,7 +48,7 @@ def fitted_copy(model: Any, part: QuantumPart) -> tuple[Any, UserModel]:
 
 def install(inner: UserModel, circuit: QuantumCircuit, values: Floats) -> Floats:
     """Make a model run ``circuit``, at the ``values`` of the weights that remain. Give those."""
-    qnn, circuit = inner.qnn, circuit.copy()
+    qnn = inner.qnn
     inputs, before = list(qnn.input_params), list(qnn.weight_params)
     kept = [j for j, weight in enumerate(before) if circuit.has_parameter(weight)]
     if not kept:  # a network without weights cannot be fitted or certified
