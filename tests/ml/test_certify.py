@@ -8,61 +8,33 @@ from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import z_feature_map, zz_feature_map
 from qiskit.primitives import StatevectorEstimator, StatevectorSampler
-from qiskit.quantum_info import Operator, SparsePauliOp
+from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer.noise import NoiseModel, pauli_error
 from qiskit_aer.primitives import EstimatorV2
 from qiskit_machine_learning.algorithms import VQC, NeuralNetworkClassifier, NeuralNetworkRegressor
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
-from qiskit_machine_learning.optimizers import COBYLA, OptimizerResult
+from qiskit_machine_learning.optimizers import COBYLA
 from scipy import stats
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import certify, fit_certified
+from tests.ml.small_models import (
+    TEACHER,
+    line_data,
+    line_sampler,
+    pair,
+    pair_data,
+    pair_values,
+    stay_at,
+)
 from tests.ml.tutorials import (
     connector,
     estimator,
     line_regressor,
     qnn_of,
     ra,
-    rotation,
-    sampler,
     tutorial,
 )
-
-TEACHER = np.array([0.9, -0.4, 2.2, 0.7])
-
-
-def stay_at(weights):
-    """An optimizer that ends at the given weights."""
-
-    def minimize(fun, x0, jac=None, bounds=None):
-        result = OptimizerResult()
-        result.x = np.array(weights, float)
-        return result
-
-    return minimize
-
-
-def pair(**options):
-    return estimator(z_feature_map(2, reps=1), ra(2, 1), **options)
-
-
-def pair_values(rows, weights):
-    """⟨ZZ⟩ of ``pair`` by dense matrices."""
-    first, second = (np.stack((np.ones(len(rows)), np.exp(2j * x))) for x in rows.T)
-    states = np.einsum("bs,as->bas", second, first).reshape(4, -1) / 2
-    return [1, -1, -1, 1] @ np.abs(Operator(ra(2, 1).assign_parameters(weights)).data @ states) ** 2
-
-
-def pair_data(count, seed=0, flips=0.03):
-    rng = np.random.default_rng(seed)
-    rows = rng.uniform(0, np.pi, (count, 2))
-    return rows, np.sign(pair_values(rows, TEACHER)) * np.where(rng.random(count) < flips, -1, 1)
-
-
-def line_data(count, seed=0):
-    rows = np.random.default_rng(seed).uniform(-np.pi, np.pi, (count, 1))
-    return rows, np.sign(np.sin(rows[:, 0]))
 
 
 def test_every_guarantee_is_for_the_weights_as_they_are():
@@ -206,10 +178,6 @@ def test_holdout_is_the_exact_binomial_bound():
     assert certificate.method == "holdout" and np.array_equal(certificate.weights, TEACHER)
     assert certificate.error_bound == pytest.approx(stats.beta.isf(0.025, errors + 1, 500 - errors))
     assert math.fsum(g.delta for g in certificate.guarantees.values()) <= 0.05
-
-
-def line_sampler(**options):
-    return sampler(rotation("ry", "x"), rotation("ry", "w"), **options)
 
 
 def test_shots_raise_the_bound():

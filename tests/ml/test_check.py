@@ -12,7 +12,6 @@ from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_ma
 from qiskit.primitives import BackendEstimatorV2, StatevectorEstimator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import SparsePauliOp
-from qiskit.transpiler import CouplingMap, generate_preset_pass_manager
 from qiskit_aer.noise import NoiseModel, amplitude_damping_error
 from qiskit_aer.primitives import EstimatorV2
 from qiskit_machine_learning.algorithms import (
@@ -28,23 +27,14 @@ from qiskit_machine_learning.utils import algorithm_globals
 from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.ml import accelerate, check_qnn
 from qiskit_magic_bounds.ml.checks import messages
-from tests.ml.test_network import laid_out, three_qubits
+from tests.ml.small_models import codes, laid_out, on_a_line, three_qubits
 from tests.ml.tutorials import TUTORIALS, estimator, qnn_of, ra, sampler, tutorial, vqc
 
 ROWS = np.random.default_rng(0).uniform(0, 1, (12, 2))
 
 
-def codes(check, severity=None):
-    return {f.code for f in check.findings if severity in (None, f.severity)}
-
-
 def pair(**options):
     return estimator(zz_feature_map(2), ra(2, 1), **options)
-
-
-def on_a_line(layout):
-    line = CouplingMap.from_line(4)
-    return generate_preset_pass_manager(1, coupling_map=line, initial_layout=layout)
 
 
 @pytest.mark.parametrize("name", TUTORIALS)

@@ -37,8 +37,7 @@ from qiskit_machine_learning.utils import algorithm_globals
 from qiskit_machine_learning.utils.loss_functions import L2Loss
 
 from qiskit_magic_bounds.ml import TrainingMonitor, accelerate, check_qnn
-from tests.ml.test_check import codes, on_a_line
-from tests.ml.test_network import laid_out
+from tests.ml.small_models import codes, laid_out, on_a_line
 from tests.ml.tutorials import connector, estimator, network, ra, rotation, sampler, vqc
 
 X = np.random.default_rng(0).uniform(0.1, 1, (6, 2))

@@ -14,9 +14,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import Accelerated, compare
-from tests.ml.test_certify import line_data
-from tests.ml.test_kernels import kernel
-from tests.ml.test_own_model import line_network
+from tests.ml.small_models import kernel, line_data, line_network
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.uniform(0, np.pi, (120, 2))

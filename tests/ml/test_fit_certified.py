@@ -36,8 +36,7 @@ from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
 from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.simulate.evolved_observables import EvolvedObservables
-from tests.ml.test_certify import line_data, line_sampler
-from tests.ml.test_kernels import kernel
+from tests.ml.small_models import kernel, line_data, line_sampler
 from tests.ml.tutorials import line_regressor
 from tests.simulate.cases import random_case
 

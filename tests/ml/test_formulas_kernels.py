@@ -21,6 +21,7 @@ from qiskit_magic_bounds.ml import certify
 from tests.ml.formulas import (
     DELTA,
     assert_bound,
+    betting_limit,
     binomial_limit,
     deviation,
     kl_limit,
@@ -238,5 +239,5 @@ def test_lipschitz_and_holdout_of_a_regressor(loss, power):
         found = certify(machine, *training, holdout=holdout, **options).guarantees
         confidence = cap * deviation(120, delta / ((level + 1) * (level + 2)))
         assert_bound(found["lipschitz"].error_bound, risk_and_complexity + confidence, cap)
-    expected = cap * kl_limit(losses[120:].mean() / cap, 80, math.log(2 / DELTA))
+    expected = cap * betting_limit(losses[120:] / cap, math.log(2 / DELTA))
     assert_bound(found["holdout"].error_bound, expected, cap)

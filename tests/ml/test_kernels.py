@@ -6,7 +6,6 @@ from qiskit.primitives import StatevectorSampler
 from qiskit_machine_learning.algorithms import QSVC, QSVR, PegasosQSVC
 from qiskit_machine_learning.kernels import (
     FidelityQuantumKernel,
-    FidelityStatevectorKernel,
     TrainableFidelityStatevectorKernel,
 )
 from qiskit_machine_learning.state_fidelities import ComputeUncompute
@@ -16,22 +15,7 @@ from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml import TrainingMonitor, certify, check_qnn
 from qiskit_magic_bounds.ml.reading.quantum_kernel import Fidelities
 from qiskit_magic_bounds.ml.reading.svm import read_machine
-from tests.ml.test_check import codes
-
-
-def blobs(count, classes=2, seed=0, flips=0.0):
-    rng = np.random.default_rng(seed)
-    index = np.arange(count) % classes
-    rows = np.array([[0, 0], [np.pi / 2, 0], [0, np.pi / 2]])[index] + rng.normal(
-        0, 0.1, (count, 2)
-    )
-    return rows, np.array(["b", "a", "c"])[
-        np.where(rng.random(count) < flips, 1 - index % 2, index)
-    ]
-
-
-def kernel(**options):
-    return FidelityStatevectorKernel(feature_map=z_feature_map(2, reps=1), **options)
+from tests.ml.small_models import blobs, codes, kernel
 
 
 def test_simulated_kernel_is_qiskits():

@@ -18,8 +18,7 @@ from qiskit_magic_bounds.ml.fitting import networks
 from qiskit_magic_bounds.ml.training_set import labelled_model
 from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
 from qiskit_magic_bounds.simulate.simulator import Simulator
-from tests.ml.test_certify import line_data
-from tests.ml.test_own_model import line_network
+from tests.ml.small_models import line_data, line_network
 
 
 def network(kind, width, reps=1, uploads=1, ansatz=real_amplitudes, **options):

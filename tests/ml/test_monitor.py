@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 
 from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.ml import TrainingMonitor, certify
-from tests.ml.test_certify import line_data, line_sampler, pair, pair_data
+from tests.ml.small_models import line_data, line_sampler, pair, pair_data
 from tests.ml.tutorials import connector, line_regressor, ra, tutorial
 
 matplotlib.use("Agg")

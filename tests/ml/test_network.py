@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from qiskit import ClassicalRegister, QuantumCircuit, transpile
+from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_map
+from qiskit.circuit.library import real_amplitudes, z_feature_map
 from qiskit.primitives import StatevectorSampler
 from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler import CouplingMap, generate_preset_pass_manager
@@ -13,9 +13,8 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 
 from qiskit_magic_bounds import MagicBoundsError
 from qiskit_magic_bounds.ml.reading.qnn import read_network
+from tests.ml.small_models import laid_out, three_qubits
 from tests.ml.tutorials import TUTORIALS, parity, qnn_of, sampler, tutorial
-
-BASIS = ["cx", "rz", "sx", "x"]
 
 
 def assert_same_outputs(qnn, atol=1e-9):
@@ -24,19 +23,6 @@ def assert_same_outputs(qnn, atol=1e-9):
     network = read_network(qnn)
     expected = np.array([qnn.forward(row, weights).ravel() for row in rows])
     np.testing.assert_allclose(network.simulator(rows, 1e10).values(weights), expected, atol=atol)
-
-
-def three_qubits():
-    feature_map, ansatz = zz_feature_map(3, reps=1), real_amplitudes(3, reps=1)
-    names = {"input_params": feature_map.parameters, "weight_params": ansatz.parameters}
-    return feature_map.compose(ansatz), names
-
-
-def laid_out(circuit, layout, width=5):
-    line = CouplingMap.from_line(width)
-    return transpile(
-        circuit, coupling_map=line, basis_gates=BASIS, initial_layout=layout, seed_transpiler=1
-    )
 
 
 @pytest.mark.parametrize("name", TUTORIALS)

@@ -36,8 +36,7 @@ from qiskit_magic_bounds.ml.training_set.choose_loss import TaskOptions
 from qiskit_magic_bounds.ml.training_set.holdout import require_unseen
 from qiskit_magic_bounds.ml.training_set.labelled_model import read_labelled
 from qiskit_magic_bounds.ml.training_set.verification import agrees
-from tests.ml.test_certify import line_data, line_sampler, stay_at
-from tests.ml.test_kernels import blobs, kernel
+from tests.ml.small_models import blobs, kernel, line_data, line_network, line_sampler, stay_at
 from tests.ml.tutorials import connector, estimator, line_regressor, ra
 
 ROWS, SIGNS = line_data(120)
@@ -348,13 +347,6 @@ class Saver:
 
     def __reduce__(self):
         return str, ()
-
-
-def line_network(kind=EstimatorQNN, **options):
-    circuit, x, w = QuantumCircuit(1), Parameter("x"), Parameter("w")
-    circuit.ry(x, 0)
-    circuit.ry(w, 0)
-    return kind(circuit=circuit, input_params=[x], weight_params=[w], **options)
 
 
 def test_a_weight_that_acts_only_on_negative_inputs_is_not_dead():

@@ -23,7 +23,7 @@ from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.trainability.deep_variance import deep_variance
 from qiskit_magic_bounds.trainability.sampled_variance import clifford_moments
-from tests.ml.test_check import codes
+from tests.ml.small_models import codes
 from tests.ml.tutorials import estimator, ra, sampler
 
 

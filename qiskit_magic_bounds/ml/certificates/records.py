@@ -25,6 +25,7 @@ from qiskit_magic_bounds.ml.training_set.losses import (
     Loss,
     Regression,
 )
+from qiskit_magic_bounds.ml.training_set.pruned_rows import UNSEEN
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.report.display.tables import Bullets, Printable, Section, Table
 from qiskit_magic_bounds.report.report import _plain as plain
@@ -205,8 +206,10 @@ class Certificate(Printable):
             advice = (
                 "The bound does not show that the model beats a constant prediction. If the model "
                 f"does as well on new rows, about {self._rows_needed(error, goal):,} held-out ones "
-                f"would prove {goal:.2g}. Pass them as holdout=, or let fit_certified() hold rows "
-                "out."
+                f"would prove {goal:.2g}. Pass them as holdout="
+            )
+            advice += (
+                "." if UNSEEN in self.assumptions else ", or let fit_certified() hold rows out."
             )
         elif self._finds_rare_classes:
             advice = (

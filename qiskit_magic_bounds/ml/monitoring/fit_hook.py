@@ -33,8 +33,10 @@ class _StopFitError(Exception):
 
 def weights_and_loss(arguments: tuple[Any, ...], *, holds_weights: bool) -> tuple[Any, Any]:
     """Pick the two out of any optimizer's callback arguments; ``None`` for one that is absent."""
-    if len(arguments) >= 2:  # of three or more, the first is a count
-        return arguments[1:3] if len(arguments) > 2 else arguments
+    if len(arguments) > 2:
+        return arguments[1], arguments[2]
+    if len(arguments) == 2:
+        return arguments[0], arguments[1]
     only = arguments[0] if arguments else None
     if holds_weights and np.ndim(to_numpy(only)) == 0:
         return None, only
@@ -90,6 +92,7 @@ class FitHook:
             if recorder.stop is not None:
                 result, step = OptimizerResult(), recorder.steps[recorder.stop]
                 result.x, result.fun = step.weights.copy(), step.loss
+                result.nfev, result.njev = watched.values, watched.gradients
             return result
         finally:
             recorder.finish_fit(None if result is None else result.x)
@@ -153,10 +156,12 @@ class _WatchedObjective:
         self._last: Floats | None = None
         self._process = os.getpid()
         self._shared = not self.standard
+        self.values = self.gradients = 0
 
     def objective(self, weights: Floats) -> float:
         self._check_stop()
         value = self._function.objective(weights)
+        self.values += 1
         self._share_outputs()
         if self.records:
             self._report(weights, value)
@@ -165,6 +170,7 @@ class _WatchedObjective:
     def gradient(self, weights: Floats) -> Floats:
         self._check_stop()
         gradient = self._function.gradient(weights)
+        self.gradients += 1
         self._share_outputs()
         if self.records and (self._last is None or not np.array_equal(weights, self._last)):
             self._report(weights, self.value_for_free(weights))
