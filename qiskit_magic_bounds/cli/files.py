@@ -20,12 +20,14 @@ from qiskit_magic_bounds.cli.csv_table import Dialect, Sheet, is_value, read_she
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import real_array
 from qiskit_magic_bounds.errors import MagicBoundsError
+from qiskit_magic_bounds.model.limits import MAX_GATES, MAX_QUBITS
 from qiskit_magic_bounds.model.parameters import Parameters, describe, element_of, in_numeric_order
 from qiskit_magic_bounds.model.user_arrays import columns_out_of_order, family, stem
 
 _GZIP = b"\x1f\x8b"
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _VERSION_2 = re.compile(r"\s*(OPENQASM\s+2|include\s+.qelib1\.inc)")
+_REGISTER = re.compile(r"\b(?:([qc]reg)\s+\w+|(qubit|bit))\s*\[\s*(\d+)\s*\]")
 _POSITION = re.compile(r"(?:<input>:|line |L)?(\d+)[,:]C?\d+:? ")
 # PennyLane writes a global phase on any number of qubits, which no declaration allows.
 _GLOBAL_PHASE = re.compile(r"^gphase\([^;\n]*\) ?[\w\[\],]*;", re.MULTILINE)
@@ -259,6 +261,12 @@ def _from_qasm(raw: bytes, path: Path) -> QuantumCircuit:
     if not re.search(r"\b(OPENQASM|include|qubit|qreg)\b", code):
         cause = "is neither QPY nor OpenQASM in UTF-8" if code.strip() else "is empty"
         raise MagicBoundsError(f"The file {cause}. Write it with qpy.dump or qasm3.dump.")
+    for old, new, size in _REGISTER.findall(code):  # the parser would build each of its bits
+        most = MAX_QUBITS if (old or new).startswith("q") else MAX_GATES
+        if float(size) > most:
+            raise MagicBoundsError(
+                f"The file declares a register of size {size:.30}. Pass one of at most {most}."
+            )
     version = 2 if _VERSION_2.match(code) else 3
     complaints = io.StringIO()
     try:

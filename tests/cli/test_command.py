@@ -295,8 +295,18 @@ def test_values_that_start_with_a_minus(report):
     assert found.bounds == analyze(PAIR, observable=observable, weight_range=(-0.01, 0.01)).bounds
 
 
-def test_a_circuit_that_is_too_wide(refusal):
-    assert "1 to 4096" in refusal(save("a.qasm", "OPENQASM 2.0; qreg q[5000]; CX q[0], q[1];"))
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("OPENQASM 2.0; qreg q[3000]; qreg r[3000]; CX q[0], q[1];", "1 to 4096"),
+        ("OPENQASM 2.0; qreg q[5000]; CX q[0], q[1];", "size 5000. Pass one of at most 4096"),
+        ("OPENQASM 2.0; qreg q[2]; creg c [ 3000000 ]; CX q[0], q[1];", "at most 2000000"),
+        ("OPENQASM 3.0; qubit[5000] q; U(0, 0, 1) q[0];", "at most 4096"),
+        ("OPENQASM 3.0; qubit q; bit[3000000] c; U(0, 0, 1) q;", "at most 2000000"),
+    ],
+)
+def test_a_circuit_that_is_too_wide(refusal, text, limit):
+    assert limit in refusal(save("a.qasm", text))
 
 
 @pytest.mark.parametrize("step", ["analyze", "NumberFile", "_text", "plot_bounds"])

@@ -7,6 +7,38 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.quantum_info import SparsePauliOp, Statevector, partial_trace, pauli_basis
+from qiskit.transpiler import PassManager
+
+from qiskit_magic_bounds import DiagnosticsAnalysis
+
+OBSERVABLE = SparsePauliOp(["ZI", "XY", "YZ", "ZZ", "II"], [1, -0.7, 0.5, 0.9, 3])
+
+
+def ansatz(first=0.7, middle=0.0):
+    circuit, w = QuantumCircuit(2), ParameterVector("w", 3)
+    circuit.u(first, 0.5, 0.1, 0)
+    circuit.rx(1.1, 1)
+    circuit.ry(w[0], 1)
+    circuit.cx(0, 1)
+    circuit.rx(2 * w[1] + 0.3, 0)
+    circuit.rzz(middle, 0, 1)
+    circuit.sx(1)
+    circuit.ry(w[2], 0)
+    return circuit
+
+
+def shared():
+    circuit, (a, b) = QuantumCircuit(2), ParameterVector("w", 2)
+    circuit.ry(a, 0)
+    circuit.crx(b, 0, 1)
+    circuit.ry(a, 1)
+    return circuit
+
+
+def diagnostics(circuit, **options):
+    manager = PassManager([DiagnosticsAnalysis(**options)])
+    assert manager.run(circuit) == circuit
+    return manager.property_set["diagnostics"]
 
 
 def state(circuit, values):

@@ -14,13 +14,7 @@ import qiskit_magic_bounds as package
 from qiskit_magic_bounds import DiagnosticsAnalysis, MagicBoundsError, Quantity
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.ml import check_qnn
-from tests.diagnostics.oracles import uniform
-
-
-def diagnostics(circuit, **options):
-    manager = PassManager([DiagnosticsAnalysis(**options)])
-    assert manager.run(circuit) == circuit
-    return manager.property_set["diagnostics"]
+from tests.diagnostics.oracles import diagnostics, uniform
 
 
 def test_each_layer_is_the_circuit_up_to_it():

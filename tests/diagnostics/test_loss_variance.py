@@ -14,8 +14,7 @@ from scipy.stats import special_ortho_group
 
 from qiskit_magic_bounds import MagicBoundsError, gradient_variance, loss_variance
 from qiskit_magic_bounds.diagnostics.ensemble import Ensemble
-from tests.diagnostics.oracles import assert_close, state
-from tests.diagnostics.test_gradients import OBSERVABLE, ansatz, shared
+from tests.diagnostics.oracles import OBSERVABLE, ansatz, assert_close, shared, state
 
 
 def variances(circuit, ranges, inputs=()):

@@ -6,8 +6,7 @@ from qiskit.circuit.library import real_amplitudes, z_feature_map
 from qiskit.quantum_info import Pauli
 
 import qiskit_magic_bounds as package
-from tests.diagnostics.oracles import entropy, state, uniform
-from tests.diagnostics.test_interfaces import diagnostics
+from tests.diagnostics.oracles import diagnostics, entropy, state, uniform
 
 FREE = z_feature_map(2, reps=1).compose(real_amplitudes(2, reps=1))
 VALUES, DATA = [0.3, 2.0, -1.1, 4.0], uniform(0, 3, 2)

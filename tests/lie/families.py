@@ -38,3 +38,19 @@ def equivariant(n):
 
 def bonds(n, edges, letters):
     return [{label(n, 2 * letter, *edge): 1.0 for letter in letters} for edge in edges]
+
+
+def random_sums(rng):
+    """Small sums, half of them symmetric under a permutation of the qubits."""
+    n = rng.randint(1, 3) if rng.random() < 0.9 else 4
+    order = rng.sample(range(n), n) if n == 4 or rng.random() < 0.5 else list(range(n))
+    sums = []
+    for _ in range(rng.randint(1, 3 if n < 4 else 2)):
+        terms = {}
+        for _ in range(rng.randint(1, 3 if n < 4 else 1)):
+            string, value = "".join(rng.choices("IIXYZ", k=n)), rng.choice([1, 1, -1, 2, 0.5])
+            for _ in range(4):
+                terms[string] = value
+                string = "".join(string[j] for j in order)
+        sums.append(terms)
+    return sums

@@ -12,8 +12,17 @@ from qiskit_magic_bounds import LieAlgebra, MagicBoundsError, lie_algebra
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.lie.classify import classify
 from qiskit_magic_bounds.lie.structure.ideals import decompose, span_of
-from tests.lie.families import bonds, chain, equivariant, field, free_qaoa, label, qaoa, ring
-from tests.lie.test_sums import random_sums
+from tests.lie.families import (
+    bonds,
+    chain,
+    equivariant,
+    field,
+    free_qaoa,
+    label,
+    qaoa,
+    random_sums,
+    ring,
+)
 
 CASES = [
     qaoa(4, ring(4)),
