@@ -8,9 +8,8 @@ taking that mean, so its action needs only one string from each orbit.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.types import Indices
 from qiskit_magic_bounds.errors import OverBudgetError
+from qiskit_magic_bounds.lie.classify import signed_vector
 from qiskit_magic_bounds.lie.closure.prime_field import PRIME, ExactSum
 from qiskit_magic_bounds.pauli.arrays import (
     NARROW,
@@ -29,39 +29,32 @@ from qiskit_magic_bounds.pauli.arrays import (
     run_starts,
     to_keys,
 )
+from qiskit_magic_bounds.pauli.span import Echelon
 from qiskit_magic_bounds.pauli.strings import PauliString, bits, place, support
 
 _PAIRS_AT_ONCE = 2**18
 # Storage is charged as work, at about 20 units a byte, so that a budget also limits memory.
 _STORED_STRING, _STORED_EDGE = 2000, 500
 
+GRADES = 4
+#: The seeds are held as the images of a source with this number.
+SEED = -1
+
 _LARGEST_GROUP = 400
 _SEARCH = 3e7
-
-
-#: Maps coordinates to non-zero residues.
-Vector = dict[int, int]
-
-
-class Edges(NamedTuple):
-    """Entries of the generators' matrices, sorted by source and then by generator."""
-
-    source: Indices
-    generator: Indices
-    target: Indices
-    value: Indices
 
 
 class CommutatorTable:
     """The generators' action on the Pauli strings that commutators reach from some *seeds*.
 
     Each string is a coordinate, numbered as it is met. For a Lie algebra the seeds are the
-    generators themselves.
+    generators themselves. Entries of the matrices, or *edges*, are the columns of an array whose
+    rows are the source, the generator, the target and the value.
 
     Attributes:
         keys: The string of each coordinate met so far.
-        seeds: The seeds in these coordinates.
-        edges: The action on the coordinates that have been expanded.
+        grades: The grade of each.
+        seeds: The edges that give the seeds.
     """
 
     def __init__(
@@ -72,52 +65,56 @@ class CommutatorTable:
         budget: Budget,
         prime: int = PRIME,
     ) -> None:
-        self.generators, self.seed_sums, self.budget = generators, seeds, budget
+        self.generators, self.is_algebra, self.budget = generators, seeds is generators, budget
         self.width = support(s for terms in (*generators, *seeds) for s in terms).bit_length()
         self._symmetry, self.prime = symmetry, prime
-        self._terms = to_keys((s for terms in generators for s in terms), self.width)
-        self._values = np.array([v for terms in generators for v in terms.values()], np.int64)
-        self._owners = np.repeat(np.arange(len(generators)), [len(g) for g in generators])
+        self._terms, self._owners, self._values = self._listed(generators)
         self._index: dict[int, int] = {}
-        self._expanded: set[int] = set()
         self.keys: list[int] = []
-        self.edges: list[Edges] = []
-        strings = to_keys((s for terms in seeds for s in terms), self.width)
-        places = iter(self._number(strings).tolist())
-        self.seeds: list[Vector] = []
-        for terms in seeds:
-            vector: Vector = {}
-            for value, index in zip(terms.values(), places, strict=False):
-                vector[index] = (vector.get(index, 0) + value) % self.prime
-            self.seeds.append(vector)
+        self._expanded = {SEED}
+        labels = np.array(_grades([*generators, *seeds], self.width))
+        self._shifts = labels[self._owners]
+        strings, owners, values = self._listed(seeds)
+        places = self._number(strings)
+        self.grades = np.zeros(len(self.keys), np.int64)
+        self.grades[places] = labels[len(generators) + owners]
+        self.seeds = np.array([np.full(len(places), SEED), owners, places, values])
+        self._edges = [self.seeds]
 
-    def expand(self, sources: Sequence[int]) -> list[Edges]:
-        """Find the action on coordinates that have not been expanded yet."""
-        known = len(self.edges)
+    def expand(self, coordinates: Iterable[int]) -> list[Indices]:
+        """Give the edges from those coordinates that have not been expanded yet."""
+        known, sources = len(self._edges), sorted(set(coordinates) - self._expanded)
         passes = 1 + (self._symmetry.cost if self._symmetry else 0) // 8
         step = max(1, _PAIRS_AT_ONCE // (passes * len(self._terms) or 1))
         for start in range(0, len(sources), step):
             chunk = sources[start : start + step]
             pairs = len(chunk) * len(self._terms)
             self.budget.spend(400 * PYTHON_STEP + pairs * pair_cost(self.width))
-            self.edges.append(self._action(chunk, passes))
+            self._edges.append(self._action(chunk, passes))
             self._expanded.update(chunk)
-        return self.edges[known:]
+        return self._edges[known:]
 
-    def complete(self) -> Edges:
-        """Expand until no new coordinate turns up, and give all entries of the action."""
+    def complete(self) -> Indices:
+        """Expand until no new coordinate turns up, and give all edges."""
         start = 0
-        while start < len(self.keys):
-            end = len(self.keys)
-            self.expand([place for place in range(start, end) if place not in self._expanded])
+        while start < (end := len(self.keys)):
+            self.expand(range(start, end))
             start = end
-        return Edges(*map(np.concatenate, zip(*self.edges, strict=True)))
+        return np.hstack(self._edges)
 
-    def _action(self, sources: Sequence[int], passes: int) -> Edges:
+    def _listed(self, sums: Sequence[ExactSum]) -> tuple[Keys, Indices, Indices]:
+        """Give the string of each term, the number of its sum, and its coefficient."""
+        strings = to_keys((string for terms in sums for string in terms), self.width)
+        owners = np.repeat(np.arange(len(sums)), [len(terms) for terms in sums])
+        return strings, owners, np.array([v for terms in sums for v in terms.values()], np.int64)
+
+    def _action(self, sources: list[int], passes: int) -> Indices:
         strings = key_array([self.keys[source] for source in sources], self.width)
         term, row, images, sign = brackets(self._terms, strings, self.width)
         self.budget.spend(len(term) * (100 + 5 * passes * pair_cost(self.width)))
         target = self._number(images)
+        self.grades = np.resize(self.grades, len(self.keys))
+        self.grades[target] = self.grades[sources][row] ^ self._shifts[term]
         size, generators = len(self.keys), len(self.generators)
         code = (row * generators + self._owners[term]) * size + target
         order = code.argsort()
@@ -128,7 +125,7 @@ class CommutatorTable:
         code, value = code[starts[kept]], value[kept]
         self.budget.spend(_STORED_EDGE * len(code))
         pair, target = np.divmod(code, size)
-        return Edges(np.asarray(sources)[pair // generators], pair % generators, target, value)
+        return np.array([np.take(sources, pair // generators), pair % generators, target, value])
 
     def _number(self, keys: Keys) -> Indices:
         if self._symmetry:
@@ -141,6 +138,24 @@ class CommutatorTable:
         index.update(zip(new, range(len(index), len(index) + len(new)), strict=True))
         self.keys += new
         return np.array([index[key] for key in listed], np.int64)[distinct.searchsorted(keys)]
+
+
+def _grades(sums: Sequence[ExactSum], width: int) -> list[int]:
+    """Give each sum a *grade*, such that grades add modulo 2 under commutators.
+
+    A grade is a pair of signs under conjugation by Pauli strings, or under ``A → −Aᵀ``, chosen so
+    that all terms of a sum agree. Elements with different grades have no string in common.
+    """
+    echelon = Echelon()
+
+    def label_of(vector: int, if_new: int) -> int:
+        rest, label = echelon.add(vector, if_new)
+        return if_new if rest else label ^ if_new
+
+    vectors = [[signed_vector(string, width) for string in terms] for terms in sums]
+    for difference in {terms[0] ^ other for terms in vectors for other in terms}:
+        label_of(difference, 0)
+    return [label_of(terms[0], 1 + len(echelon.rows) % (GRADES - 1)) for terms in vectors]
 
 
 #: A string with its coefficient, and the sum that holds it.

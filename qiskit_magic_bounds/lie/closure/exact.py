@@ -3,15 +3,14 @@
 Both methods work modulo a prime. ``SparseClosure`` suits elements with few terms, and
 ``ExactClosure`` changes to ``DenseClosure`` when that becomes faster.
 
-There, elements fall into up to four *grades*, by their signs under symmetries of the generators.
-Grades share no strings, so each has its own smaller echelon basis.
+There, elements of different grades share no strings, so each grade has its own smaller basis.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 from heapq import heapify, heappop, heappush
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +18,10 @@ import numpy as np
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.costs import COMPILER_WORK, PYTHON_STEP, STORED_ENTRY
 from qiskit_magic_bounds.common.types import Indices
-from qiskit_magic_bounds.lie.classify import signed_vector
-from qiskit_magic_bounds.lie.closure.commutator_table import CommutatorTable, Edges, Vector
+from qiskit_magic_bounds.lie.closure.commutator_table import GRADES, SEED, CommutatorTable
 from qiskit_magic_bounds.lie.closure.dense_loop import add_images, subtract_product
-from qiskit_magic_bounds.lie.closure.prime_field import ExactSum, Modular
+from qiskit_magic_bounds.lie.closure.prime_field import Modular
 from qiskit_magic_bounds.pauli.arrays import run_starts
-from qiskit_magic_bounds.pauli.span import Echelon
 
 #: About the least work for one coordinate of a dense closure.
 _DENSE_COORDINATE = 10_000
@@ -34,15 +31,15 @@ _SPARSE_ELEMENT = 20_000
 _SHORT, _LONGEST = 2000, 2**21
 #: Keeping one entry in a dictionary, so that a budget also limits memory.
 _SPARSE_ENTRY = 1500
-#: How many generators a closure in stages starts with.
-_FIRST = 8
 
-_GRADES = 4
 #: The most elements that one trial combines.
 _WINDOW = 16
 _TRIALS_AT_ONCE, _WORK_AT_ONCE = 256, 5e7
 #: With fewer coordinates, loading numba takes longer than it can save.
 _WORTH_COMPILING = 128
+
+#: Maps coordinates to non-zero residues.
+Vector = dict[int, int]
 
 
 class ExactClosure:
@@ -68,7 +65,7 @@ class ExactClosure:
             start, element = 2e4, 1000 + 2 * length + length**2 / 1000
         else:
             start, element = 1e5, 8000 + 5 * length + length**2 / 200
-        for rank in self._sparse.run(in_stages=terms > length):
+        for rank in self._sparse.run(in_stages=self._space.is_algebra and terms > length):
             yield rank
             # Restart once the sparse work so far exceeds the forecast for a dense run to this rank.
             work = self._sparse.steps * PYTHON_STEP
@@ -114,7 +111,7 @@ class SparseClosure:
 
     def __init__(self, space: CommutatorTable) -> None:
         self._space = space
-        self._action: dict[int, list[tuple[int, int, int]]] = {}
+        self._action: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
         self.rows: dict[int, Vector] = {}
         self._ages: dict[int, tuple[int, int]] = {}
         self.steps = self.longest = 0
@@ -122,65 +119,43 @@ class SparseClosure:
     def run(self, *, in_stages: bool = False) -> Iterator[int]:
         """Yield the dimension each time that it grows, until the space is closed.
 
-        ``in_stages``, an algebra's generators join a few at a time, and only if they are not in
-        the algebra of the earlier ones. That pays where most are redundant.
+        ``in_stages``, an algebra's generators join one by one, and only if they are not in the
+        algebra of the earlier ones. By Jacobi's identity they need not act on its elements.
         """
         space = self._space
-        if not in_stages or space.generators is not space.seed_sums:
-            yield from self._close(map(dict, space.seeds), range(len(space.generators)))
-            return
-        active: set[int] = set()
-        waiting = iter(sorted(enumerate(space.seeds), key=lambda seed: len(seed[1])))
-        while True:
-            earlier, joining, wave = list(self.rows.values()), set(), []
-            for number, seed in waiting:
-                if row := self._insert(dict(seed)):
-                    yield len(self.rows)
-                    joining.add(number)
-                    wave.append(row)
-                    if len(wave) >= (len(active) // 2 or _FIRST):
-                        break
-            if not wave:
-                return
-            active |= joining
-            self._learn(wave)
-            images = chain(self._images(wave, active), self._images(earlier, joining))
-            yield from self._close(images, active)
+        self._learn(space.seeds)
+        seeds = self._images({SEED: 1}, range(space.seeds.shape[1]))
+        shortest_first = sorted(seeds, key=lambda number: len(seeds[number]))
+        active = set() if in_stages else set(range(len(space.generators)))
+        for stage in [[number] for number in shortest_first] if in_stages else [list(seeds)]:
+            candidates: Iterable[Vector] = [seeds[number] for number in stage]
+            while True:
+                wave = []
+                for candidate in candidates:
+                    if row := self._insert(candidate):
+                        wave.append(row)
+                        yield len(self.rows)
+                if not wave:
+                    break
+                active.update(stage)
+                for edges in space.expand(place for row in wave for place in row):
+                    self._learn(edges)
+                candidates = (new for row in wave for new in self._images(row, active).values())
 
-    def _close(self, candidates: Iterator[Vector], generators: Container[int]) -> Iterator[int]:
-        while True:
-            wave = []
-            for candidate in candidates:
-                if row := self._insert(candidate):
-                    wave.append(row)
-                    yield len(self.rows)
-            if not wave:
-                return
-            self._learn(wave)
-            candidates = self._images(wave, generators)
+    def _learn(self, edges: Indices) -> None:
+        self._space.budget.spend(_SPARSE_ENTRY * edges.shape[1])
+        for source, generator, target, value in zip(*edges.tolist(), strict=True):
+            self._action[source].append((generator, target, value))
 
-    def _learn(self, wave: list[Vector]) -> None:
-        action = self._action
-        sources = sorted({place for row in wave for place in row if place not in action})
-        action.update((source, []) for source in sources)
-        for edges in self._space.expand(sources):
-            self._space.budget.spend(_SPARSE_ENTRY * len(edges.source))
-            columns = [column.tolist() for column in edges]
-            for source, generator, target, value in zip(*columns, strict=True):
-                action[source].append((generator, target, value))
-
-    def _images(self, rows: list[Vector], generators: Container[int]) -> Iterator[Vector]:
-        for row in rows:
-            self._count(sum(len(self._action[source]) for source in row))
-            images: dict[int, Vector] = {}
-            for source, factor in row.items():
-                for generator, target, value in self._action[source]:
-                    if generator in generators:
-                        image = images.get(generator)
-                        if image is None:
-                            image = images[generator] = {}
-                        image[target] = image.get(target, 0) + factor * value
-            yield from images.values()
+    def _images(self, row: Vector, generators: Container[int]) -> dict[int, Vector]:
+        self._count(sum(len(self._action[source]) for source in row))
+        images: dict[int, Vector] = defaultdict(dict)
+        for source, factor in row.items():
+            for generator, target, value in self._action[source]:
+                if generator in generators:
+                    image = images[generator]
+                    image[target] = image.get(target, 0) + factor * value
+        return images
 
     def _insert(self, vector: Vector) -> Vector:
         """Reduce a vector, and keep and give what is left of it."""
@@ -255,22 +230,15 @@ class DenseClosure:
             self._add_images = compiled_add_images
         self._random = np.random.default_rng(0)
         self._weights: Modular = np.zeros((0, _WINDOW), np.uint32)
-        labels = _grades([*space.generators, *space.seed_sums], space.width)
-        self._shifts = np.array(labels[: len(space.generators)], np.int64)
-        self._seed_grades = labels[len(space.generators) :]
-        # A seed is the image of a last coordinate, which has a grade and an element of its own.
-        grade = np.append(self._spread(edges), _GRADES)
-        self._bases = [_Basis(np.flatnonzero(grade == g)) for g in range(_GRADES + 1)]
+        # The source of the seeds is a last coordinate, which has a grade and an element of its own.
+        grade = np.append(space.grades, GRADES)
+        edges[0, edges[0] == SEED] = len(space.keys)
+        self._bases = [_Basis(np.flatnonzero(grade == g)) for g in range(GRADES + 1)]
         self._bases[-1].rows, self._bases[-1].rank = np.ones((1, 1), np.uint32), 1
         self._column = np.zeros(len(grade), np.int64)
         for basis in self._bases:
             self._column[basis.places] = np.arange(len(basis.places))
-        seeds = [
-            (len(space.keys), number, place, value)
-            for number, seed in enumerate(space.seeds)
-            for place, value in seed.items()
-        ]
-        self._entries, self._routes = self._routed(np.hstack([np.transpose(seeds), edges]), grade)
+        self._entries, self._routes = self._routed(edges, grade)
 
     def run(self) -> Iterator[int]:
         """Yield the dimension as it grows, until the space is closed."""
@@ -297,7 +265,7 @@ class DenseClosure:
     def echelon_form(self) -> Modular:
         """Give the finished closure in reduced echelon form, on the space's coordinates."""
         blocks = []
-        for basis in self._bases[:_GRADES]:
+        for basis in self._bases[:GRADES]:
             blocks.append(np.zeros((basis.rank, len(self._space.keys)), np.uint32))
             blocks[-1][:, basis.places] = basis.rows[: basis.rank]
         return np.vstack(blocks)
@@ -339,26 +307,12 @@ class DenseClosure:
             return 1000 + 10 * rank + 0.3 * products + 3 * others
         return 250 * PYTHON_STEP + 2.5 * products + 15 * others
 
-    def _spread(self, edges: Edges) -> Indices:
-        """Give each coordinate's grade, or −1 if all paths to it cancel."""
-        grade = np.full(len(self._space.keys), -1)
-        for seed, label in zip(self._space.seeds, self._seed_grades, strict=True):
-            grade[list(seed)] = label
-        source, shift, target = edges.source, self._shifts[edges.generator], edges.target
-        while (ready := grade[source] >= 0).any():
-            self._space.budget.spend(10 * len(source))
-            grade[target[ready]] = grade[source[ready]] ^ shift[ready]
-            unknown = grade[target] < 0
-            source, shift, target = source[unknown], shift[unknown], target[unknown]
-        return grade
-
     def _routed(self, edges: Indices, grade: Indices) -> tuple[Indices, list[_Route]]:
         """Sort the entries of the maps by the grades that they join, the seeds' first."""
         source, owner, target, _ = edges
         owners = int(owner.max()) + 1
-        code = ((_GRADES - grade[source]) * _GRADES + grade[target]) * owners + owner
-        order = np.flatnonzero(grade[source] >= 0)
-        order = order[np.argsort(code[order], kind="stable")]
+        code = ((GRADES - grade[source]) * GRADES + grade[target]) * owners + owner
+        order = np.argsort(code, kind="stable")
         code = code[order]
         starts = run_starts(code).tolist()
         spans: dict[int, list[tuple[int, int, int]]] = {}
@@ -366,8 +320,8 @@ class DenseClosure:
             spans.setdefault(int(code[start]) // owners, []).append((start, end, 0))
         routes = [
             _Route(
-                self._bases[_GRADES - pair // _GRADES],
-                self._bases[pair % _GRADES],
+                self._bases[GRADES - pair // GRADES],
+                self._bases[pair % GRADES],
                 np.array(maps, np.int64),
                 max(end - start for start, end, _ in maps),
             )
@@ -379,22 +333,3 @@ class DenseClosure:
 def compiles(coordinates: int, budget: Budget) -> bool:
     """Tell whether a closure is run compiled. The small budget of a report never pays for that."""
     return coordinates > _WORTH_COMPILING and budget.affords(COMPILER_WORK)
-
-
-def _grades(sums: Sequence[ExactSum], width: int) -> list[int]:
-    """Give each sum a label, such that labels add modulo 2 under commutators.
-
-    A label is a pair of signs under conjugation by Pauli strings, or under ``A → −Aᵀ``, chosen so
-    that all terms of a sum agree. Elements with different labels have no string in common.
-    """
-    echelon = Echelon()
-
-    def label_of(vector: int, if_new: int) -> int:
-        rest, label = echelon.add(vector, if_new)
-        return if_new if rest else label ^ if_new
-
-    vectors = [[signed_vector(string, width) for string in terms] for terms in sums]
-    for first, *others in vectors:
-        for other in others:
-            label_of(first ^ other, 0)
-    return [label_of(terms[0], 1 + len(echelon.rows) % (_GRADES - 1)) for terms in vectors]
