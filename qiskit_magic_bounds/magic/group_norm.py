@@ -126,15 +126,6 @@ def tensor(norms: Sequence[Norm], orders: Orders, rank: int) -> Norm:
     return Norm(total, rank, exact)
 
 
-def without_identity(log2: float, rank: int, q: float) -> float:
-    """Turn an upper bound on a norm into one on its unital form: row I has norm 1."""
-    if q == math.inf or log2 <= 0:
-        return log2
-    return log2 + math.log1p(-math.expm1(-q * log2 * _LN2) / (2.0 ** min(rank, 1000) - 1)) / (
-        q * _LN2
-    )
-
-
 def cap(entries: int, p: float) -> float:
     """Bound the logarithm of the ``p``-norm of a row with this many entries.
 

@@ -29,7 +29,6 @@ from qiskit_magic_bounds.magic.circuits.row_norms import (
 from qiskit_magic_bounds.magic.circuits.tensor_factors import TensorFactor, local_steps, split
 from qiskit_magic_bounds.magic.group_norm import Norm, Orders, cap, from_rows, tensor
 from qiskit_magic_bounds.model.representation.gate_parts import (
-    CLIFFORD_KINDS,
     Channel,
     Evolution,
     GatePart,
@@ -44,13 +43,6 @@ NormsAt = Callable[[Orders], Sequence[Norm]]
 
 # The work of cutting one part into tensor factors and moving it to their qubits.
 _CUTTING = 250 * PYTHON_STEP
-
-
-def layer_norms_at(norm_cache: NormCache, layers: Layers, rank: int) -> NormsAt:
-    """Give a function that measures the layers at any orders, when it is called."""
-    return lambda orders: norm_cache.norms(
-        [norm_cache.cut(layer) for layer in layers], orders, rank
-    )
 
 
 def chain(norms: NormsAt, orders: Orders) -> Norm:
@@ -99,20 +91,11 @@ def layered_path_norm(
     if len(layers) == 1 or not norm_cache.budget.affords(_CUTTING * len(parts)):
         return chain(norms, orders)
     level = {part: j for j, layer in enumerate(layers) for part in layer}
-    factors = []
-    blocks = sorted(split(local_steps(parts)), key=lambda block: block.rank)
-    for block in blocks:
-        try:
-            factors.append(_block_path(norm_cache, block, level, orders))
-        except OverBudgetError:
-            if len(blocks) == 1:
-                return chain(norms, orders)._replace(exact=False)
-            own = {step.part for step in block.steps}
-            used = sorted({level[part] for part in own})
-            kept = [[p for p in layers[j] if p in own or type(p) in CLIFFORD_KINDS] for j in used]
-            size = 2 * block.width if orders.unital else block.rank
-            factors.append(chain(layer_norms_at(norm_cache, kept, size), orders))
-    norm = tensor(factors, orders, rank)
+    blocks = sorted(split(local_steps(parts)), key=lambda block: -block.rank)
+    try:
+        norm = tensor([_block_path(norm_cache, b, level, orders) for b in blocks], orders, rank)
+    except OverBudgetError:
+        norm = Norm(math.inf, rank, False)
     if norm.exact:
         return norm
     bound = chain(norms, orders)._replace(exact=False)

@@ -30,7 +30,7 @@ class CircuitLayers:
         self._parameters, self._rank = model.parameters, 2 * model.num_qubits
         self._gates = [gate for layer in model.layers for gate in layer]
         self._layers = [parts_of(layer) for layer in model.layers]
-        self._norm_cache = NormCache(self._gates, work)
+        self._norm_cache = NormCache(work)
         self.widths = [model.num_qubits] * (len(self._layers) + 1)
 
     def at(self, weights: Floats | None) -> CircuitLayers:

@@ -8,22 +8,14 @@ the measures. ``whole_norm`` measures one channel by the quickest route: ``contr
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import (
-    Barrier,
-    Delay,
-    Gate,
-    Instruction,
-    Operation,
-    ParameterVector,
-    QuantumCircuit,
-)
+from qiskit.circuit import Operation, ParameterVector, QuantumCircuit
 from qiskit.circuit.library import HamiltonianGate, MCPhaseGate, MCXGate, UnitaryGate
 from qiskit.quantum_info import Pauli
 
@@ -49,7 +41,6 @@ from qiskit_magic_bounds.model.user_arrays import known_weights
 from qiskit_magic_bounds.pauli.components import components, mask_of
 from qiskit_magic_bounds.pauli.matrices import apply_matrix
 
-_MAX_DEPTH = 4
 _MAX_GATES = 100_000
 # Up to this width the norm of a unitary costs less than finding its tensor factors.
 _SMALL = 6
@@ -201,26 +192,25 @@ def read_layers(thing: Any, work: float, **reading: Any) -> CircuitLayers | Chan
     return ChannelLayers(things, widths, work)
 
 
-class _NoMatrixError(Exception):
-    """An instruction has no usable matrix, so the circuit has to be lowered."""
-
-
 def unitary_factors(circuit: QuantumCircuit) -> list[MatrixChannel] | None:
     """Give the unitary on each set of connected wires, or ``None`` where lowering does better.
 
     Multiplying out fixed gates is quicker for a dense circuit, and spares a matrix gate its
     synthesis.
     """
-    if circuit.num_parameters:
+    if circuit.num_parameters or len(circuit) > _MAX_GATES:
         return None
-    gates = []
-    try:
-        for gate in _matrices(circuit, range(circuit.num_qubits), 0):
-            gates.append(gate)
-            if len(gates) > _MAX_GATES:
+    gates: list[tuple[str | None, tuple[int, ...], Complexes]] = []
+    for instruction, wires in on_wires(circuit, range(circuit.num_qubits)):
+        if instruction.is_standard_gate():
+            if not np.isfinite((matrix := instruction.matrix)[0]).all():
                 return None
-    except _NoMatrixError:
-        return None
+            if wires:
+                gates.append((instruction.name, wires, matrix))
+        elif isinstance(instruction.operation, UnitaryGate | HamiltonianGate):
+            gates.append((None, wires, instruction.operation.to_matrix()))
+        elif instruction.name != "barrier":
+            return None
     groups = components(gates, (mask_of(wires) for _, wires, _ in gates))
     registers = [sorted({wire for _, wires, _ in group for wire in wires}) for group in groups]
     widest = max(map(len, registers), default=0)
@@ -236,28 +226,6 @@ def unitary_factors(circuit: QuantumCircuit) -> list[MatrixChannel] | None:
             product = apply_matrix(matrix, list(map(register.index, wires)), product)
         factors.append(read_matrices(product))
     return factors
-
-
-def _matrices(
-    circuit: QuantumCircuit, wires: Sequence[int], depth: int
-) -> Iterator[tuple[str | None, tuple[int, ...], Complexes]]:
-    """Yield the name of each standard gate, or else ``None``, with its wires and its matrix."""
-    for instruction, qubits in on_wires(circuit, wires):
-        if instruction.is_standard_gate():
-            if (matrix := instruction.matrix) is None or not np.isfinite(matrix[0]).all():
-                raise _NoMatrixError
-            if qubits:
-                yield instruction.name, qubits, matrix
-            continue
-        operation = instruction.operation
-        if isinstance(operation, UnitaryGate | HamiltonianGate):
-            yield None, qubits, operation.to_matrix()
-        elif type(operation) in (Gate, Instruction) and operation.definition is not None:
-            if depth == _MAX_DEPTH:
-                raise _NoMatrixError
-            yield from _matrices(operation.definition, qubits, depth + 1)
-        elif not isinstance(operation, Barrier | Delay):
-            raise _NoMatrixError
 
 
 def controlled_norm(circuit: QuantumCircuit, orders: Orders) -> Norm | None:

@@ -162,7 +162,7 @@ class _MagicCone:
                 return group_norm.product(norms).log2
             return group_norm.power_mean(norms, self.problem.mean_order).log2
         if cut is self._cuts[0]:
-            norm_cache = NormCache(self.gates, self.problem.work[f"magic_{measure}"])
+            norm_cache = NormCache(self.problem.work[f"magic_{measure}"])
             whole = path_norm.channel_norm if measure == "channel" else path_norm.layered_path_norm
             return whole(norm_cache, cut.layers, orders, 2 * self.width, cut.norms).log2
         # The budget was spent on the first cut, so the second adds only what its norms give.
@@ -221,7 +221,7 @@ class _Cut:
 
     def __init__(self, cone: _MagicCone, layers: list[list[LoweredGate]], known: bool) -> None:
         problem = self._problem = cone.problem
-        self._gates, self._rank = [gate for layer in layers for gate in layer], 2 * cone.width
+        self._rank = 2 * cone.width
         by_layer = [parts_of(layer) for layer in layers]
         levels = [level for level, parts in enumerate(by_layer) if parts] or [0]
         self.layers = [by_layer[level] for level in levels]
@@ -233,7 +233,7 @@ class _Cut:
     def norms(self, orders: Orders) -> list[Norm]:
         """Bound each layer's norm over all weights."""
         if orders not in self._norms:
-            norm_cache = NormCache(self._gates, self._problem.work["cone_magic"])
-            norms_at = path_norm.layer_norms_at(norm_cache, self.layers, self._rank)
-            self._norms[orders] = list(norms_at(orders))
+            norm_cache = NormCache(self._problem.work["cone_magic"])
+            cuts = [norm_cache.cut(layer) for layer in self.layers]
+            self._norms[orders] = norm_cache.norms(cuts, orders, self._rank)
         return self._norms[orders]

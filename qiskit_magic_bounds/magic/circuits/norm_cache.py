@@ -7,16 +7,16 @@ many times, so each is measured once.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
-from itertools import groupby
+from functools import cache
 
 import numpy as np
 
-from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
+from qiskit_magic_bounds.magic.circuits.path_vector import MAX_WIDTH
 from qiskit_magic_bounds.magic.circuits.row_norms import (
     SUPPORT_WIDTH,
     Angles,
@@ -39,7 +39,6 @@ from qiskit_magic_bounds.magic.group_norm import (
     from_rows,
     row_norms,
     tensor,
-    without_identity,
 )
 from qiskit_magic_bounds.model.array_expressions import EXPRESSION_ERRORS
 from qiskit_magic_bounds.model.parameters import Parameters
@@ -64,6 +63,7 @@ _TIGHTENING = 1 / 24
 # Past this rank, a bound is not tightened if its noise, and its distance in bits from the norm
 # without noise, are both this faint.
 _WIDE_RANK, _FAINT = 8, 0.05
+_CLUSTERS_AT_ONCE = 64
 
 
 def parts_of(gates: Iterable[LoweredGate]) -> list[GatePart]:
@@ -84,15 +84,10 @@ def require_unital(gates: Iterable[LoweredGate]) -> None:
 
 
 class NormCache:
-    """Measures parts of one circuit, and remembers the tensor factors that it has seen.
+    """Measures parts of one circuit within a budget, and remembers the factors that it has seen."""
 
-    Args:
-        gates: The gates that hold the parts.
-        work: The budget.
-    """
-
-    def __init__(self, gates: Sequence[LoweredGate], work: float) -> None:
-        self._gates, self._work = gates, work
+    def __init__(self, work: float) -> None:
+        self._work = work
         self._shapes: dict[Hashable, list[TensorFactor]] = {}
         self.assign(None, None)
 
@@ -173,8 +168,7 @@ class NormCache:
         return self.norms([self.cut(parts)], orders, rank)[0]
 
     def _measure(self, piece: PlacedFactor, angles: Angles, orders: Orders, budget: Budget) -> Norm:
-        shape, group, steps, _ = piece
-        block = shape.with_channels([steps])
+        block, group, steps, _ = piece
         fixed = [angle for angle in angles if angle is not None]
         given = len(fixed) == len(angles)
         p, q, unital = orders
@@ -182,66 +176,40 @@ class NormCache:
             return Norm(0.0, block.rank, given)  # Lemma 11
         own = set(steps)
         parts = [part for part in group if part in own or type(part) in CLIFFORD_KINDS]
-        loose = cache(lambda: self._loose_norm(block, parts, orders))
+        loose = cache(lambda: self._loose_norm(block, parts, p))
         if budget is self.tightening and block.rank > _WIDE_RANK and _faintly_noisy(steps):
             # The noise makes the factor wide, so following it would take long and gain little.
             quiet = [part for part in parts if not isinstance(part, Channel)]
             if loose().log2 <= self.norm(quiet, orders, block.rank).log2 + _FAINT:
                 return loose()
+        if block.rank > 2 * MAX_WIDTH or block.width > MAX_WIDTH:
+            return loose()
+        ops = block.ops_for([steps])
         if given:
             with suppress(OverBudgetError):
-                return from_rows(exact_rows(block, fixed, p, budget), orders, True)[0]
+                return from_rows(exact_rows(block, ops, fixed, p, budget), orders, True)[0]
         with suppress(OverBudgetError):
             budget = Budget(math.inf) if _narrow(block) else self.tightening
-            found = from_rows(bounded_rows(block, angles, p, budget), orders, False)[0]
+            found = from_rows(bounded_rows(block, ops, angles, p, budget), orders, False)[0]
             if block.width < SUPPORT_WIDTH:
                 return found
             return found if found.log2 <= tensor([loose()], orders, found.rank).log2 else loose()
         return loose()
 
-    def _loose_norm(self, block: TensorFactor, parts: list[GatePart], orders: Orders) -> Norm:
-        most = cap(block.entries, orders.p)
-        log2 = self._loose(parts, orders.p, orders.q, most)
-        if orders.unital:
-            log2 = without_identity(log2, block.rank, orders.q)
+    def _loose_norm(self, block: TensorFactor, parts: list[GatePart], p: float) -> Norm:
+        """Bound the norm of a factor of any width, by the largest rows of a few parts at a time."""
+        most = cap(block.entries, p)
+        log2, clusters = most, _clusters(strip(parts))
+        if p < 2 and len(clusters) > 1:
+            # Products hold up to p = 1. From there to p = 2, where all norms are 1, we interpolate.
+            log2, share = 0.0, min(2 / p - 1, 1.0)
+            for some in chunks(len(clusters), _CLUSTERS_AT_ONCE):
+                cuts = list(map(self.cut, clusters[some]))
+                norms = self.norms(cuts, Orders(min(p, 1.0), math.inf), 0)
+                log2 += share * math.fsum(norm.log2 for norm in norms)
+                if log2 >= most:  # no norm is below 1, that of its row I
+                    break
         return Norm(min(log2, most), block.rank, False)
-
-    def _loose(self, parts: list[GatePart], p: float, q: float, most: float) -> float:
-        """Bound the norm of parts of any width by the norms of a few gates at a time.
-
-        The result is infinite as soon as its logarithm is sure to exceed ``most``.
-        """
-        if len(inner := strip(parts, pauli_noise=True)) < len(strip(parts)):
-            return self.norm(inner, Orders(p, q), 0).log2
-        if p >= 2:
-            return 0.0
-        if p > 1:
-            return (2 / p - 1) * self._loose(inner, 1.0, q * (2 / p - 1), most / (2 / p - 1))
-        if len(inner) == 1:
-            return math.inf
-        units = [list(unit) for _, unit in groupby(inner, self._owners.__getitem__)]
-        clusters = _clusters(units if len(units) > 1 else [[part] for part in inner])
-        if len(clusters) == 1:
-            return math.inf
-        last: list[list[GatePart]] = []
-        earlier: list[list[GatePart]] = []
-        covered: set[int] = set()
-        for wires, cluster in reversed(clusters):
-            (last if covered.isdisjoint(wires) else earlier).append(cluster)
-            covered |= wires
-        norms = self.norms(list(map(self.cut, last)), Orders(p, q), 0)
-        while earlier:  # none of these is below 1, the norm of its row I
-            total = math.fsum(norm.log2 for norm in norms)
-            if total >= most:
-                return math.inf
-            count = 1 + int(len(norms) * (most - total) / max(total, 0.1))
-            norms += self.norms(list(map(self.cut, earlier[:count])), Orders(p, math.inf), 0)
-            del earlier[:count]
-        return math.fsum(norm.log2 for norm in norms)
-
-    @cached_property
-    def _owners(self) -> Mapping[GatePart, LoweredGate]:
-        return {part: gate for gate in self._gates for part in gate.parts}
 
 
 def _narrow(block: TensorFactor) -> bool:
@@ -252,10 +220,11 @@ def _narrow_norms(batch: dict[_Key, list[GatePart]], orders: Orders) -> list[Nor
     """Measure factors of one shape together. Their angles are all given, or else the same."""
     shape, angles, noise = next(iter(batch))
     copies = list(batch.values())
-    block = shape.with_channels(copies[:1] if all(key[2] == noise for key in batch) else copies)
+    ops = shape.ops_for(copies[:1] if all(key[2] == noise for key in batch) else copies)
     if None in angles:
-        return from_rows(bounded_rows(block, angles, orders.p, Budget(math.inf)), orders, False)
-    matrices = transfer_matrices(block.ops, block.width, np.array([key[1] for key in batch]))
+        rows = bounded_rows(shape, ops, angles, orders.p, Budget(math.inf))
+        return from_rows(rows, orders, False)
+    matrices = transfer_matrices(ops, shape.width, np.array([key[1] for key in batch]))
     return from_rows(row_norms(matrices, orders.p), orders, True)
 
 
@@ -263,18 +232,18 @@ def _faintly_noisy(parts: Iterable[GatePart]) -> bool:
     return 0 < sum(1 - part.fidelity for part in parts if isinstance(part, Channel)) <= _FAINT
 
 
-def _clusters(units: list[list[GatePart]]) -> list[tuple[set[int], list[GatePart]]]:
-    """Fuse neighbouring gates into clusters of at most two wires, listed in an order of action."""
+def _clusters(parts: list[GatePart]) -> list[list[GatePart]]:
+    """Fuse neighbouring parts into clusters of at most two wires, listed in an order of action."""
     clusters: dict[int, tuple[set[int], list[GatePart]]] = {}
     latest: dict[int, int] = {}
-    for position, unit in enumerate(units):
-        wires = {wire for part in unit for wire in part.qubits}
-        parts: list[GatePart] = []
+    for position, part in enumerate(parts):
+        wires = set(part.qubits)
+        earlier: list[GatePart] = []
         for before in sorted({latest[wire] for wire in wires if wire in latest}):
             reach = clusters[before][0]
             if len(wires | reach) <= _NARROW and all(latest[wire] == before for wire in reach):
                 wires |= reach
-                parts += clusters.pop(before)[1]
-        clusters[position] = wires, parts + unit
+                earlier += clusters.pop(before)[1]
+        clusters[position] = wires, [*earlier, part]
         latest.update(dict.fromkeys(wires, position))
-    return list(clusters.values())
+    return [cluster for _, cluster in clusters.values()]

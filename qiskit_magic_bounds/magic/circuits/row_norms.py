@@ -9,21 +9,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.budget import Budget, chunks
 from qiskit_magic_bounds.common.jit import on_all_cores
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.magic.channels import kraus_row_norms, power_work
 from qiskit_magic_bounds.magic.circuits.path_vector import (
-    MAX_WIDTH,
     AbsoluteTransfer,
     channel_probes,
     charge,
@@ -51,54 +50,45 @@ SUPPORT_WIDTH = 6
 _DENSE_WIDTH, _UNITARY_WIDTH = 3, 11
 #: The most entries in all sparse matrices of a factor, and in the rows that are carried at once.
 _SPARSE_ENTRIES, _CHUNK_ENTRIES = 2**24, 2**19
-#: How many times slower an entry of a sparse array is than one of a dense array.
-_SPARSE_PRODUCT = 12
-_SAMPLE = 32
 
 
-def exact_rows(block: TensorFactor, angles: Sequence[float], p: float, budget: Budget) -> Floats:
-    """Give the logarithm of each row's norm, or raise :class:`OverBudgetError`."""
-    if block.rank > 2 * MAX_WIDTH or block.width > MAX_WIDTH:
-        raise OverBudgetError
+def exact_rows(
+    block: TensorFactor, ops: list[LocalStep], angles: Sequence[float], p: float, budget: Budget
+) -> Floats:
+    """Give the logarithm of each row's norm, or raise :class:`OverBudgetError`.
+
+    ``ops`` are the factor's steps, with the noise that is meant.
+    """
     if block.width <= _DENSE_WIDTH:
         budget.spend(3 * 16**block.width * len(angles))
-        return row_norms(transfer_matrices(block.ops, block.width, np.array([angles]))[0], p)
+        return row_norms(transfer_matrices(ops, block.width, np.array([angles]))[0], p)
     if single_paths(block):
-        return follow_paths(list(map(step_transfer, block.ops, angles)), block.width, p, budget)
+        return follow_paths(list(map(step_transfer, ops, angles)), block.width, p, budget)
     work = (3 + power_work(p)) * 16**block.width
     if block.unitary and block.width <= _UNITARY_WIDTH and budget.affords(work):
         budget.spend(4**block.width * 4 * len(angles))
-        turns = ((op.axes[0], op.signs[0] * a) for op, a in zip(block.ops, angles, strict=True))
+        turns = ((op.axes[0], op.signs[0] * a) for op, a in zip(ops, angles, strict=True))
         unitary = rotation_product(turns, np.eye(2**block.width, dtype=complex))
         with suppress(OverBudgetError):
             return kraus_row_norms(unitary[None], p, budget)
-    return _sparse_rows(block, angles, p, budget)
-
-
-def _places(
-    axes: Sequence[PauliString], signs: Sequence[int], used: Sequence[int], width: int
-) -> tuple[Indices, Indices, Indices]:
-    """Give each row's code on a channel, and its columns and signs for the ``used`` shifts."""
-    images, flips = strings_by_code(axes, signs)
-    rows, strings = np.arange(4**width), to_keys(images, width)
-    local = syndromes(rows, channel_probes(axes), width)
-    own = np.array(flips)[local] * (1 - key_powers(strings[local], rows, width))
-    columns = np.bitwise_xor(rows, strings[list(used), None])
-    return local, columns, own * own[columns]
-
-
-_cached_places = lru_cache(maxsize=1024)(_places)
+    size = 4**block.width
+    if size * entries_per_row(block) > _SPARSE_ENTRIES or not budget.affords(size**2 * len(ops)):
+        raise OverBudgetError
+    budget.spend(50 * size * entries_per_row(block))
+    return _sparse_rows(ops, block.width, angles, p, budget)
 
 
 def _entries(op: LocalStep, width: int, angles: Floats) -> tuple[Indices, Floats]:
     """Give the columns ``[j, row]`` and the values ``[circuit, j, row]`` of a step's entries."""
+    rows = np.arange(4**width)
     if isinstance(op.part, Channel):
         used, table = op.part.fact(by_shift)
-        place = _cached_places if width <= 3 else _places
-        local, columns, signs = place(op.axes, op.signs, tuple(used.tolist()), width)
-        values = table.swapaxes(-1, -2).take(local, -1) * signs
+        images, flips = strings_by_code(op.axes, op.signs)
+        strings, local = to_keys(images, width), syndromes(rows, channel_probes(op.axes), width)
+        signs = np.array(flips)[local] * (1 - key_powers(strings[local], rows, width))
+        columns = rows ^ strings[used, None]
+        values = table.swapaxes(-1, -2).take(local, -1) * signs * signs[columns]
         return columns, values.reshape(-1, *columns.shape)
-    rows = np.arange(4**width)
     axis = to_key(op.axes[0], width)
     power = key_powers(axis, rows, width)
     values = np.empty((len(angles), 2, len(rows)))
@@ -152,59 +142,41 @@ def entries_per_row(block: TensorFactor) -> int:
     return sum(len(part.fact(by_shift)[0]) if isinstance(part, Channel) else 2 for part in parts)
 
 
-def _sparse_rows(block: TensorFactor, angles: Sequence[float], p: float, budget: Budget) -> Floats:
+def _sparse_rows(
+    ops: list[LocalStep], width: int, angles: Sequence[float], p: float, budget: Budget
+) -> Floats:
     """Give the logarithms of a factor's row norms, by propagating a few rows at a time."""
     from scipy.sparse import csr_array
 
-    size = 4**block.width
-    if size * entries_per_row(block) > _SPARSE_ENTRIES:
-        raise OverBudgetError
-    budget.spend(50 * size * entries_per_row(block))
-    steps = []
-    for op, angle in zip(block.ops[::-1], angles[::-1], strict=True):
-        columns, values = _entries(op, block.width, np.array([angle]))
+    size, steps = 4**width, []
+    for op, angle in zip(ops[::-1], angles[::-1], strict=True):
+        columns, values = _entries(op, width, np.array([angle]))
         starts = np.arange(size + 1) * len(columns)
         step = csr_array((values[0].T.ravel(), columns.T.ravel(), starts), (size, size))
         step.eliminate_zeros()
         steps.append(step)
 
-    def carry(rows: Indices) -> tuple[Floats, float, int]:
-        """Give the norms, the work for each row, and the most entries held for each."""
-        held: Any = steps[0][rows]
-        work, peak = 0.0, 1
+    budget.spend(size * sum(step.nnz for step in steps))
+
+    def carry(rows: slice) -> Floats:
+        held = steps[0][rows].toarray(order="F")
         for step in steps[1:]:
-            if not isinstance(held, np.ndarray) and _SPARSE_PRODUCT * held.nnz > len(rows) * size:
-                held = held.toarray(order="F")
-            cost = 1 if isinstance(held, np.ndarray) else _SPARSE_PRODUCT
-            work += cost * held.size * step.nnz / size
             held = held @ step
-            peak = max(peak, held.size // len(rows))
-        if not isinstance(held, np.ndarray):
-            counts = np.diff(held.indptr)
-            filled = np.arange(counts.max(initial=1)) < counts[:, None]
-            data, held = held.data, np.zeros(filled.shape)
-            held[filled] = data
-        return row_norms(held, p), work / len(rows), peak
+        return row_norms(held, p)
 
-    # A fair sample of the rows tells what the others will cost.
-    sample, rest = np.split(np.random.default_rng(0).permutation(size), [_SAMPLE])
-    result = np.empty(size)
-    result[sample], work, peak = carry(sample)
-    budget.spend(min(work * _SAMPLE, budget.left))
-    budget.spend(work * len(rest))
-    chunks = np.array_split(rest, 1 + len(rest) // max(_SAMPLE, _CHUNK_ENTRIES // peak))
-    with progress("Transfer matrix", len(chunks)) as advance:
-        for rows, (norms, _, _) in zip(chunks, on_all_cores(carry, chunks), strict=True):
-            result[rows] = norms
-            advance(1)
-    return result
+    result = []
+    with progress("Transfer matrix", size) as advance:
+        for norms in on_all_cores(carry, chunks(size, _CHUNK_ENTRIES // size)):
+            result.append(norms)
+            advance(len(norms))
+    return np.concatenate(result)
 
 
-def bounded_rows(block: TensorFactor, angles: Angles, p: float, budget: Budget) -> Floats:
+def bounded_rows(
+    block: TensorFactor, ops: list[LocalStep], angles: Angles, p: float, budget: Budget
+) -> Floats:
     """Bound the logarithm of each row's norm over free angles, or raise ``OverBudgetError``."""
-    if block.rank > 2 * MAX_WIDTH or (width := block.width) > MAX_WIDTH:
-        raise OverBudgetError
-    moves = list(map(step_transfer, block.ops, angles))
+    width, moves = block.width, list(map(step_transfer, ops, angles))
     if single_paths(block):
         logs = follow_paths(moves, width, p, budget)
         # Row norms of 2^(k/2), the usual case, stay free of rounding.

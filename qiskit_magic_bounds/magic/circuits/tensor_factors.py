@@ -98,20 +98,20 @@ class TensorFactor:
         """The factor's effective qubits."""
         return EffectiveQubits(self.basis)
 
-    def with_channels(self, copies: Sequence[Sequence[GatePart]]) -> TensorFactor:
-        """Give the factor with the channels of a copy, which has a part for each step.
+    def ops_for(self, copies: Sequence[Sequence[GatePart]]) -> list[LocalStep]:
+        """Give ``ops`` with the channels of a copy, which has a part for each step.
 
         On a device each qubit has its own noise, so that no two factors are equal but many are
         alike. For several copies, each channel's matrix becomes the stack of theirs.
         """
         if self.unitary:
-            return self
-        steps = []
-        for step, parts in zip(self.steps, zip(*copies, strict=True), strict=True):
+            return self.ops
+        ops = []
+        for op, parts in zip(self.ops, zip(*copies, strict=True), strict=True):
             matrices = [part.matrix for part in parts if isinstance(part, Channel)]
             part = Channel(parts[0].qubits, np.array(matrices)) if len(matrices) > 1 else parts[0]
-            steps.append(LocalStep(step.slot, part, step.axes, step.signs))
-        return TensorFactor(steps, self.basis)
+            ops.append(op._replace(part=part))
+        return ops
 
 
 def local_steps(parts: Sequence[GatePart], frame: CliffordFrame | None = None) -> list[LocalStep]:
@@ -144,17 +144,14 @@ def split(steps: list[LocalStep]) -> list[TensorFactor]:
     ]
 
 
-def strip(parts: Sequence[GatePart], *, pauli_noise: bool = False) -> list[GatePart]:
-    """Drop the Clifford parts at both ends, and on request the Pauli channels among them."""
+def strip(parts: Sequence[GatePart]) -> list[GatePart]:
+    """Drop the Clifford parts at both ends."""
     kept = list(parts)
     for _ in range(2):
         live: set[int] = set()
         parts, kept = kept, []
         for part in reversed(parts):
-            if (
-                type(part) in CLIFFORD_KINDS
-                or (pauli_noise and isinstance(part, Channel) and part.pauli)
-            ) and live.isdisjoint(part.qubits):
+            if type(part) in CLIFFORD_KINDS and live.isdisjoint(part.qubits):
                 continue
             live.update(part.qubits)
             kept.append(part)
