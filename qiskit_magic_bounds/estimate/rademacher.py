@@ -31,7 +31,6 @@ from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotat
 from qiskit_magic_bounds.model.user_arrays import read_data, read_ranges
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.simulator import Simulator
-from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -125,7 +124,6 @@ def lower_estimate(
     draws: int | None = None,
     seed: int = 0,
     budget: float | None = None,
-    semantics: EvolutionSemantics = "exact",
 ) -> Quantity:
     """Do :func:`estimate_rademacher` on a model that has been read."""
     if model.parameters.trained is not None:
@@ -137,7 +135,7 @@ def lower_estimate(
     terms = {string: value / size for string, value in observable.terms.items()}
     try:
         preparation = Budget(max(work, costs.SIMULATION))
-        simulator = Simulator(model, [terms], data, preparation, semantics, runs=2e3 * len(data))
+        simulator = Simulator(model, [terms], data, preparation, runs=2e3 * len(data))
         per_start = simulator.work(1000 * _EVALUATIONS_PER_START) / 1000
         if draws is None:
             draws = max(_FEWEST_DRAWS, int(min(work / (per_start * _GOOD_STARTS), _DEFAULT_DRAWS)))

@@ -211,21 +211,17 @@ def _count_entries(
         return result
 
     # Each row of the matrix is packed into bits, which are set where it can have an entry.
-    pattern, settled = _identity(block.width), False
+    pattern = _identity(block.width)
     for op, move in zip(block.ops, moves, strict=True):
-        if isinstance(op.part, Channel) or not settled:
-            if isinstance(op.part, Evolution):
-                # The exponential and any product formula stay within what its terms can reach.
-                before = None
-                while before != (before := pattern.tobytes()):
-                    for axis in op.axes:
-                        pattern = after(free_rotation(axis), pattern)
-            else:
-                pattern = after(move, pattern)
-            logs = np.log2(np.maximum(np.add.reduce(np.bitwise_count(pattern), 1, float), 1))
-            # Once all rows but I are equal, no rotation changes any.
-            settled = pattern[1:-1].tobytes() == pattern[2:].tobytes()
-        yield logs
+        if isinstance(op.part, Evolution):
+            # The exponential and any product formula stay within what its terms can reach.
+            before = None
+            while before != (before := pattern.tobytes()):
+                for axis in op.axes:
+                    pattern = after(free_rotation(axis), pattern)
+        else:
+            pattern = after(move, pattern)
+        yield np.log2(np.maximum(np.add.reduce(np.bitwise_count(pattern), 1, float), 1))
 
 
 @cache
