@@ -351,7 +351,9 @@ class QuadraticSpace:
             if back := shortened(string, self._recent)[1]:
                 vector ^= signed_vector(self._recent[-back], self._width)
             self._recent.append(string)
-        rest = self._echelon.add(vector)[0]
+            rest = self._echelon.add_to_many(vector)[0]
+        else:
+            rest = self._echelon.add(vector)[0]
         # A rest of 1 only rules out the form: the string is a product of the earlier ones.
         if rest > 1 and (pair := self._basis.extend(vector)):
             self._pairs += 1

@@ -15,7 +15,15 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import Operation, ParameterVector, QuantumCircuit
+from qiskit.circuit import (
+    Barrier,
+    Delay,
+    Gate,
+    Instruction,
+    Operation,
+    ParameterVector,
+    QuantumCircuit,
+)
 from qiskit.circuit.library import HamiltonianGate, MCPhaseGate, MCXGate, UnitaryGate
 from qiskit.quantum_info import Pauli
 
@@ -201,15 +209,21 @@ def unitary_factors(circuit: QuantumCircuit) -> list[MatrixChannel] | None:
     if circuit.num_parameters or len(circuit) > _MAX_GATES:
         return None
     gates: list[tuple[str | None, tuple[int, ...], Complexes]] = []
-    for instruction, wires in on_wires(circuit, range(circuit.num_qubits)):
+    waiting, seen = list(on_wires(circuit, range(circuit.num_qubits)))[::-1], 0
+    while waiting:
+        instruction, wires = waiting.pop()
+        if (seen := seen + 1) > _MAX_GATES:
+            return None
         if instruction.is_standard_gate():
-            if not np.isfinite((matrix := instruction.matrix)[0]).all():
+            if (matrix := instruction.matrix) is None or not np.isfinite(matrix[0]).all():
                 return None
             if wires:
                 gates.append((instruction.name, wires, matrix))
-        elif isinstance(instruction.operation, UnitaryGate | HamiltonianGate):
-            gates.append((None, wires, instruction.operation.to_matrix()))
-        elif instruction.name != "barrier":
+        elif isinstance(operation := instruction.operation, UnitaryGate | HamiltonianGate):
+            gates.append((None, wires, operation.to_matrix()))
+        elif type(operation) in (Gate, Instruction) and operation.definition is not None:
+            waiting += list(on_wires(operation.definition, wires))[::-1]
+        elif not isinstance(operation, Barrier | Delay):
             return None
     groups = components(gates, (mask_of(wires) for _, wires, _ in gates))
     registers = [sorted({wire for _, wires, _ in group for wire in wires}) for group in groups]

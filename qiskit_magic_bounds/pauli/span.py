@@ -17,6 +17,7 @@ from qiskit_magic_bounds.pauli.strings import (
 # In a basis of more than _LONG strings, ``commutes`` tries only the last _GLANCE one by one, and
 # then asks ``_Columns``.
 _LONG, _GLANCE = 256, 16
+_LONG_CHAIN = 32
 
 
 class Span:
@@ -45,10 +46,10 @@ class Span:
         if self._plainly_holds(string):
             return False
         if len(self.basis) > _LONG:
-            x, z = self._with_x.add(*shortened(string, self.basis)[0])
+            x, z = self._with_x.add_to_many(*shortened(string, self.basis)[0])
             if not x:
                 residue = 0, z
-                z = self._diagonal.add(shortened(residue, self._residues)[0][1])[0]
+                z = self._diagonal.add_to_many(shortened(residue, self._residues)[0][1])[0]
                 self._residues = [*self._residues[1 - LOOK_BACK :], residue]
         else:
             x, z = self._with_x.add(*string)
@@ -196,6 +197,22 @@ class Echelon:
         if row[0]:
             self.rows[row[0].bit_length()] = row
         return row
+
+    def add_to_many(self, vector: int, tag: int = 0) -> tuple[int, int]:
+        """Do as ``add``, and let the rows of a long chain skip the rest of it from now on."""
+        rows, chain = self.rows, []
+        while row := rows.get(vector.bit_length()):
+            chain.append(row)
+            vector ^= row[0]
+            tag ^= row[1]
+        if len(chain) > _LONG_CHAIN:
+            last = chain.pop()
+            for row in reversed(chain):
+                last = min(row, (row[0] ^ last[0], row[1] ^ last[1]))
+                rows[row[0].bit_length()] = last
+        if vector:
+            rows[vector.bit_length()] = vector, tag
+        return vector, tag
 
     def remainder(self, vector: int) -> int:
         """Give the canonical representative of a vector modulo the span."""

@@ -82,7 +82,7 @@ def clifford_moments(
     *,
     num_samples: int,
     rng: np.random.Generator,
-    start: Mapping[int, Floats],
+    start: Mapping[int, Floats] | None = None,
 ) -> Floats:
     """Sample the variances, with an independent uniform angle in each trainable rotation.
 
@@ -126,7 +126,7 @@ def clifford_moments(
         growth = np.sqrt(np.mean((factors[0] * factors[-1]) ** 2))
     if not growth <= _MOST_GROWTH:
         raise NotApplicableError("its coherent errors cannot be sampled")
-    live, values = lanes.expectations(start, num_samples)
+    live, values = lanes.expectations(start or {}, num_samples)
     values *= np.tile(list(observable.values()), draws)[live // num_samples]
     # Few lanes of a wide circuit have an expectation, so only their samples are looked at.
     samples, places = np.unique(live % num_samples, return_inverse=True)

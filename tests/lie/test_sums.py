@@ -54,6 +54,9 @@ def test_random_sums_agree_with_the_oracle(seed, monkeypatch):
         for method, compiled_from in methods if exact else ():
             monkeypatch.setattr(closures, "_WORTH_COMPILING", compiled_from)
             assert max(method(CommutatorTable(exact, exact, None, Budget(1e10))).run()) == expected
+        if exact:
+            staged = SparseClosure(CommutatorTable(exact, exact, None, Budget(1e10)))
+            assert max(staged.run(in_stages=True)) == expected
 
 
 def test_invariant_subspaces_agree_with_the_oracle():

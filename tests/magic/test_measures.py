@@ -280,6 +280,20 @@ def test_past_the_budget_the_answer_is_a_looser_bound():
     assert magic_norm(ansatz).log2 == pytest.approx(30)
 
 
+@pytest.mark.parametrize("p", [0.5, 1, 1.5])
+def test_clusters_bound_a_factor_that_is_past_the_budget(p):
+    """Only faint noise joins the two pairs, so the bound is nearly met."""
+    circuit = QuantumCircuit(4)
+    circuit.ry(0.7, range(4))
+    circuit.rzz(0.9, [0, 2], [1, 3])
+    circuit.append(depolarizing_error(1e-6, 2), [1, 2])
+    matrix = transfer(circuit)
+    for q, unital in (INF, False), (INF, True), (1, False), (1, True):
+        found = product_norm(circuit, p, q, unital=unital, layers="barriers", budget=0)
+        truth = group_norm(matrix, p, q, unital)
+        assert found.kind == "upper" and truth <= found.value * (1 + 1e-9) <= 1.4 * truth
+
+
 def test_extreme_orders_keep_their_digits():
     entry = math.log2(math.cos(np.pi / 4))
     assert magic_norm(library.TGate(), 1e-4).log2 == pytest.approx(1e4 + entry)

@@ -176,7 +176,7 @@ class NormCache:
             return Norm(0.0, block.rank, given)  # Lemma 11
         own = set(steps)
         parts = [part for part in group if part in own or type(part) in CLIFFORD_KINDS]
-        loose = cache(lambda: self._loose_norm(block, parts, p))
+        loose = cache(lambda: self._loose_norm(block, parts, orders))
         if budget is self.tightening and block.rank > _WIDE_RANK and _faintly_noisy(steps):
             # The noise makes the factor wide, so following it would take long and gain little.
             quiet = [part for part in parts if not isinstance(part, Channel)]
@@ -196,9 +196,12 @@ class NormCache:
             return found if found.log2 <= tensor([loose()], orders, found.rank).log2 else loose()
         return loose()
 
-    def _loose_norm(self, block: TensorFactor, parts: list[GatePart], p: float) -> Norm:
+    def _loose_norm(self, block: TensorFactor, parts: list[GatePart], orders: Orders) -> Norm:
         """Bound the norm of a factor of any width, by the largest rows of a few parts at a time."""
-        most = cap(block.entries, p)
+        p, most = orders.p, cap(block.entries, orders.p)
+        # The largest rows overstate a mean, so first drop noise that can only shrink entries.
+        if orders.q < math.inf and len(inner := strip(parts, pauli_noise=True)) < len(strip(parts)):
+            return self.norm(inner, orders, block.rank)._replace(exact=False)
         log2, clusters = most, _clusters(strip(parts))
         if p < 2 and len(clusters) > 1:
             # Products hold up to p = 1. From there to p = 2, where all norms are 1, we interpolate.

@@ -86,7 +86,7 @@ def _entries(op: LocalStep, width: int, angles: Floats) -> tuple[Indices, Floats
         images, flips = strings_by_code(op.axes, op.signs)
         strings, local = to_keys(images, width), syndromes(rows, channel_probes(op.axes), width)
         signs = np.array(flips)[local] * (1 - key_powers(strings[local], rows, width))
-        columns = rows ^ strings[used, None]
+        columns = np.bitwise_xor(rows, strings[used, None])
         values = table.swapaxes(-1, -2).take(local, -1) * signs * signs[columns]
         return columns, values.reshape(-1, *columns.shape)
     axis = to_key(op.axes[0], width)
@@ -211,17 +211,21 @@ def _count_entries(
         return result
 
     # Each row of the matrix is packed into bits, which are set where it can have an entry.
-    pattern = _identity(block.width)
+    pattern, settled = _identity(block.width), False
     for op, move in zip(block.ops, moves, strict=True):
-        if isinstance(op.part, Evolution):
-            # The exponential and any product formula stay within what its terms can reach.
-            before = None
-            while before != (before := pattern.tobytes()):
-                for axis in op.axes:
-                    pattern = after(free_rotation(axis), pattern)
-        else:
-            pattern = after(move, pattern)
-        yield np.log2(np.maximum(np.add.reduce(np.bitwise_count(pattern), 1, float), 1))
+        if isinstance(op.part, Channel) or not settled:
+            if isinstance(op.part, Evolution):
+                # The exponential and any product formula stay within what its terms can reach.
+                before = None
+                while before != (before := pattern.tobytes()):
+                    for axis in op.axes:
+                        pattern = after(free_rotation(axis), pattern)
+            else:
+                pattern = after(move, pattern)
+            logs = np.log2(np.maximum(np.add.reduce(np.bitwise_count(pattern), 1, float), 1))
+            # Once all rows but I are equal, no rotation changes any.
+            settled = pattern[1:-1].tobytes() == pattern[2:].tobytes()
+        yield logs
 
 
 @cache

@@ -144,14 +144,15 @@ def split(steps: list[LocalStep]) -> list[TensorFactor]:
     ]
 
 
-def strip(parts: Sequence[GatePart]) -> list[GatePart]:
-    """Drop the Clifford parts at both ends."""
+def strip(parts: Sequence[GatePart], *, pauli_noise: bool = False) -> list[GatePart]:
+    """Drop the Clifford parts at both ends, and on request the Pauli channels among them."""
     kept = list(parts)
     for _ in range(2):
         live: set[int] = set()
         parts, kept = kept, []
         for part in reversed(parts):
-            if type(part) in CLIFFORD_KINDS and live.isdisjoint(part.qubits):
+            harmless = pauli_noise and isinstance(part, Channel) and part.pauli
+            if (harmless or type(part) in CLIFFORD_KINDS) and live.isdisjoint(part.qubits):
                 continue
             live.update(part.qubits)
             kept.append(part)
