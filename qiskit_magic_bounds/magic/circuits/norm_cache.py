@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from qiskit_magic_bounds.common.budget import Budget, chunks
+from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
 from qiskit_magic_bounds.magic.circuits.path_vector import MAX_WIDTH
@@ -63,7 +63,6 @@ _TIGHTENING = 1 / 24
 # Past this rank, a bound is not tightened if its noise, and its distance in bits from the norm
 # without noise, are both this faint.
 _WIDE_RANK, _FAINT = 8, 0.05
-_CLUSTERS_AT_ONCE = 64
 
 
 def parts_of(gates: Iterable[LoweredGate]) -> list[GatePart]:
@@ -205,13 +204,12 @@ class NormCache:
         log2, clusters = most, _clusters(strip(parts))
         if p < 2 and len(clusters) > 1:
             # Products hold up to p = 1. From there to p = 2, where all norms are 1, we interpolate.
-            log2, share = 0.0, min(2 / p - 1, 1.0)
-            for some in chunks(len(clusters), _CLUSTERS_AT_ONCE):
-                cuts = list(map(self.cut, clusters[some]))
+            log2, share, done = 0.0, min(2 / p - 1, 1.0), 0
+            while done < len(clusters) and log2 < most:  # no norm is below 1, that of its row I
+                count = 2 + int(done * (most - log2) / max(log2, 0.1))  # enough to reach the cap
+                cuts = list(map(self.cut, clusters[done : done + count]))
                 norms = self.norms(cuts, Orders(min(p, 1.0), math.inf), 0)
-                log2 += share * math.fsum(norm.log2 for norm in norms)
-                if log2 >= most:  # no norm is below 1, that of its row I
-                    break
+                log2, done = log2 + share * math.fsum(norm.log2 for norm in norms), done + count
         return Norm(min(log2, most), block.rank, False)
 
 
