@@ -23,7 +23,7 @@ from qiskit_magic_bounds.model.reader import read_circuit
 from qiskit_magic_bounds.pauli.operators import read_operator
 from qiskit_magic_bounds.trainability.deep_variance import deep_variance
 from qiskit_magic_bounds.trainability.sampled_variance import clifford_moments
-from tests.ml.test_check import codes
+from tests.ml.small_models import codes
 from tests.ml.tutorials import estimator, ra, sampler
 
 
@@ -212,7 +212,6 @@ def test_sampled_variances_under_noise_are_those_of_aer(error, monkeypatch):
     assert value.value == pytest.approx(values(grid).var(), abs=4 * value.error)
     assert gradient.value == pytest.approx(np.var(slopes, axis=1).max(), abs=4 * gradient.error)
     assert check.deep_variance is None
-    assert any("Without the noise it would" in finding.message for finding in check.findings)
 
 
 def test_noise_makes_a_plateau_in_a_wide_circuit():

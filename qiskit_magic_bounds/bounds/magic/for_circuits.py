@@ -130,7 +130,6 @@ class _MagicCone:
             layers = [[g for g in own if g.clifford or g.index in indices] for own in model.layers]
             layers = [[] if all(gate.clifford for gate in layer) else layer for layer in layers]
         levels = [level for level, layer in enumerate(layers) if layer] or [0]
-        self._layer_gates = [gate for layer in layers for gate in layer]
         self._layers = [parts_of(layers[level]) for level in levels]
         # The report has the norms of the model's layers already, if the cone leaves those whole.
         whole = all(gate in kept or gate.clifford for gate in model.layered_form.body)
@@ -141,9 +140,9 @@ class _MagicCone:
     def _layer_norms(self, orders: Orders) -> list[Norm]:
         """Bound each layer's norm over all weights."""
         if orders not in self._norms:
-            norm_cache = NormCache(self._layer_gates, self.problem.work["cone_magic"])
-            norms_at = path_norm.layer_norms_at(norm_cache, self._layers, 2 * self.width)
-            self._norms[orders] = list(norms_at(orders))
+            norm_cache = NormCache(self.problem.work["cone_magic"])
+            cuts = [norm_cache.cut(layer) for layer in self._layers]
+            self._norms[orders] = norm_cache.norms(cuts, orders, 2 * self.width)
         return self._norms[orders]
 
     def _log2_measure(self, measure: Measure, orders: Orders) -> float:
@@ -154,7 +153,7 @@ class _MagicCone:
             return group_norm.power_mean(norms, self.problem.mean_order).log2
         if measure == "path" and self._moved:
             return path_norm.chain(self._layer_norms, orders).log2
-        norm_cache = NormCache(self.gates, self.problem.work[f"magic_{measure}"])
+        norm_cache = NormCache(self.problem.work[f"magic_{measure}"])
         whole = path_norm.channel_norm if measure == "channel" else path_norm.layered_path_norm
         layers = [parts_of(self.gates)] if self._moved else self._layers
         return whole(norm_cache, layers, orders, 2 * self.width, self._layer_norms).log2

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
-from qiskit.exceptions import QiskitError
 from qiskit.providers import BackendV2
-from qiskit.transpiler import generate_preset_pass_manager
 
 from qiskit_magic_bounds.common import costs
 from qiskit_magic_bounds.common.budget import refusing_without_memory
-from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.common.validation import as_float, check_count
 from qiskit_magic_bounds.errors import MagicBoundsError, OverBudgetError
+from qiskit_magic_bounds.ml.acceleration.device import Device
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.pruning.objective import Objective, read_loss
 from qiskit_magic_bounds.ml.pruning.rebuild import fitted_copy, install, written_circuit
@@ -30,7 +27,6 @@ from qiskit_magic_bounds.ml.reading.tables import Sample, in_column_order
 from qiskit_magic_bounds.ml.reading.torch_modules import is_pennylane_layer
 from qiskit_magic_bounds.ml.reading.user_model import UserModel
 from qiskit_magic_bounds.ml.training_set.pruned_rows import marks_for
-from qiskit_magic_bounds.model.pruned import add_marks
 from qiskit_magic_bounds.pauli.strings import to_sparse
 
 # The most rows on which weights are refitted. The errors are always those of all rows.
@@ -89,7 +85,7 @@ def prune(
     if not as_float(tolerance) >= 0:
         raise MagicBoundsError(f"tolerance={tolerance!r}: pass a number that is at least 0.")
     rng = np.random.default_rng(check_count("seed", seed, least=0))
-    count_gates = _gate_counter(backend, seed)
+    count_gates = partial(_count_gates, None if backend is None else Device(backend, seed))
     X = in_column_order(X, getattr(model, "feature_names_in_", None), "X", "the fitted model")
     adapter, given = adapt(model), Sample.read(X, y)
     part = adapter.quantum_part(given)
@@ -99,20 +95,15 @@ def prune(
     network = read_network(inner.qnn)
     task, unit = read_loss(inner, network, sample)
     original = written_circuit(inner.qnn)
-    template = Template(network, original)
+    template = Template(network, original, marks_for(adapter.row_forms(given)))
     guide = judge = Objective(inner, network, task, sample)
     if len(sample) > _GUIDING_ROWS:
         some = sample.take(rng.permutation(len(sample))[:_GUIDING_ROWS])
         guide = Objective(inner, network, task, some)
-    allowance = as_float(tolerance) * unit + 1e-12 * unit
+    allowance = (as_float(tolerance) + 1e-12) * unit
     try:
-        outputs = template.simulator(frozenset(), judge.rows).values(values)
-        judge.set_blur(outputs)
-        guide.blur = judge.blur
-        with progress("Pruning", None) as advance:
-            limits = judge.errors(outputs) + allowance * np.array([1, 1.0])
-            routed = count_gates if backend else None
-            path = Search(template, guide, judge, limits, routed, advance).path(values)
+        search = Search(template, guide, judge, count_gates if backend else None)
+        path = search.path(values, allowance)
     except OverBudgetError:
         raise MagicBoundsError(
             "The circuit is too large to simulate on these rows. Use fewer qubits, or simplify "
@@ -121,21 +112,23 @@ def prune(
 
     # The search leaves out the primitive's noise model, for which the original may have been
     # trained. So go back along the path until a model passes under that noise too.
-    marks, limit = marks_for(adapter.row_forms(given)), _noisy_error(inner, values, judge)
+    limit = _noisy_error(inner, values, judge) + allowance
     for chosen in reversed([j for j, step in enumerate(path) if step.passes]):
         step = path[chosen]
-        circuit = template.circuit(step.removed, step.values, step.free)
-        add_marks(circuit, marks)
         twin, inner = fitted_copy(model, part)
-        kept = install(inner, circuit, step.values)
-        if _noisy_error(inner, kept, judge) <= limit + allowance:
+        kept = install(inner, template.circuit(step.removed, step.values, step.free), step.values)
+        if _noisy_error(inner, kept, judge) <= limit:
             break
+    else:
+        raise MagicBoundsError(
+            "Under its noise model, the model relies on gates that do nothing without noise, so "
+            "no pruned one keeps to the tolerance. Raise tolerance=, or prune it without noise."
+        )
     trained = template.circuit(step.removed, step.values)
-    add_marks(trained, marks)
     first = partial(original.assign_parameters, dict(zip(network.weights, values, strict=True)))
     way = [(partial(template.circuit, s.removed, s.values), len(s.free), s.error) for s in path]
     way.insert(0, (first, len(values), path[0].error))
-    observable = to_sparse(network.observable(0, noiseless=True), circuit.num_qubits)
+    observable = to_sparse(network.observable(0, noiseless=True), trained.num_qubits)
     return Pruning(twin, trained, kept, way, chosen + 1, count_gates, observable)
 
 
@@ -154,10 +147,7 @@ def _trained_weights(inner: Any, given: ArrayLike | None) -> Floats:
             f"The {name} has its own forward() or predict(), so its error does not follow from its "
             "circuit. Prune the same network in one of Qiskit's own classes."
         )
-    values = inner.weights(given)
-    if values is None:
-        raise MagicBoundsError(f"The {name} has no trained weights. Call fit, or pass weights=.")
-    return values
+    return inner.trained_weights(given)
 
 
 def _noisy_error(model: UserModel, weights: Floats, judge: Objective) -> float:
@@ -167,21 +157,7 @@ def _noisy_error(model: UserModel, weights: Floats, judge: Objective) -> float:
     return float(judge.errors(simulator.values(weights))[0]) if simulator else 0.0
 
 
-def _gate_counter(backend: BackendV2 | None, seed: int) -> Callable[[QuantumCircuit], int]:
-    if backend is not None and not isinstance(backend, BackendV2):
-        raise MagicBoundsError(
-            f"backend is a {type(backend).__name__}. Pass a BackendV2, such as FakeSherbrooke()."
-        )
-    manager = backend and generate_preset_pass_manager(2, backend, seed_transpiler=seed)
-    return partial(_count_gates, manager)
-
-
-def _count_gates(manager: Any, circuit: QuantumCircuit) -> int:
-    try:
-        routed = manager.run(circuit) if manager else circuit
-    except QiskitError as error:
-        raise MagicBoundsError(
-            f"The circuit cannot be routed on that backend: {error}. Pass another, or none."
-        ) from error
+def _count_gates(device: Device | None, circuit: QuantumCircuit) -> int:
+    routed = device.routed(circuit) if device else circuit
     count = two_qubit_gates(routed)
     return routed.num_nonlocal_gates() if count is None else count
