@@ -8,12 +8,13 @@ or lie in the three axes of one qubit, so they can be pulled together and multip
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from qiskit_magic_bounds.model.representation.angles import CLIFFORD_TOLERANCE, Angle, quarter_turns
 from qiskit_magic_bounds.model.representation.clifford_frame import CliffordFrame, Step
 from qiskit_magic_bounds.model.representation.gate_parts import (
+    CLIFFORD_KINDS,
     CliffordPart,
     GatePart,
     LoweredGate,
@@ -38,11 +39,25 @@ def merge_fixed(
         return gates, set()
     merger = _Merger(num_qubits)
     for gate in gates:
+        early = _followed(gate.parts) if len(gate.parts) > 2 else ()
         for part in gate.parts:
-            merger.add(part, gate, gate.index not in frozen)
+            merger.add(part, gate, gate.index not in frozen, may_pull=part not in early)
     roots = {merger.merged.find(step.gate.index) for step in merger.steps if step is not None}
     blended = {j for j in merger.merged.parent if merger.merged.find(j) in roots}
     return [merger.rewrite(gate) for gate in gates] if merger.replaced else gates, blended
+
+
+def _followed(parts: Sequence[GatePart]) -> set[GatePart]:
+    """Find the parts that a fixed rotation follows on their one wire, and will pull anyway."""
+    found: set[GatePart] = set()
+    wires = None
+    for part in reversed(parts):
+        fixed = isinstance(part, Rotation) and part.angle.fixed
+        if part.qubits == wires and (fixed or type(part) in CLIFFORD_KINDS):
+            found.add(part)
+        else:
+            wires = part.qubits if fixed and len(part.qubits) == 1 else None
+    return found
 
 
 class _Merger:

@@ -76,7 +76,7 @@ def below_the_exact_complexity(seed, features=None):
 
 def below_the_estimate(seed, features=None):
     case = random_case(seed, num_samples=(12, 30, 80)[seed % 3], max_qubits=3, features=features)
-    report, weight_range, meaning = report_for(case, seed)
+    report, weight_range, _ = report_for(case, seed)
     model = case.read()
     lower = lower_estimate(
         model,
@@ -85,7 +85,6 @@ def below_the_estimate(seed, features=None):
         read_ranges(weight_range, model.parameters),
         draws=32,
         seed=seed,
-        semantics=meaning,
         budget=WORK,
     )
     return violations(report, lower.value - 3 * lower.error)
