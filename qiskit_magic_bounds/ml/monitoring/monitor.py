@@ -112,7 +112,7 @@ class TrainingMonitor(Printable):
                 "last step, with both sets of rows as they reach it."
             )
         assert part.sample is not None
-        if loss == "balanced":
+        if TaskOptions(task, loss, label_range).balanced:
             raise MagicBoundsError(
                 "Only held-out rows bound the balanced error, so the monitor cannot. Leave loss= "
                 "out, and pass it to certify() or fit_certified()."
