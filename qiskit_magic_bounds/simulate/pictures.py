@@ -17,8 +17,8 @@ from qiskit_magic_bounds.common.jit import memory
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.reader import CircuitModel
-from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Channel, Preparation
+from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
+from qiskit_magic_bounds.model.representation.gate_parts import Preparation
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.model.representation.normal_form import NormalForm
 from qiskit_magic_bounds.pauli.string_table import MAX_STRINGS
@@ -39,7 +39,6 @@ from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, Progra
 from qiskit_magic_bounds.simulate.backends.readout import Forms, Measurement, Outcomes
 from qiskit_magic_bounds.simulate.backends.statevector import (
     FUSED_WIDTH,
-    MOST_QUBITS,
     only_rotations,
     purified,
     stepwise_work,
@@ -104,6 +103,7 @@ class Pictures:
         self._encoding, self.steps = self._cones(model.form)
         if inputs and any(isinstance(step.part, Preparation) for step in self._encoding):
             raise NotApplicableError("a state preparation has no derivative in its inputs")
+        self._noisy = has_noise([*self._encoding, *self.steps])
         self.runs, self._tried = -1.0, 0.0
         self._engines: dict[str, Engine] = {}
         self._logged: set[Engine] = set()
@@ -118,6 +118,7 @@ class Pictures:
         """
         self.runs, rows = runs, len(samples)
         self._chosen.clear()
+        # Loading compiled loops takes a while, so first see whether NumPy is quick enough.
         if "vectors" not in self._engines:
             with suppress(OverBudgetError):
                 self._add_vectors(rows)
@@ -131,6 +132,7 @@ class Pictures:
                 with suppress(NotApplicableError, OverBudgetError):
                     add(rows)
             self._compile()
+        # The trials come last, since each engine that is there leaves them less to gain.
         self._try_network(rows, runs)
         self._try_strings(samples, runs)
         self._compile()
@@ -157,8 +159,8 @@ class Pictures:
             logger.info("The simulator chose the engine '%s'.", name)
 
     def _time(self, engine: Engine, call: tuple[int, int, int]) -> float:
-        """Give an engine's work. Beside a density matrix, misses of the cache count too."""
-        if "density matrix" not in self._engines:
+        """Give an engine's work, with misses of the cache where they can decide the choice."""
+        if not (isinstance(engine, NetworkEngine) or "density matrix" in self._engines):
             return engine.work(*call)
         return engine.work(*call) * min(max(1, engine.footprint / _CACHE), _MISSES)
 
@@ -190,22 +192,25 @@ class Pictures:
         work = stepwise_work([*placed.encoding, *placed.ansatz], placed.width, samples)
         if work == math.inf or not placed.has_forms:
             return
-        if placed.width < 20 and only_rotations(placed.ansatz):
+        if placed.width < 20 and only_rotations(placed.ansatz):  # a compiled engine will take over
             work = min(work, costs.WORTH_COMPILING + work / 4)
         if self._patient or self._budget.affords(work):
-            self._engines["vectors"] = VectorEngine(placed, self._encoded)
+            self._engines["vectors"] = VectorEngine(
+                placed.ansatz, placed.width, placed, self._encoded
+            )
 
     def _add_compiled_vectors(self, samples: int) -> None:
         placed, parameters, inputs = self._placed, self._model.parameters, self._inputs
         if not only_rotations(placed.ansatz):
             return
-        # From |0…0⟩, the first rotation on each qubit costs next to nothing.
+        # Running a light encoding again is faster than reading its states from memory. From |0…0⟩,
+        # the first rotation on each qubit costs next to nothing.
         light = len(placed.encoding) - placed.width <= len(placed.ansatz) / 8
         steps, start = [*placed.encoding, *placed.ansatz], None
         if not only_rotations(steps) or not (light or placed.width > _WIDEST_KEPT):
             steps, start = placed.ansatz, self._encoded
         wide = placed.width >= FUSED_WIDTH
-        if wide and (placed.has_forms or not placed.diagonal):
+        if wide and (placed.has_forms or placed.sums):
             fused = FusedEngine(parameters, steps, placed.width, placed, start, inputs=inputs)
             self._admit("fused vectors", fused, samples)
         if "vectors" in self._engines and (not wide or placed.num_outputs > _FEW_OUTPUTS):
@@ -242,9 +247,8 @@ class Pictures:
 
         def start(some: Samples) -> Floats:
             if self._inputs:
-                return np.tile([[float(not x)] for x, _ in strings], len(some))
-            found = expectations(self._model, some.data, strings, budget, self._semantics)
-            return np.ascontiguousarray(found.T)
+                return np.tile([[float(not x)] for x, _ in strings], len(some)).T
+            return expectations(self._model, some.data, strings, budget, self._semantics)
 
         with suppress(OverBudgetError):
             pulled = [self._model.form.frame.pull_sum(terms) for terms in self._sums]
@@ -293,10 +297,6 @@ class Pictures:
                         self._model.parameters, *_strings_forward(engine), inputs=self._inputs
                     )
 
-    @property
-    def _noisy(self) -> bool:
-        return any(isinstance(step.part, Channel) for step in (*self._encoding, *self.steps))
-
     @cached_property
     def _placed(self) -> Measurement:
         """The circuit and its outputs on a register, unless there is noise or it is too wide."""
@@ -306,15 +306,16 @@ class Pictures:
             encoding, ansatz = self._cones(form)
         if self._inputs:
             encoding, ansatz = [], [*encoding, *ansatz]
+        # A few outcomes are cheaper as observables, since those need no change of basis.
         many = isinstance(self._measured, Outcomes) and len(self._measured.masks) > 3
         measured = self._measured if many else self._sums
-        return Measurement(encoding, ansatz, form.frame, measured, MOST_QUBITS)
+        return Measurement(encoding, ansatz, form.frame, measured)
 
     @cached_property
     def _encoded(self) -> Start:
-        """Gives the encoded state vectors. All engines use this one, and so share what it keeps."""
+        """Gives the encoded state vectors. Engines that use this one share what it keeps."""
         states = FinalStates(self._model.parameters, self._placed.encoding, self._placed.width)
-        return lambda samples: states.components(samples, self._compiled).T
+        return lambda samples: states.components(samples, self._compiled)
 
     @cached_property
     def _sums(self) -> Sequence[PauliSum]:
@@ -342,7 +343,7 @@ def _strings_forward(engine: PauliEngine) -> tuple[Program, Forms, Start]:
     heights = np.repeat(engine.observables[outputs, rows] / 2, 2)
 
     def start(samples: Samples) -> Floats:
-        return np.vstack((samples.cached(engine.start), np.ones(len(samples))))
+        return np.column_stack((samples.cached(engine.start), np.ones(len(samples))))
 
     backward = [replace(turn, rate=-turn.rate) for turn in reversed(turns)]
     forms = Forms(engine.num_outputs, entries.astype(np.int32), heights)

@@ -11,9 +11,10 @@ independent, so that threads can share one vector.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial, reduce
-from itertools import accumulate
+from itertools import accumulate, groupby
 from operator import or_, xor
 
 import numpy as np
@@ -23,16 +24,19 @@ from qiskit_magic_bounds.common.budget import chunks
 from qiskit_magic_bounds.common.jit import on_all_cores
 from qiskit_magic_bounds.common.types import Floats, Indices
 from qiskit_magic_bounds.model.parameters import Parameters
+from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
 from qiskit_magic_bounds.model.representation.gate_parts import Rotation
 from qiskit_magic_bounds.pauli.span import Echelon
 from qiskit_magic_bounds.pauli.strings import IDENTITY, PauliString, bits
 from qiskit_magic_bounds.simulate.backends.dense import Backward, DenseEngine, Slot, vectors
-from qiskit_magic_bounds.simulate.backends.engines import Batch, Start
+from qiskit_magic_bounds.simulate.backends.engines import Start
 from qiskit_magic_bounds.simulate.backends.program import loops
 from qiskit_magic_bounds.simulate.backends.readout import Measurement
-from qiskit_magic_bounds.simulate.binding import Binding, Samples
+from qiskit_magic_bounds.simulate.binding import Batch, Binding
 
+#: A rotation about a Pauli string, by an angle times a factor.
+Turn = tuple[PauliString, Angle, float]
 #: The masks and the angles of the rotations of one pass.
 Pass = list[tuple[PauliString, Slot]]
 
@@ -43,6 +47,8 @@ _MOST_PHASES, _TABLE_ROWS = 30, 576
 _TILE_BITS, _NEIGHBOUR_BITS = 12, 3
 # Rotations change places only within this many steps, which keeps the planning linear.
 _WINDOW = 2048
+# With more rotations about X strings in a row than this for each qubit, a change of basis pays.
+_LONG_RUN = 4
 # The work of a pass for one component, and of a diagonal rotation in it.
 _PASS_WORK, _PHASE_WORK = 0.1, 0.006
 
@@ -70,7 +76,8 @@ class FusedEngine(DenseEngine):
         inputs: bool = False,
     ) -> None:
         self._width, self._measurement, self._start = width, measurement, start
-        passes = [p for some in chunks(len(steps), _WINDOW) for p in _passes(steps[some], width)]
+        given = list(_turns(steps, width))
+        passes = [p for some in chunks(len(given), _WINDOW) for p in _passes(given[some], width)]
         passes = passes or [_padded([])]
         turns = [turn for own in passes for turn in own]
         super().__init__(parameters, [slot for _, slot in turns])
@@ -79,54 +86,44 @@ class FusedEngine(DenseEngine):
         real = measurement is not None and start is None and self._masks[:, 0].max() >> width == 0
         self.size = 1 << width if real else 2 << width
         self.memory = 3 * self.size  # the final vector, a copy to undo, and the adjoint
-        self._plan(passes, self.size // 8 - 1 if start else 2**_NEIGHBOUR_BITS - 1)
-        varied = [
-            any(
-                angle.trainable or (inputs and angle.inputs) for _, slot in own for angle, _ in slot
-            )
-            for own in passes
-        ]
+        live = self.size // 8 - 1 if start else 2**_NEIGHBOUR_BITS - 1
+        self._plan(passes, live)
         # The walk back ends at the first pass that has a derivative.
-        first = varied.index(True) if any(varied) else len(passes)
+        first = next((j for j, own in enumerate(passes) if _varies(own, inputs)), len(passes))
         self._sweeps_back = self._sweeps[self._sweeps[:, 1] > first][::-1].copy()
         self._sweeps_back[-1:, 0] = first
         self.num_outputs = self.size if measurement is None else measurement.num_outputs
         self.kept = self.size if start else 0
-        if measurement is None:
-            reading = 1.0
-        elif measurement.diagonal:
-            reading = 2.0 * measurement.entries
-        else:
-            reading = _PASS_WORK / 2 * sum(map(len, measurement.sums))
+        reading = 1.0 if measurement is None else min(_reading_work(measurement))
         self.run_work += reading * self.size + 30 * len(turns)
         self.batch_work = 2 * costs.CALL_WORK
 
     def _plan(self, passes: Sequence[Pass], live: int) -> None:
-        """Write the tables of ``run_sweeps``. Their masks and jumps count cache lines.
+        """Write the tables of ``run_sweeps``, and add up their work.
 
-        From ``|0…0⟩``, a line is 0 unless its number has only ``live`` bits, which passes add to.
+        A row of ``_sweeps`` has the first pass, the end, the bits that tell the tiles apart, and
+        the number of tiles. A row of ``_passes`` has the first rotation, the end, the number of
+        visits in a tile, and whether it is diagonal. From ``|0…0⟩``, a cache line is 0 unless its
+        number has only ``live`` bits, which the passes add to.
         """
-        sweeps, rows, repeats, self.run_work = [], [], [], 0.0
+        sweeps, self.run_work = [], 0.0
+        rows: list[tuple[int, ...]] = []
+        repeats: list[int] = []
         self._jumps = np.zeros((len(passes), _TILE_BITS + 1, 2), np.int64)
         for group, tile, reached in _sweeps(passes, live):
             outer = reached & ~sum(1 << length - 1 for length in tile.rows)
             sweeps.append((len(rows), len(rows) + len(group), outer, 1 << outer.bit_count()))
-            basis = sorted(line for line, _ in tile.rows.values())
             for own in group:
-                moves, diagonal = _span(own), own[0][0][0] == 1 << self._width
-                rank = len(moves.rows)
-                jumps = [*accumulate((line for line in basis if moves.add(line)[0]), xor), 0]
-                self._jumps[len(rows), : len(jumps), 0] = jumps
+                jumps = _jumps(own, tile)
+                self._jumps[len(rows), : len(jumps)] = jumps
+                diagonal = own[0][0][0] == 1 << self._width  # it only mixes real and imaginary
                 if diagonal:
-                    signs = np.array([z >> 3 for (_, z), _ in own])
-                    odd = np.bitwise_count(np.array(jumps)[:, None] & signs) & 1
-                    self._jumps[len(rows), : len(jumps), 1] = odd @ (1 << np.arange(len(own)))
-                    work = _PASS_WORK / 2 + _PHASE_WORK * len(own)
+                    times, work = 1, _PASS_WORK / 2 + _PHASE_WORK * len(own)
+                else:  # a rotation within a line makes a pass load each line twice, and count it so
+                    times = 2 ** (3 - len(_span(own).rows))
+                    work = _PASS_WORK * times
                 rows.append((len(repeats), len(repeats) + len(own), 2 ** len(jumps) // 2, diagonal))
-                # A rotation within a line makes a pass load each line twice, and count it twice.
-                repeats += [1 if diagonal else 2 ** (3 - rank)] * len(own)
-                if not diagonal:
-                    work = _PASS_WORK * repeats[-1]
+                repeats += [times] * len(own)
                 self.run_work += work * (8 << reached.bit_count())
         self._sweeps, self._passes = np.array(sweeps, np.int64), np.array(rows, np.int64)
         self._repeats = np.array(repeats, float)
@@ -143,11 +140,11 @@ class FusedEngine(DenseEngine):
         runs, tangents = len(angles), np.tan(angles)
         states = vectors(runs, self.size)
         if self._start:
-            starts = binding.samples.cached(self._first_vectors)[batch[1]]
+            starts = binding.samples.cached(self._start)[batch[1]]
             states.reshape(-1, *starts.shape)[:] = starts
         else:
             states[:], states[:, 0] = 0, 1
-        self._sweep(states, states, tangents, shares)
+        self._sweep(states, states, tangents, binding, shares)
 
         def backward(coefficients: Floats, last: bool) -> Floats:
             adjoints, undone = vectors(runs, self.size, 1), states
@@ -156,7 +153,7 @@ class FusedEngine(DenseEngine):
             if not last:
                 undone = vectors(runs, self.size)
                 undone[:] = states
-            return self._sweep(undone, adjoints, tangents, shares) / self._repeats
+            return self._sweep(undone, adjoints, tangents, binding, shares) / self._repeats
 
         if self._measurement is None:
             return states, backward
@@ -164,7 +161,9 @@ class FusedEngine(DenseEngine):
         self._reader(states, states, values, back=False)
         return values, backward
 
-    def _sweep(self, states: Floats, adjoints: Floats, tangents: Floats, shares: int) -> Floats:
+    def _sweep(
+        self, states: Floats, adjoints: Floats, tangents: Floats, binding: Binding, shares: int
+    ) -> Floats:
         """Apply all rotations; or with separate ``adjoints``, undo them and give their slopes."""
         back = adjoints is not states
         sweeps = self._sweeps_back if back else self._sweeps
@@ -180,20 +179,17 @@ class FusedEngine(DenseEngine):
         if shares == 1 and self.run_work < costs.WORTH_COMPILING / 10:
             run(sweeps, 0)
         else:  # the threads meet after each sweep, and Ctrl-C gets its chance
-            for sweep in sweeps:
+            for sweep in self._watched(sweeps, binding, shares):
                 list(on_all_cores(partial(run, sweep[None]), range(shares)))
         return np.asarray(slopes.sum(axis=0))
-
-    def _first_vectors(self, samples: Samples) -> Floats:
-        assert self._start is not None
-        return np.ascontiguousarray(self._start(samples).T)
 
     @cached_property
     def _reader(self) -> Callable[..., None]:
         """The loop that reads the outputs, with the tables that it needs."""
         measurement, kernels = self._measurement, loops("dense_jit")
         assert measurement is not None
-        if measurement.diagonal:
+        by_entries, by_strings = _reading_work(measurement)
+        if by_entries < by_strings:
             entries, heights = measurement.forms.entries, measurement.forms.heights
             used = entries[:, 1] < self.size
             return partial(kernels.read_entries, entries=entries[used], heights=heights[used])
@@ -208,6 +204,16 @@ class FusedEngine(DenseEngine):
         return partial(kernels.read_strings, terms=table, heights=np.array(values, float))
 
 
+def _reading_work(measurement: Measurement) -> tuple[float, float]:
+    """Give the work, for one component, of reading the outputs as forms and as Pauli strings."""
+    by_entries = by_strings = math.inf
+    if measurement.diagonal and measurement.has_forms:
+        by_entries = 2.0 * measurement.entries
+    if measurement.sums or not measurement.diagonal:  # outcomes have no strings
+        by_strings = _PASS_WORK / 2 * sum(map(len, measurement.sums))
+    return by_entries, by_strings
+
+
 def _on_reals(string: PauliString, power: int, width: int) -> tuple[PauliString, int]:
     """Give the masks and the sign of ``i^power`` times a string, on real and imaginary parts."""
     x, z = string
@@ -216,25 +222,44 @@ def _on_reals(string: PauliString, power: int, width: int) -> tuple[PauliString,
     return (x | imaginary, z | imaginary), 1 - (power & 2)
 
 
-def _passes(steps: Sequence[Step], width: int) -> Iterator[Pass]:
+def _turns(steps: Sequence[Step], width: int) -> Iterator[Turn]:
+    """Yield the rotations, with each long run about X strings in the basis where it is diagonal.
+
+    The Clifford frame makes such runs of the phases behind Hadamard gates, as in a ZZ feature map.
+    """
+    turns = []
+    for step in steps:
+        assert isinstance(step.part, Rotation)
+        if step.axes[0] != IDENTITY:  # that only gives a phase
+            turns.append((step.axes[0], step.part.angle, step.signs[0]))
+    ys, quarter = [(1 << qubit, 1 << qubit) for qubit in range(width)], Angle(math.pi / 2)
+    for has_z, group in groupby(turns, key=lambda turn: turn[0][1] != 0):
+        run = list(group)
+        if has_z or len(run) <= _LONG_RUN * width:
+            yield from run
+        else:
+            yield from ((y, quarter, -1) for y in ys)
+            yield from (((0, x), angle, sign) for (x, _), angle, sign in run)
+            yield from ((y, quarter, 1) for y in ys)
+
+
+def _passes(turns: Sequence[Turn], width: int) -> Iterator[Pass]:
     """Order rotations into passes, and add up those about one axis that can meet.
 
     A rotation is ready once all earlier ones that anticommute with it are done. Diagonal ones wait
     until no other is ready, so that many of them come together.
     """
-    steps = [step for step in steps if step.axes[0] != IDENTITY]  # those only give a phase
-    x, z = np.array([step.axes[0] for step in steps], np.int64).reshape(-1, 2).T
+    x, z = np.array([axis for axis, _, _ in turns], np.int64).T
     odd = (np.bitwise_count(x[:, None] & z) & 1).astype(bool)
     blocks = np.triu(odd ^ odd.T)
-    waiting = blocks.sum(axis=0)  # the earlier steps that block each; -1 once it is done
-    reals = [_on_reals(step.axes[0], 3, width) for step in steps]
+    waiting = blocks.sum(axis=0)  # the earlier rotations that block each; -1 once it is done
+    reals = [_on_reals(axis, 3, width) for axis, _, _ in turns]
 
     def take(first: int) -> tuple[PauliString, Slot]:
         slot = []
-        for j in np.flatnonzero((waiting == 0) & (x == x[first]) & (z == z[first])):
-            part = steps[j].part
-            assert isinstance(part, Rotation)
-            slot.append((part.angle, reals[j][1] * steps[j].signs[0] / 2))
+        for j in np.flatnonzero((waiting == 0) & (x == x[first]) & (z == z[first])).tolist():
+            _, angle, sign = turns[j]
+            slot.append((angle, reals[j][1] * sign / 2))
             waiting[:] -= blocks[j]
             waiting[j] = -1
         return reals[first][0], slot
@@ -247,12 +272,12 @@ def _passes(steps: Sequence[Step], width: int) -> Iterator[Pass]:
             fitting = (j for j in ready if not own or moves.reduce(reals[j][0][0] >> 3)[0])
             if (chosen := next(fitting, None)) is None:
                 break
-            own.append(take(chosen))
+            own.append(take(int(chosen)))
         if own:
             yield _padded(own)
             continue
         while len(own) < _MOST_PHASES and len(ready := np.flatnonzero((waiting == 0) & (x == 0))):
-            own.append(take(ready[0]))
+            own.append(take(int(ready[0])))
         yield own
 
 
@@ -269,6 +294,22 @@ def _span(own: Pass) -> Echelon:
     for (x, _), _ in own:
         span.add(x >> 3)
     return span
+
+
+def _varies(own: Pass, inputs: bool) -> bool:
+    """Tell whether a pass has an angle whose derivative is wanted."""
+    return any(a.trainable or (inputs and a.inputs) for _, slot in own for a, _ in slot)
+
+
+def _jumps(own: Pass, tile: Echelon) -> Indices:
+    """Give the jumps between the lines from which a pass covers a tile.
+
+    Beside each is a mask of the rotations whose sign it changes.
+    """
+    covered, basis = _span(own), sorted(line for line, _ in tile.rows.values())
+    jumps = np.array([*accumulate((line for line in basis if covered.add(line)[0]), xor), 0])
+    odd = np.bitwise_count(jumps[:, None] & [z >> 3 for (_, z), _ in own]) & 1
+    return np.column_stack((jumps, odd @ (1 << np.arange(len(own)))))
 
 
 def _sweeps(passes: Sequence[Pass], live: int) -> Iterator[tuple[list[Pass], Echelon, int]]:

@@ -3,6 +3,9 @@
 A run is one weight vector with one sample. A *block* is eight samples at one weight vector, or
 eight weight vectors on one sample if ``across_weights``. All work arrays are flat, with a row of
 ``lanes`` for each number of a run. The layout of the tables is described in ``compiled``.
+
+The loops differentiate as many outputs as ``slopes`` has room for, or if ``coefficients`` is not
+empty, the sum of the outputs with those.
 """
 
 from __future__ import annotations
@@ -15,8 +18,8 @@ from numba.extending import register_jitable
 
 from qiskit_magic_bounds.common.costs import LANES
 from qiskit_magic_bounds.common.jit import jit
-from qiskit_magic_bounds.simulate.backends.compiled import FORWARD, STATES, VALUES, WEIGHTED
 from qiskit_magic_bounds.simulate.backends.lanes import (
+    add,
     load,
     mul,
     mul_add,
@@ -26,8 +29,8 @@ from qiskit_magic_bounds.simulate.backends.lanes import (
     store,
 )
 
-# A part of a loop needs no way to be called from Python, which shortens its compilation.
-_part = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
+# A part of a loop is not called from Python and allocates nothing, which shortens its compilation.
+_part = register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 # Taylor coefficients, highest first. Up to π/2 the remainder is below 1e-18.
 _SINE = np.array([(-1) ** j / math.factorial(2 * j + 1) for j in range(11, -1, -1)])
@@ -36,7 +39,7 @@ _COSINE = np.array([(-1) ** j / math.factorial(2 * j) for j in range(11, -1, -1)
 _TAU_REST, _MODERATE = 2.4492935982947064e-16, 1e4
 
 
-@_part
+@register_jitable(no_cfunc_wrapper=True)
 def _rows(count: int) -> Any:
     """Give zeroed rows that each fill one cache line."""
     numbers = np.zeros(LANES * (count + 1))
@@ -79,11 +82,12 @@ def _begin(
             store(factors, 1 + j, splat(weights[vector, j]))
             large |= abs(weights[vector, j]) > _MODERATE
     for lane in range(LANES):
-        w = min(vector + lane * across_weights, len(weights) - 1)
-        s = min(sample + lane * (1 - across_weights), len(features) - 1)
-        for j in range(num_weights * across_weights):
-            factors[(1 + j) * LANES + lane] = weights[w, j]
-            large |= abs(weights[w, j]) > _MODERATE
+        s = min(sample + lane, len(features) - 1)  # spare lanes repeat the last run
+        if across_weights:
+            w, s = min(vector + lane, len(weights) - 1), sample
+            for j in range(num_weights):
+                factors[(1 + j) * LANES + lane] = weights[w, j]
+                large |= abs(weights[w, j]) > _MODERATE
         for j in range(num_features):
             factors[(1 + num_weights + j) * LANES + lane] = features[s, j]
             large |= abs(features[s, j]) > _MODERATE
@@ -114,24 +118,30 @@ def _begin(
 
 
 @_part
-def _exchange(
-    rows: Any, table: Any, part: int, vector: int, sample: int, across_weights: bool, read: bool
-) -> None:
-    """Add ``rows`` to ``table[vector, sample, part]`` for each run, or ``read`` them from there.
+def _write(rows: Any, table: Any, part: int, vector: int, sample: int, across: bool) -> None:
+    """Add each run's lane of ``rows`` to ``table[vector, sample, part]``.
 
     With ``part = -1``, a table with one entry for all samples receives their sum. The lanes past
     the last sample then have to hold 0.
     """
+    summed, part = part < 0 and table.shape[1] == 1, max(part, 0)
     for lane in range(LANES):
-        w = vector + lane * across_weights
-        s = 0 if part < 0 and table.shape[1] == 1 else sample + lane * (1 - across_weights)
+        w, s = (vector + lane, sample) if across else (vector, sample + lane)
+        if summed:
+            s = 0
+        if w < table.shape[0] and s < table.shape[1]:
+            for j in range(table.shape[3]):
+                table[w, s, part, j] += rows[j * LANES + lane]
+
+
+@_part
+def _fetch(rows: Any, table: Any, vector: int, sample: int, across: bool) -> None:
+    """Fill each run's lane of ``rows`` from ``table[vector, sample]``, and spare lanes with 0."""
+    for lane in range(LANES):
+        w, s = (vector + lane, sample) if across else (vector, sample + lane)
         inside = w < table.shape[0] and s < table.shape[1]
-        if read:
-            for j in range(table.shape[3]):
-                rows[j * LANES + lane] = table[w, s, part, j] if inside else 0.0
-        elif inside:
-            for j in range(table.shape[3]):
-                table[w, s, max(part, 0), j] += rows[j * LANES + lane]
+        for j in range(table.shape[2]):
+            rows[j * LANES + lane] = table[w, s, j] if inside else 0.0
 
 
 @_part
@@ -191,13 +201,23 @@ def _read(
         total = mul_add(splat(heights[e]), product, total)
         if e + 1 == len(entries) or entries[e + 1, 0] != entries[e, 0]:
             row = start + entries[e, 0] * step
-            store(out, row, mul_add(total, splat(1.0), load(out, row)))
+            store(out, row, add(total, load(out, row)))
             total = splat(0.0)
 
 
 @jit
+def turn(state: Any, first: Any, second: Any, cos: Any, sin: Any) -> None:
+    """Apply one step of a ``Program``, to a state that has a column for each run."""
+    for pair in range(len(first)):
+        u, v = state[first[pair]], state[second[pair]]
+        for j in range(len(cos)):
+            a, b = u[j], v[j]
+            u[j] = cos[j] * a - sin[j] * b
+            v[j] = sin[j] * a + cos[j] * b
+
+
+@jit
 def run_rotations(
-    mode: int,
     first_block: int,
     last_block: int,
     across_weights: bool,
@@ -209,23 +229,25 @@ def run_rotations(
     terms: Any,
     scales: Any,
     starts: Any,
+    forward_mode: bool,
     size: int,
     first_varied: int,
     steps: Any,
     pairs: Any,
+    measures: bool,
     entries: Any,
     heights: Any,
 ) -> None:
-    """Rotate each run's start, and read a quadratic form of the result for each output."""
-    outputs, angles = values.shape[3], terms[-1, 0] + 1
+    """Rotate each run's start. Give a quadratic form for each output if it ``measures``.
+
+    Derivatives take a walk back for each output, or in ``forward_mode`` one onward from each step.
+    """
+    outputs, angles, wanted = values.shape[3], terms[-1, 0] + 1, slopes.shape[2]
+    weighted = len(coefficients) > 0
     factors, phases = _rows(1 + weights.shape[1] + features.shape[1]), _rows(1 + 2 * angles)
     state, found = _rows(size), _rows(outputs)
-    extra = size * (mode != VALUES and mode != STATES)
-    other, adjoint = _rows(extra * (mode == FORWARD or slopes.shape[2] > 1)), _rows(extra)
-    by_angle, by_factor = (
-        _rows(angles * (outputs if mode == FORWARD else 1)),
-        _rows(slopes.shape[3]),
-    )
+    adjoint, copy = _rows(size if wanted else 0), _rows(size if wanted > 1 else 0)
+    by_angle, by_factor = _rows(angles * (outputs if forward_mode else 1)), _rows(slopes.shape[3])
     for block in range(first_block, last_block):
         w, s = _begin(block, across_weights, weights, features, terms, scales, factors, phases)
         if not len(starts):
@@ -238,51 +260,52 @@ def run_rotations(
             for j in range(size):
                 store(state, j, load(starts, s // LANES * size + j))
         _rotate(state, steps, pairs, phases, 0, first_varied)
-        for j in range(size * (mode == FORWARD)):
-            store(other, j, load(state, j))
+        if forward_mode:
+            for j in range(size):
+                store(copy, j, load(state, j))
         _rotate(state, steps, pairs, phases, first_varied, len(steps))
         _clear(found, 0, outputs)
         _read(state, state, entries, heights, found, 0, 1)
-        _exchange(state if mode == STATES else found, values, 0, w, s, across_weights, False)
-        if not extra:
-            continue
-        if mode == FORWARD:
+        _write(found if measures else state, values, 0, w, s, across_weights)
+        if forward_mode:
             _clear(by_angle, 0, angles * outputs)
             for step in range(first_varied, len(steps)):
-                _rotate(other, steps, pairs, phases, step, step + 1)
-                _clear(adjoint, 0, size)
+                _rotate(copy, steps, pairs, phases, step, step + 1)
+                _clear(adjoint, 0, size)  # it holds twice the state's derivative in this angle
                 for pair in range(steps[step, 1], steps[step, 2]):
-                    store(adjoint, pairs[pair, 0], mul(load(other, pairs[pair, 1]), splat(-2.0)))
-                    store(adjoint, pairs[pair, 1], mul(load(other, pairs[pair, 0]), splat(2.0)))
+                    store(adjoint, pairs[pair, 0], mul(load(copy, pairs[pair, 1]), splat(-2.0)))
+                    store(adjoint, pairs[pair, 1], mul(load(copy, pairs[pair, 0]), splat(2.0)))
                 _rotate(adjoint, steps, pairs, phases, step + 1, len(steps))
-                _read(state, adjoint, entries, heights, by_angle, steps[step, 0], angles)
-        elif mode == WEIGHTED:
-            _exchange(found, coefficients, 0, w, s, across_weights, True)
+                _read(state, adjoint, entries, heights, by_angle, np.intp(steps[step, 0]), angles)
+            for k in range(wanted):
+                _chain(by_angle, k * angles, terms, scales, factors, by_factor, slopes.shape[3])
+                _write(by_factor, slopes, k, w, s, across_weights)
+            continue
+        if weighted:
+            _fetch(found, coefficients, w, s, across_weights)
         e = 0
-        for k in range(slopes.shape[2]):
-            if mode != FORWARD:
-                _clear(adjoint, 0, size)
-                while e < len(entries) and (mode == WEIGHTED or entries[e, 0] == k):
-                    height = splat(2 * heights[e])
-                    if mode == WEIGHTED:
-                        height = mul(height, load(found, entries[e, 0]))
-                    row, column = entries[e, 1], entries[e, 2]
-                    store(adjoint, row, mul_add(height, load(state, column), load(adjoint, row)))
-                    e += 1
-                last = k + 1 == slopes.shape[2]
-                for j in range(size * (not last)):
-                    store(other, j, load(state, j))
-                _clear(by_angle, 0, angles)
-                undone = state if last else other
-                _rotate_back(undone, adjoint, steps, pairs, phases, first_varied, by_angle)
-            offset = k * angles * (mode == FORWARD)
-            _chain(by_angle, offset, terms, scales, factors, by_factor, slopes.shape[3])
-            _exchange(by_factor, slopes, -1 if mode == WEIGHTED else k, w, s, across_weights, False)
+        for k in range(wanted):
+            _clear(adjoint, 0, size)
+            while e < len(entries) and (weighted or entries[e, 0] == k):
+                height = splat(2 * heights[e])
+                if weighted:
+                    height = mul(height, load(found, entries[e, 0]))
+                row, column = entries[e, 1], entries[e, 2]
+                store(adjoint, row, mul_add(height, load(state, column), load(adjoint, row)))
+                e += 1
+            undone = state
+            if k + 1 < wanted:  # the next output needs the final state too
+                undone = copy
+                for j in range(size):
+                    store(copy, j, load(state, j))
+            _clear(by_angle, 0, angles)
+            _rotate_back(undone, adjoint, steps, pairs, phases, first_varied, by_angle)
+            _chain(by_angle, 0, terms, scales, factors, by_factor, slopes.shape[3])
+            _write(by_factor, slopes, -1 if weighted else k, w, s, across_weights)
 
 
 @jit
 def run_products(
-    mode: int,
     first_block: int,
     last_block: int,
     across_weights: bool,
@@ -299,19 +322,20 @@ def run_products(
     mix: Any,
 ) -> None:
     """Evaluate each network's sums of products; output ``k`` is ``Σ mix[n, k]·network_n``."""
-    outputs, angles = values.shape[3], terms[-1, 0] + 1
+    outputs, angles, wanted = values.shape[3], terms[-1, 0] + 1, slopes.shape[2]
+    weighted = len(coefficients) > 0
     size, head = 1 + 2 * angles, 1 + 2 * angles
     for n in range(len(networks)):
         size = max(size, networks[n, 2] + 1)
     factors, slots = _rows(1 + weights.shape[1] + features.shape[1]), _rows(size)
-    adjoint, found, given = _rows(size * (mode != VALUES)), _rows(outputs), _rows(outputs)
-    by_angle, by_factor = _rows(angles * slopes.shape[2]), _rows(slopes.shape[3])
+    adjoint, found, given = _rows(size if wanted else 0), _rows(outputs), _rows(outputs)
+    by_angle, by_factor = _rows(angles * wanted), _rows(slopes.shape[3])
     for block in range(first_block, last_block):
         w, s = _begin(block, across_weights, weights, features, terms, scales, factors, slots)
         _clear(found, 0, outputs)
-        _clear(by_angle, 0, angles * slopes.shape[2])
-        if mode == WEIGHTED:
-            _exchange(given, coefficients, 0, w, s, across_weights, True)
+        _clear(by_angle, 0, angles * wanted)
+        if weighted:
+            _fetch(given, coefficients, w, s, across_weights)
         for n in range(len(networks)):
             start, stop, result = np.uintp(networks[n, 0]), np.uintp(networks[n, 1]), networks[n, 2]
             _clear(slots, head, result + 1)
@@ -321,7 +345,7 @@ def run_products(
                 store(slots, products[p, 0], total)
             for k in range(outputs):
                 store(found, k, mul_add(splat(mix[n, k]), load(slots, result), load(found, k)))
-            if mode == VALUES:
+            if not wanted:
                 continue
             _clear(adjoint, 0, result)
             store(adjoint, result, splat(1.0))
@@ -332,16 +356,16 @@ def run_products(
                 store(adjoint, i, mul_add(slope, load(slots, j), load(adjoint, i)))
                 store(adjoint, j, mul_add(slope, load(slots, i), load(adjoint, j)))
             for k in range(outputs):
-                if mix[n, k] == 0 or (mode != WEIGHTED and k >= slopes.shape[2]):
+                if mix[n, k] == 0 or (not weighted and k >= wanted):
                     continue
                 share, offset = splat(mix[n, k]), k * angles
-                if mode == WEIGHTED:
+                if weighted:
                     share, offset = mul(share, load(given, k)), 0
                 for a in range(angles):
                     rise = mul(load(adjoint, 2 + 2 * a), load(slots, 1 + 2 * a))
                     slope = mul_sub(load(adjoint, 1 + 2 * a), load(slots, 2 + 2 * a), rise)
                     store(by_angle, offset + a, mul_add(share, slope, load(by_angle, offset + a)))
-        _exchange(found, values, 0, w, s, across_weights, False)
-        for k in range(slopes.shape[2]):
+        _write(found, values, 0, w, s, across_weights)
+        for k in range(wanted):
             _chain(by_angle, k * angles, terms, scales, factors, by_factor, slopes.shape[3])
-            _exchange(by_factor, slopes, -1 if mode == WEIGHTED else k, w, s, across_weights, False)
+            _write(by_factor, slopes, -1 if weighted else k, w, s, across_weights)
