@@ -117,8 +117,8 @@ def difference_upper(
     """
     if binary:
         each = nats + math.log(2)
-        most = loss_upper(1.0 * (first > second), each, binary=True)
-        least = 1 - loss_upper(1.0 * (second <= first), each, binary=True)
+        most = loss_upper((first > second).astype(float), each, binary=True)
+        least = 1 - loss_upper((second <= first).astype(float), each, binary=True)
         return most - least
     shifted = (caps[0] * first + caps[1] * (1 - second)) / sum(caps)
     return sum(caps) * loss_upper(shifted, nats, binary=False) - caps[1]
