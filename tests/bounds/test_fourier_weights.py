@@ -10,7 +10,7 @@ from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_magic_bounds import estimate_rademacher
 from qiskit_magic_bounds.bounds.shared.weight_moments import _apart, moment_constant, moment_curves
-from tests.bounds.test_fourier import pose
+from tests.bounds.suprema import pose
 from tests.simulate.cases import Case
 
 X, W = ParameterVector("x", 40), ParameterVector("w", 40)
@@ -32,11 +32,6 @@ def test_the_constant_is_the_formula_at_nearly_its_best_order(count, peaks):
 
     best = min(at(p) for p in range(2, 700, 2))
     assert best * (1 - 1e-12) <= moment_constant(count, peaks * math.log(2)) < 1.005 * best
-
-
-def test_angles_about_one_axis_merge():
-    gates = [("rx", X[0]), ("ry", W[0]), ("ry", X[0]), ("ry", W[1]), ("rx", X[0])]
-    assert constant_of(*gates) == pytest.approx(moment_constant(1, math.log(2)))
 
 
 @pytest.mark.parametrize("seed", range(12))

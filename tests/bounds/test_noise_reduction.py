@@ -38,16 +38,10 @@ from qiskit_magic_bounds.bounds.shared.noise_reduction import harmless_probabili
 from qiskit_magic_bounds.common.budget import Budget
 from qiskit_magic_bounds.pauli.strings import from_label
 from qiskit_magic_bounds.report import cache
-from qiskit_magic_bounds.report.analyze import pose_problem
-from qiskit_magic_bounds.report.cache import CircuitFacts
-from qiskit_magic_bounds.report.options import Options
 from qiskit_magic_bounds.simulate.simulator import Simulator
 from tests.bounds.soundness import attained, violations
+from tests.bounds.suprema import pose
 from tests.simulate.cases import Case
-
-
-def pose(circuit, **options):
-    return pose_problem(CircuitFacts(circuit), Options(**options), None)
 
 
 def damping(rate):

@@ -12,7 +12,6 @@ from qiskit.circuit.library import real_amplitudes, z_feature_map, zz_feature_ma
 from qiskit.primitives import BackendEstimatorV2, StatevectorEstimator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import SparsePauliOp
-from qiskit.transpiler import CouplingMap, generate_preset_pass_manager
 from qiskit_aer.noise import NoiseModel, amplitude_damping_error
 from qiskit_aer.primitives import EstimatorV2
 from qiskit_machine_learning.algorithms import (
@@ -28,23 +27,14 @@ from qiskit_machine_learning.utils import algorithm_globals
 from qiskit_magic_bounds import MagicBoundsError, analyze
 from qiskit_magic_bounds.ml import accelerate, check_qnn
 from qiskit_magic_bounds.ml.checks import messages
-from tests.ml.test_network import laid_out, three_qubits
+from tests.ml.small_models import codes, laid_out, on_a_line, three_qubits
 from tests.ml.tutorials import TUTORIALS, estimator, qnn_of, ra, sampler, tutorial, vqc
 
 ROWS = np.random.default_rng(0).uniform(0, 1, (12, 2))
 
 
-def codes(check, severity=None):
-    return {f.code for f in check.findings if severity in (None, f.severity)}
-
-
 def pair(**options):
     return estimator(zz_feature_map(2), ra(2, 1), **options)
-
-
-def on_a_line(layout):
-    line = CouplingMap.from_line(4)
-    return generate_preset_pass_manager(1, coupling_map=line, initial_layout=layout)
 
 
 @pytest.mark.parametrize("name", TUTORIALS)
@@ -238,6 +228,21 @@ def test_dead_weights_follow_the_order_of_weight_params_and_the_initial_state():
     assert codes(check_qnn(estimator(zz_feature_map(2), ra(2, 1), "II")), "error") == {
         "dead_weights"
     }
+
+
+@pytest.mark.parametrize("kind", [EstimatorQNN, SamplerQNN])
+@pytest.mark.parametrize("between", [False, True])
+def test_weights_that_cancel_are_dead(kind, between):
+    x, w, circuit = ParameterVector("x", 1), ParameterVector("w", 2), QuantumCircuit(1)
+    circuit.ry(x[0], 0)
+    circuit.rx(w[0], 0)
+    (circuit.ry if between else circuit.rx)(w[1], 0)
+    circuit.rx(-w[0], 0)
+    qnn = kind(circuit=circuit, input_params=x, weight_params=w)
+    moves = np.abs(qnn.forward([0.4], [1.0, 0.7]) - qnn.forward([0.4], [0.0, 0.7])).max() > 1e-9
+    check = check_qnn(qnn)
+    assert moves == between and check.dead_weights == ([] if moves else [0])
+    assert ("dead_weights" in codes(check)) != moves
 
 
 def test_primitives():

@@ -11,10 +11,12 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.ml.reading.qnn import Network
+from qiskit_magic_bounds.model.pruned import add_marks
+from qiskit_magic_bounds.model.reader import lowered
 from qiskit_magic_bounds.model.representation.angles import common_period, slopes_by_weight
 from qiskit_magic_bounds.model.representation.dead_weights import instructions_in_cone
 from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
-from qiskit_magic_bounds.passes.editing import Leaves, keep_parameters, lowered, without_dead_gates
+from qiskit_magic_bounds.passes.editing import Leaves, keep_parameters, without_dead_gates
 from qiskit_magic_bounds.passes.transformations import holds_angles
 from qiskit_magic_bounds.simulate.simulator import Simulator
 
@@ -25,57 +27,58 @@ _FAR = 1e9
 
 
 class Template:
-    """The flattened ``circuit`` of a network, which is read once for all its smaller versions.
+    """The flattened ``circuit`` of a ``network``, from which all its smaller versions are made."""
 
-    Attributes:
-        network: The network, as read.
-        blocks: The gates that can be removed, each with those that go with it.
-    """
-
-    def __init__(self, network: Network, circuit: QuantumCircuit) -> None:
-        self.network = network
-        flat = Leaves(circuit, holds_angles).flat({})
+    def __init__(self, network: Network, circuit: QuantumCircuit, marks: set[str]) -> None:
+        self.network, self._marks = network, marks
+        self._flat = flat = Leaves(circuit, holds_angles).flat({})
         flat.global_phase, flat.metadata = 0, {}  # the metadata may hold the original's report
-        self._leaves = Leaves(flat, lambda _: False)
-        self._model = lowered(flat, network.ideal.parameters)
+        self._leaves = Leaves(flat, holds_angles)
+        self._parameters, self._blocks = network.ideal.parameters, _blocks(flat)
         self._origins, self._spacings = self._clifford_values()
-        self.blocks = _blocks(flat)
 
-    def simulator(self, removed: Gates, rows: Floats) -> Simulator:
-        """Give the noiseless outputs of what is left, as a function of all weights."""
-        gates = [gate for gate in self._model.gates if gate.instruction not in removed]
+    def prepared(
+        self, removed: Gates, values: Floats, free: Collection[int], rows: Floats
+    ) -> tuple[Simulator, list[Gates], NDArray[np.bool_]]:
+        """Give the noiseless outputs of what is left, and the blocks and weights that affect them.
+
+        The simulator takes all weights, and ignores those that are not ``free``.
+        """
+        model = lowered(self._bound(self._flat, values, free), self._parameters)
+        gates = [gate for gate in model.gates if gate.instruction not in removed]
         outputs = self.network.ideal_outputs or self.network.outputs
-        return Simulator(replace(self._model, gates=gates), outputs, rows, runs=1)
-
-    def in_cone(self, removed: Gates) -> tuple[list[Gates], NDArray[np.bool_]]:
-        """Give the blocks and mark the weights that can still affect an output."""
-        gates = [gate for gate in self._model.gates if gate.instruction not in removed]
-        live = instructions_in_cone(gates, self._model.num_qubits, self.network.strings)
-        weights = np.zeros(len(self.network.weights), bool)
+        simulator = Simulator(replace(model, gates=gates), outputs, rows, runs=1)
+        live = instructions_in_cone(gates, model.num_qubits, self.network.strings)
+        weights = np.zeros(len(values), bool)
         for part in (part for gate in gates if gate.instruction in live for part in gate.parts):
             if isinstance(part, Rotation | Evolution):
                 weights[list(part.angle.weights)] = True
-        return [block for block in self.blocks if block & live], weights
+        return simulator, [block for block in self._blocks if block & live], weights
 
     def nearest_clifford(self, values: Floats) -> Floats:
         """Give the nearest value of each weight at which its rotations are Clifford gates."""
         return self._origins + self._spacings * np.round((values - self._origins) / self._spacings)
 
     def circuit(self, removed: Gates, values: Floats, free: Collection[int] = ()) -> QuantumCircuit:
-        """Bind all weights but those ``free``, and drop the gates that then have no effect."""
-        weights, parameters = self.network.weights, self._model.parameters
-        fixed = {weight: values[j] for j, weight in enumerate(weights) if j not in free}
-        bound = self._leaves.edited(dict.fromkeys(removed)).assign_parameters(fixed, strict=False)
-        smaller = without_dead_gates(
-            Leaves(bound, lambda _: False), parameters, self.network.strings
-        )
-        return keep_parameters(smaller, self.network.inputs, from_zero=True)
+        """Bind all weights but those ``free``, drop the gates that then do nothing, and mark it."""
+        bound = self._bound(self._leaves.edited(dict.fromkeys(removed)), values, free)
+        leaves = Leaves(bound, holds_angles)
+        smaller = without_dead_gates(leaves, self._parameters, self.network.strings)
+        smaller = keep_parameters(smaller, self.network.inputs, from_zero=True)
+        add_marks(smaller, self._marks)
+        return smaller
+
+    def _bound(
+        self, circuit: QuantumCircuit, values: Floats, free: Collection[int]
+    ) -> QuantumCircuit:
+        fixed = {w: values[j] for j, w in enumerate(self.network.weights) if j not in free}
+        return circuit.assign_parameters(fixed, strict=False)
 
     def _clifford_values(self) -> tuple[Floats, Floats]:
         """Give one such value of each weight, and their spacing. In ``w·x`` there is only 0."""
         origins = np.zeros(len(self.network.weights))
         spacings = np.full(len(origins), _FAR)
-        parts = [part for gate in self._model.gates for part in gate.parts]
+        parts = [part for gate in self.network.ideal.gates for part in gate.parts]
         angles = [part.angle for part in parts if isinstance(part, Rotation)]
         for weight, slopes in slopes_by_weight(angles).items():
             spacings[weight] = min(common_period(slopes) / 4, _FAR)
