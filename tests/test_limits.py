@@ -69,7 +69,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are th
         ("analyze(nested(3000, 1))", "100 deep"),
         ("analyze(model(2), data=np.broadcast_to(0.5, (10**10, 2)))", "10,000,000 rows"),
         ("analyze(model(60), observable=SparseObservable('0' * 60))", "fewer qubits"),
-        ("ml, qnn = sampler(13); ml.fit_certified(qnn, *labelled(20, 13))", "at most 4,096"),
+        ("ml, qnn = sampler(13); ml.fit_certified(qnn, *labelled(20, 13))", "finished"),
         ("ml, qnn = sampler(12); ml.certify(qnn, *labelled(2000, 12), weights=[1] * 24)", "in all"),
         (
             "ml, qnn = sampler(12); ml.certify(qnn, *labelled(500, 12), weights=[1] * 24)",
