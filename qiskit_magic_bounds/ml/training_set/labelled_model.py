@@ -44,7 +44,7 @@ _VALUES_AT_ONCE = 2**19
 # The work of a loss for one output, and for one of many, which overflow the caches.
 _LOSS_WORK, _UNCACHED_LOSS_WORK = 20.0, 100.0
 # The most rows, and about the most seconds, for comparing a simulation with the model itself.
-_COMPARED_ROWS, _COMPARED_SECONDS = 1024, 2.0
+_COMPARED_ROWS, _COMPARED_SECONDS = 1024, 0.5
 
 
 @dataclass(frozen=True, eq=False)
