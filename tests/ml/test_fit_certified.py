@@ -27,6 +27,7 @@ from qiskit_magic_bounds.bounds.certificates.margins import gaussian_margin_boun
 from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.ml import accelerate, certify, fit_certified
 from qiskit_magic_bounds.ml.certificates.rounding import Rounding
+from qiskit_magic_bounds.ml.fitting.networks import Trainer
 from qiskit_magic_bounds.ml.models.kinds import adapt
 from qiskit_magic_bounds.ml.reading.live_weights import live_weights
 from qiskit_magic_bounds.ml.reading.qnn import read_network
@@ -427,3 +428,12 @@ def test_a_classifier_keeps_the_network_that_it_was_given():
     model = NeuralNetworkClassifier(network)
     fit_certified(model, *line_data(30), budget=1e8)
     assert model.neural_network is network
+
+
+def test_of_fits_with_the_same_errors_the_larger_margins_are_kept():
+    """Both angles classify every row, and at the second the outputs are near ±1."""
+    rows = np.random.default_rng(0).normal(np.resize([-1.5, 1.5], 40), 0.05)[:, None]
+    sample = Sample.read(rows, np.sign(rows[:, 0]))
+    trainer = Trainer(read_labelled(adapt(line_regressor()), sample, TaskOptions()))
+    ends = np.array([[-0.2], [-np.pi / 2], [np.pi / 2]])
+    assert trainer._largest_margins(trainer.labelled.task, ends, 1 / 8) == [-np.pi / 2]

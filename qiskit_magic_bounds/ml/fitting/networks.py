@@ -119,7 +119,9 @@ class Trainer:
         errors = task.expected(outputs, self.labelled.network.noise) @ task.row_weights / count
         allowed = errors[0] + math.sqrt(max(errors[0], 1 / count) / count) / 2
         blurred = gaussian_error(task.margins(outputs)[..., None], width) @ task.row_weights
-        return ends[np.argmin(np.where(errors <= allowed, np.nan_to_num(blurred), np.inf))]
+        # An error without noise counts double, since that is what the bound pays for.
+        scores = 2 * errors + np.nan_to_num(blurred) / count
+        return ends[np.argmin(np.where(errors <= allowed, scores, np.inf))]
 
     def _descend(self, points: Floats, steps: int, width: float) -> Floats:
         """Minimise the smooth loss from each point. Give the ends, the best one first."""
