@@ -133,7 +133,7 @@ def test_a_process_without_memory_gets_a_refusal(monkeypatch):
     for call in (certify, fit_certified):
         with pytest.raises(MagicBoundsError, match="too little memory"):
             call(qnn, rows, signs, weights=[0.3])
-    with pytest.raises(MagicBoundsError, match="for want of memory"):
+    with pytest.raises(MagicBoundsError, match="in memory"):
         fast.forward(rows, [0.3])
     with pytest.raises(MagicBoundsError, match="too little memory"):
         estimate_rademacher(qnn.circuit, rows)
