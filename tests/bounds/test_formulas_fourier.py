@@ -49,10 +49,11 @@ def test_parseval_counts_the_signed_sums_of_the_multiples(multiples):
 
 @pytest.mark.parametrize(
     ("terms", "scale"),
-    [({"ZZ": 1.5}, 1.5 * sqrt(9)), ({"IZ": 1, "ZI": 1, "ZZ": 1}, 2 * sqrt(9) + 1)],
+    [({"ZZ": 1.5}, 1.5 * sqrt(4)), ({"IZ": 1, "ZI": 1, "ZZ": 1}, 2 * sqrt(8 + 1) + 1)],
     ids=["centred", "from -1 to 3"],
 )
-def test_parseval_centres_the_observable(terms, scale):
+def test_parseval_counts_the_frequency_zero_only_to_centre_the_observable(terms, scale):
+    # Each Z gives cos(x + w), which has the frequencies ±1 alone.
     circuit, x, w = QuantumCircuit(2), ParameterVector("x", 2), ParameterVector("w", 2)
     for qubit in range(2):
         circuit.ry(x[qubit] + w[qubit], qubit)
@@ -60,7 +61,7 @@ def test_parseval_centres_the_observable(terms, scale):
     assert report.bounds["fourier"].value == pytest.approx(scale / 100)
 
 
-def test_parseval_multiplies_the_counts_of_many_coordinates():
+def test_parseval_for_too_many_coordinates_to_prune():
     circuit = between_free_gates([*ParameterVector("x", 11)] * 2)
     expected = (HALF * sqrt(5**11) + CENTRE) / 10**6
     assert fourier(circuit, num_samples=10**12) == pytest.approx(expected)

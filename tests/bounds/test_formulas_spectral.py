@@ -195,11 +195,11 @@ def damped(ansatz):
     return ansatz.compose(rotations(["I" * (ansatz.num_qubits - 1) + "Y"], "theta"))
 
 
-def test_damping_leaves_the_trace_bound():
-    states = encoded(feature_map(2), uniform(M, 4))
-    squares = np.linalg.eigvalsh(sum(state @ state for state in states))
+def test_damping_leaves_the_trace_norm_of_each_draw():
+    norms = np.abs(np.linalg.eigvalsh(signed_states(2))).sum(axis=1)
+    expected = 1.5 * norms + 0.4 * np.abs(SIGNS.sum(axis=1))
     found = mean_supremum(damped(rotations(UNIVERSAL)), {"IZ": 1.5, "II": -0.4})
-    assert found == pytest.approx(1.5 * np.sqrt(squares).sum() + 0.4 * sqrt(M))
+    assert found == pytest.approx(expected.mean())
 
 
 def test_the_trace_bound_without_data():

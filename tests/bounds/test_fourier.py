@@ -16,11 +16,11 @@ from qiskit_magic_bounds.bounds.fourier.frequencies import (
     basis_values,
     coordinate_values,
     find_coordinates,
-    fourier_basis,
     grid_shape,
-    parity,
+    pruned_basis,
     torus_grid,
 )
+from qiskit_magic_bounds.common.budget import Budget
 from tests.bounds.suprema import pose
 from tests.model.dense import on_a_line
 from tests.models import iris_circuit, iris_data, reuploading_circuit, scaled_input_circuit
@@ -44,6 +44,12 @@ def layered(*angles, trained=("ry", "rz")):
             getattr(circuit, gate)(next(weights), 0)
     circuit.ry(next(weights), 0)
     return circuit
+
+
+def test_an_evolution_leaves_all_frequencies():
+    circuit = layered(X, X)
+    circuit.append(PauliEvolutionGate(SparsePauliOp(["X", "Z"]), 0.3), [0])
+    assert count_of(circuit) == 5
 
 
 def test_the_reference_model():
@@ -80,7 +86,7 @@ def test_frequencies_are_counted_by_coordinate(angles, count):
     assert count_of(layered(*angles)) == count
 
 
-def test_only_the_light_cone_counts_and_transpiling_changes_nothing():
+def test_propagation_prunes_and_transpiling_changes_nothing():
     circuit = QuantumCircuit(2)
     for j in range(2):
         circuit.rx(X, 0)
@@ -88,20 +94,21 @@ def test_only_the_light_cone_counts_and_transpiling_changes_nothing():
         circuit.ry(W[2 * j], 0)
         circuit.ry(W[2 * j + 1], 1)
         circuit.cz(0, 1)
-    assert count_of(circuit, observable="IZ") == 15
+    assert count_of(circuit, observable="IZ") == 13
     routed = on_a_line(circuit, "ecr", 2)
     observable = SparsePauliOp("IZ").apply_layout(routed.layout)
-    assert count_of(routed, observable=observable) == 15
+    assert count_of(routed, observable=observable) == 13
+    assert count_of(circuit, observable="IZ", budget=0) == 15
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_the_model_lies_in_the_span_of_the_basis(seed):
+def test_the_model_lies_in_the_span_of_the_pruned_basis(seed):
     extra = [(), ("fixed",), ("channels",), ("shared", "sum"), ("transpiled",)][seed % 5]
     case = random_case(seed, max_qubits=2, max_weights=4, features=("reupload", *extra))
     problem = pose(case.circuit, **case.options)
     steps = [*problem.model.form.encoding, *problem.model.form.ansatz]
     coordinates = find_coordinates(steps, problem.model.parameters)
-    basis = fourier_basis(coordinates, parity(steps, problem.measured))
+    basis = pruned_basis(steps, list(problem.measured) or [(0, 0)], coordinates, Budget(1e10))
     rng = np.random.default_rng(seed)
     case.data = rng.uniform(-20, 20, (min(basis.sum(), 60) + 4, len(case.inputs)))
     angles = [coordinate_values(c, problem.model.parameters, case.data) for c in coordinates]
@@ -110,38 +117,25 @@ def test_the_model_lies_in_the_span_of_the_basis(seed):
     assert features @ np.linalg.lstsq(features, outputs)[0] == pytest.approx(outputs, abs=1e-8)
 
 
-def test_an_even_or_odd_model_lies_in_half_of_the_basis():
-    halved = []
-    for seed in range(120):
-        rng, circuit = np.random.default_rng(seed), QuantumCircuit(2)
-        shift = [0, 0, math.pi / 2, 0.3, W[3]][seed % 5]
-        upload, train = rng.choice(["rx", "ry"]), rng.choice(["rx", "ry", "rz", "rz"])
-        for j, angle in enumerate((X, Y, shift - 2 * X)):
-            getattr(circuit, upload)(angle, j % 2)
-            getattr(circuit, train)(W[j], j % 2)
-            getattr(circuit, rng.choice(["cx", "cz"]))(j % 2, 1 - j % 2)
-        observable = SparsePauliOp(rng.choice(["IZ", "ZZ", "XI", "YZ"]))
-        case = Case(circuit, observable, rng.uniform(-9, 9, (16, 2)), [X, Y], {}, frozenset())
-        problem = pose(circuit, observable)
-        steps = [*problem.model.form.encoding, *problem.model.form.ansatz]
-        coordinates = find_coordinates(steps, problem.model.parameters)
-        odd = parity(steps, problem.measured)
-        if (basis := fourier_basis(coordinates, odd)).all():
-            continue
-        halved.append(odd)
-        angles = [coordinate_values(c, problem.model.parameters, case.data) for c in coordinates]
-        features = basis_values(basis, np.array(angles).T)
-        outputs = case.outputs(rng.uniform(-3, 3, len(case.weights)))
-        assert features.shape[1] == 11 - odd
-        assert features @ np.linalg.lstsq(features, outputs)[0] == pytest.approx(outputs, abs=1e-8)
-    assert min(halved.count(0), halved.count(1)) > 5
+def test_an_even_model_needs_no_sines():
+    circuit = QuantumCircuit(1)
+    for j in range(4):
+        circuit.rx(X, 0)
+        circuit.rz(W[j], 0)
+    problem = pose(circuit)
+    steps = [*problem.model.form.encoding, *problem.model.form.ansatz]
+    coordinates = find_coordinates(steps, problem.model.parameters)
+    basis = pruned_basis(steps, list(problem.measured), coordinates, Budget(1e9))
+    assert np.flatnonzero(basis).tolist() == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("shape", [(7,), (3, 5)])
+@pytest.mark.parametrize("shape", [(8,), (4, 6)])
 @pytest.mark.parametrize("rounds", [0, 1, 8])
 def test_masses_bound_the_linear_programme_from_above(shape, rounds):
     rng = np.random.default_rng(0)
     basis = rng.random(shape) < 0.8
+    for axis, size in enumerate(shape):
+        basis.swapaxes(0, axis)[size // 2] = False
     features = basis_values(basis, rng.uniform(0, 3, (30, len(shape))))
     sums = rng.choice([-1.0, 1.0], (3, 30)) @ features
     found = torus_grid(basis, grid_shape(basis, 4)).suprema(sums, rounds)
@@ -216,9 +210,3 @@ def test_other_gates_that_are_not_polynomials_are_skipped():
 def test_a_gate_that_cannot_affect_the_observable_does_not_count():
     circuit = layered(X, X).tensor(scaled_input_circuit().assign_parameters({"x": Parameter("y")}))
     assert count_of(circuit, observable="ZI", inputs=[X, "y"]) == 5
-
-
-def test_an_input_that_only_gives_the_first_state_a_phase_does_not_count():
-    circuit = QuantumCircuit(1)
-    circuit.rz(Y, 0)
-    assert count_of(circuit.compose(layered(X, X))) == 5

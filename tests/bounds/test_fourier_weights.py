@@ -34,6 +34,11 @@ def test_the_constant_is_the_formula_at_nearly_its_best_order(count, peaks):
     assert best * (1 - 1e-12) <= moment_constant(count, peaks * math.log(2)) < 1.005 * best
 
 
+def test_angles_about_one_axis_merge():
+    gates = [("rx", X[0]), ("ry", W[0]), ("ry", X[0]), ("ry", W[1]), ("rx", X[0])]
+    assert constant_of(*gates) == pytest.approx(moment_constant(1, math.log(2)))
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_symmetries_that_are_counted_exist(seed):
     rng = np.random.default_rng(seed)

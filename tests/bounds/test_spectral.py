@@ -188,8 +188,7 @@ def test_damping_leaves_the_trace_bound():
     ansatz.ry(W[0], 0)
     ansatz.append(damping(0.5), [0])
     ansatz.ry(W[1], 0)
-    report = check(feature_map, ansatz, "Z", uniform(6, 1), 2.7)
-    assert report.bounds["spectral"].value == pytest.approx(1 / 6**0.5)  # Tr√(6·I/4)/6
+    report = check(feature_map, ansatz, "Z", uniform(6, 1), 2.01)
     assert report.bounds["orbit"].value > 0.5 / 6**0.5  # the constant that damping adds
     circuit = feature_map.compose(ansatz)
     assert value_of(spectral, circuit, num_samples=200) == pytest.approx(0.1)

@@ -74,7 +74,7 @@ def bounds_by_method(ansatz, observable, data, signs):
     problem = pose(circuit, observable, data=data)
     samples = signed_samples(problem)
     sums = signs @ expectations(problem.model, data, list(samples.columns), Budget(1e9))
-    cheap, costly = list_methods(problem, None, samples, 1.8e9)
+    cheap, costly = list_methods(problem, None, samples, sums, 1.8e9)
     return [(method.name, method(sums).max(axis=0)) for method in (*cheap, *costly)]
 
 

@@ -13,21 +13,25 @@ docs/proofs/scales.md.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import spherical_jn
 
-from qiskit_magic_bounds.bounds.fourier.frequencies import parity
 from qiskit_magic_bounds.bounds.fourier.l1_dual import Points
 from qiskit_magic_bounds.bounds.problem import Problem
+from qiskit_magic_bounds.bounds.shared.cones import turning_axes
 from qiskit_magic_bounds.bounds.shared.input_scales import ScaledAngle, scaled_angle
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError
 from qiskit_magic_bounds.model.representation.angles import quarter_turns
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
+from qiskit_magic_bounds.pauli.span import Span
+from qiskit_magic_bounds.pauli.strings import PauliString
 
 # Each coordinate multiplies the bound, so with more of them the moments in the weights are better.
 _MAX_COORDINATES = 8
@@ -65,7 +69,7 @@ def find_band(problem: Problem, steps: Sequence[Step]) -> Band:
     """
     angles = [scaled_angle(problem, step) for step in steps if step.uploads]
     bands = [_band(problem, angles)]
-    if not any(angle.biased for angle in angles) and parity(steps, problem.measured) is not None:
+    if not any(angle.biased for angle in angles) and has_parity(steps, problem.measured):
         pivot = next((g for angle in angles for g in angle.factors.values()), angles[0].base)
         signs = np.where(pivot < 0, -1.0, 1.0)
         with suppress(NotApplicableError):
@@ -148,6 +152,28 @@ def band_parseval(points: Floats) -> float:
         windows = _WINDOWS / np.abs(column).max()
         squares = min((squares * feature_norms(column, w) ** 2 for w in windows), key=np.sum)
     return math.sqrt(squares.sum()) / len(points)
+
+
+def has_parity(steps: Sequence[Step], measured: Iterable[PauliString]) -> bool:
+    """Tell whether negating all angles that hold an input changes at most the sign of the output.
+
+    This looks for a string of Z, with or without complex conjugation, that has just that effect.
+    """
+    gates = list(filter(turning_axes, steps))
+    if not all(isinstance(step.part, Rotation | Evolution) for step in gates):
+        return False
+    terms = list(measured)
+    for conjugate, odd in product((0, 1), repeat=2):
+        # Each equation is the X part of a string, and whether the Z must anticommute with it.
+        equations = [(x, (odd + conjugate * (x & z).bit_count()) % 2) for x, z in terms]
+        equations += [
+            (x, (step.uploads + conjugate * (1 + (x & z).bit_count())) % 2)
+            for step in gates
+            for x, z in step.axes
+        ]
+        if (0, 1) not in Span(equations):
+            return True
+    return False
 
 
 def grid_size(reach: float, density: float) -> int:

@@ -21,7 +21,7 @@ from typing import TypeVar
 import numpy as np
 
 from qiskit_magic_bounds.bounds.fourier import band, frequencies
-from qiskit_magic_bounds.bounds.fourier.frequencies import InputAngle
+from qiskit_magic_bounds.bounds.fourier.frequencies import FourierBasis, InputAngle
 from qiskit_magic_bounds.bounds.fourier.l1_dual import ROUND, expand
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
 from qiskit_magic_bounds.bounds.sample_size import NOTHING, PowerLaw
@@ -34,7 +34,7 @@ from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import NotApplicableError, OverBudgetError
 from qiskit_magic_bounds.model.representation.clifford_frame import Step, has_noise
-from qiskit_magic_bounds.model.representation.dead_weights import acting_steps
+from qiskit_magic_bounds.model.representation.gate_parts import Evolution
 from qiskit_magic_bounds.model.representation.light_cones import string_cone
 from qiskit_magic_bounds.quantity import Quantity
 from qiskit_magic_bounds.simulate.simulator import Simulator
@@ -42,7 +42,9 @@ from qiskit_magic_bounds.simulate.trotter import evolution_semantics
 
 logger = logging.getLogger(__name__)
 
+_PRUNING_SHARE = 0.2
 _NARROW_SPAN = 12
+_MAX_PRUNED_STEPS = 1000
 _MAX_BOX = 2**20
 _PILOT_DRAWS = 3
 _FEW_SAMPLES = 12
@@ -62,14 +64,23 @@ _MAX_FEATURES = 2**15
 _SIDES = (32, 24, 16, 12, 10, 8, 6, 5)
 
 
-def parseval(log2_count: float, low: float, high: float) -> PowerLaw:
-    """Bound polynomials with values in ``[low, high]`` and ``2**log2_count`` frequencies, with 0.
+def parseval(log2_count: float, low: float, high: float, constant: bool) -> tuple[PowerLaw, ...]:
+    """Bound polynomials with values in ``[low, high]`` and ``2**log2_count`` frequencies.
 
-    >>> print(parseval(math.log2(9), -1, 1).at(400))
+    ``constant`` tells whether the frequency 0 is among those counted.
+
+    >>> print(parseval(math.log2(9), -1, 1, True)[0].at(400))
     ≤ 0.15
     """
-    half = (high - low) / 2
-    return PowerLaw(math.log2(half) + log2_count / 2 if half else NOTHING, shift=abs(low + half))
+
+    def curve(norm: float, log2_count: float, shift: float) -> PowerLaw:
+        return PowerLaw(math.log2(norm) + log2_count / 2 if norm else NOTHING, shift=shift)
+
+    plain = curve(max(-low, high), log2_count, 0.0)
+    if low == -high:
+        return (plain,)
+    with_constant = log2_count if constant else math.log2(2**log2_count + 1)
+    return plain, curve((high - low) / 2, with_constant, abs(low + high) / 2)
 
 
 def fourier(problem: Problem) -> Bound:
@@ -82,22 +93,26 @@ def fourier(problem: Problem) -> Bound:
     steps = [*string_cone(form.encoding, span)[0], *ansatz]
     if any(map(has_scales, steps)):
         return _with_scales(problem, steps)
-    alone, narrow = any(step.uploads for step in ansatz), len(span) <= _NARROW_SPAN
-    # Where this bound stands alone, it pays to leave out the angles that cannot move the output.
-    acting = set(acting_steps(form, problem.observable.terms) if alone and narrow else steps)
-    live = [step for step in steps if step in acting]
-    coordinates = frequencies.find_coordinates(live, problem.model.parameters)
+    coordinates = frequencies.find_coordinates(steps, problem.model.parameters)
+    alone = any(step.uploads for step in ansatz)
     # Under re-uploading no other bound uses the data, so this one gets the share of spectral.
     work = problem.work["spectral" if alone else "fourier"]
+    pruning = (work if len(span) <= _NARROW_SPAN else problem.work["fourier"]) * _PRUNING_SHARE
+    basis = _basis(problem, steps, coordinates, Budget(pruning))
     log2_count = math.fsum(math.log2(frequencies.num_frequencies(c)) for c in coordinates)
-    curves = (parseval(log2_count, *problem.observable.range),)
+    constant = True
+    if basis is not None:
+        constant = bool(basis.flat[0])
+        log2_count = math.log2(max(1, frequencies.num_exponentials(basis)))
+    curves = parseval(log2_count, *problem.observable.range, constant)
     # The eigenvalues of a few qubits, which spectral uses, say more than the frequencies do.
-    outdone = not has_noise(ansatz) and not alone and narrow
+    outdone = not has_noise(ansatz) and not alone and len(span) <= _NARROW_SPAN
     if problem.data is None or outdone:
         return Bound(curves)
     methods = []
-    with suppress(OverBudgetError):
-        methods.append(by_masses(problem, steps, coordinates, work))
+    if basis is not None and coordinates:
+        with suppress(OverBudgetError):
+            methods.append(by_masses(problem, coordinates, basis, work))
     with suppress(OverBudgetError):
         methods.append(by_weights(problem, steps, work))
     return replace(_with_data(problem, methods), curves=curves)
@@ -113,6 +128,20 @@ def _with_scales(problem: Problem, steps: Sequence[Step]) -> Bound:
         methods.append(by_band(problem, points, slack, problem.work["spectral"]))
     notes = ("fourier holds for input scales in weight_range only.",)
     return replace(Bound.least([certain, _with_data(problem, methods)]), notes=notes)
+
+
+def _basis(
+    problem: Problem, steps: Sequence[Step], coordinates: Sequence[InputAngle], budget: Budget
+) -> FourierBasis | None:
+    """Give the pruned basis if that is affordable, else the full one if it is small, else none."""
+    most = min(_MAX_BOX, 1e3 + budget.left / 50)
+    if len(coordinates) > 10 or math.prod(frequencies.box(coordinates)) > most:
+        return None
+    with suppress(OverBudgetError):
+        evolves = any(isinstance(step.part, Evolution) for step in steps)
+        if problem.measured and len(steps) <= _MAX_PRUNED_STEPS and not evolves:
+            return frequencies.pruned_basis(steps, list(problem.measured), coordinates, budget)
+    return frequencies.whole_basis(coordinates)
 
 
 def _with_data(problem: Problem, methods: Sequence[FourierPlan]) -> Bound:
@@ -179,15 +208,13 @@ class FourierPlan:
 
 
 def by_masses(
-    problem: Problem, steps: Sequence[Step], coordinates: Sequence[InputAngle], work: float
+    problem: Problem, coordinates: Sequence[InputAngle], basis: FourierBasis, work: float
 ) -> FourierPlan:
     """Plan a bound over all polynomials in the inputs that stay in the observable's range."""
     data, (low, high) = problem.require_data(), problem.observable.range
     middle, half = (low + high) / 2, (high - low) / 2
-    if not coordinates or math.prod(2 * frequencies.degree(c) + 1 for c in coordinates) > _MAX_BOX:
-        raise OverBudgetError
-    basis = frequencies.fourier_basis(coordinates, frequencies.parity(steps, problem.measured))
-    if middle:
+    basis = basis.copy()
+    if middle or not basis.any():
         basis.flat[0] = True  # the constant function comes first
     size = int(np.count_nonzero(basis))
     work -= 4 * len(data) * size * len(coordinates)

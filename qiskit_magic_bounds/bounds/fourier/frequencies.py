@@ -5,32 +5,32 @@ integer multiples of one ``t`` share it, which gives fewer frequencies than a co
 
 The basis functions are products with one factor ``cos(k·t)`` or ``sin(k·t)`` for each coordinate.
 A set of them is a boolean array with an axis for each coordinate, which lists the cosines for
-``k = 0, …, degree`` and then the sines for ``k = 1, …, degree``.
+``k = 0, …, degree`` and then the sines. Backward propagation finds those that can occur.
 """
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_magic_bounds.bounds.fourier.l1_dual import Points
-from qiskit_magic_bounds.bounds.shared.cones import turning_axes
 from qiskit_magic_bounds.bounds.shared.input_scales import input_angle
+from qiskit_magic_bounds.common.budget import Budget, require_memory
+from qiskit_magic_bounds.common.costs import CALL_WORK
 from qiskit_magic_bounds.common.types import Floats
+from qiskit_magic_bounds.errors import OverBudgetError
 from qiskit_magic_bounds.model.array_expressions import PROBE, Formula
 from qiskit_magic_bounds.model.parameters import Parameters
 from qiskit_magic_bounds.model.representation.angles import Angle
 from qiskit_magic_bounds.model.representation.clifford_frame import Step
-from qiskit_magic_bounds.model.representation.gate_parts import Evolution, Rotation
-from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliString
+from qiskit_magic_bounds.simulate.backends.pauli_propagation import propagate
+from qiskit_magic_bounds.simulate.backends.program import PlaneRotations, SparseMap
 from qiskit_magic_bounds.simulate.binding import Binding, Samples
 
 # With more coordinates than this there are too many frequencies for any number of samples, so
@@ -129,37 +129,64 @@ def _join(joined: list[tuple[float, InputAngle]], uses: InputAngle, size: float)
 FourierBasis = NDArray[np.bool_]
 
 
-def parity(steps: Sequence[Step], measured: Iterable[PauliString]) -> int | None:
-    """Give 0 if negating all angles that hold an input keeps the output, and 1 if it negates it.
+def box(coordinates: Sequence[InputAngle]) -> tuple[int, ...]:
+    """Give the shape of the boolean array that holds a set of basis functions."""
+    return tuple(2 * degree(coordinate) + 2 for coordinate in coordinates)
 
-    This looks for a string of Z, with or without complex conjugation, that has just that effect.
-    It gives ``None`` if there is none.
+
+def whole_basis(coordinates: Sequence[InputAngle]) -> FourierBasis:
+    """Give every function up to the degree of each coordinate."""
+    basis = np.ones(box(coordinates), bool)
+    for axis, size in enumerate(basis.shape):
+        basis.swapaxes(0, axis)[size // 2] = False  # sin 0
+    return basis
+
+
+def pruned_basis(
+    steps: Sequence[Step],
+    strings: Sequence[PauliString],
+    coordinates: Sequence[InputAngle],
+    budget: Budget,
+) -> FourierBasis:
+    """Give the functions that occur in the expectations of ``strings`` after ``steps``.
+
+    Each string of the propagated observable carries the set that its coefficient can hold. The
+    steps must be rotations and channels.
     """
-    gates = list(filter(turning_axes, steps))
-    if not all(isinstance(step.part, Rotation | Evolution) for step in gates):
-        return None
-    terms = list(measured)
-    for conjugate, odd in product((0, 1), repeat=2):
-        # Each equation is the X part of a string, and whether the Z must anticommute with it.
-        equations = [(x, (odd + conjugate * (x & z).bit_count()) % 2) for x, z in terms]
-        equations += [
-            (x, (step.uploads + conjugate * (1 + (x & z).bit_count())) % 2)
-            for step in gates
-            for x, z in step.axes
-        ]
-        if (0, 1) not in Span(equations):
-            return odd
-    return None
+    shape = box(coordinates)
+    if not budget.affords(CALL_WORK * (2 * len(steps) + 4 * len({step.axes for step in steps}))):
+        raise OverBudgetError
+    program, reached = propagate(steps, strings, budget)
+    require_memory(program.size * math.prod(shape))
+    budget.spend(program.work * math.prod(shape) / 8 + 2 * CALL_WORK * len(program.operations))
+    uses = {use.angle: (j + 1, use) for j, found in enumerate(coordinates) for use in found}
+    sets = np.zeros((program.size, *shape), bool)
+    rows = sets.reshape(program.size, -1)
+    rows[: len(strings), 0] = True
+    for operation in program.operations:
+        if isinstance(operation, PlaneRotations):
+            first, second = sets[operation.first], sets[operation.second]
+            if operation.angle in uses:
+                pair = _upload(first, second, *uses[operation.angle])
+            else:
+                pair = (first | second,) * 2
+            sets[operation.first], sets[operation.second] = pair
+        else:
+            assert isinstance(operation, SparseMap)
+            links = operation.matrix != 0
+            rows[: links.shape[0]] = links @ rows[: links.shape[1]]
+    return np.asarray(sets[[not x for x, _ in reached]].any(axis=0))
 
 
-def fourier_basis(coordinates: Sequence[InputAngle], odd: int | None) -> FourierBasis:
-    """Give the functions up to each coordinate's degree that a model of this ``parity`` needs."""
-    shape = [2 * degree(coordinate) + 1 for coordinate in coordinates]
-    # Negating a coordinate negates a rotation's angle only if that has no shift.
-    if odd is None or any(use.shifted for coordinate in coordinates for use in coordinate):
-        return np.ones(shape, bool)
-    sines = reduce(np.add.outer, [1 * (np.arange(size) > size // 2) for size in shape])
-    return np.asarray(sines % 2 == odd)
+def num_exponentials(basis: FourierBasis) -> int:
+    """Count the functions ``exp(i·ω·t)`` that the basis needs."""
+    counts = basis.astype(np.int64)
+    for _ in range(basis.ndim):
+        cosines, sines = np.split(counts, 2)
+        counts = np.moveaxis(cosines | sines, 0, -1)
+    for _ in range(basis.ndim):
+        counts = 2 * counts.sum(axis=0) - counts[0]
+    return int(counts)
 
 
 def basis_values(basis: FourierBasis, points: Floats) -> Floats:
@@ -172,22 +199,51 @@ def basis_values(basis: FourierBasis, points: Floats) -> Floats:
 
 def grid_shape(basis: FourierBasis, density: float) -> list[int]:
     """Give ``density`` times the points that each coordinate needs. Odd counts repeat none."""
-    return [int(density * size) | 1 for size in basis.shape]
+    degrees = (np.argwhere(basis) % (np.array(basis.shape) // 2)).max(axis=0)
+    return [int(density * (2 * k + 1)) | 1 if k else 1 for k in degrees.tolist()]
 
 
 def torus_grid(basis: FourierBasis, shape: Sequence[int]) -> Points:
     """Give evenly spaced points, on which the basis is orthogonal."""
+    used = [np.unique(indices) for indices in np.argwhere(basis).T]
     tables = [
-        _axis_values((np.arange(count) + 0.25) * (math.tau / count), size)
-        for count, size in zip(shape, basis.shape, strict=True)
+        _axis_values((np.arange(count) + 0.25) * (math.tau / count), size)[:, indices]
+        for count, size, indices in zip(shape, basis.shape, used, strict=True)
     ]
-    return Points(tables, np.flatnonzero(basis))
+    return Points(tables, np.flatnonzero(basis[np.ix_(*used)]))
 
 
 def _axis_values(angles: Floats, size: int) -> Floats:
     """Evaluate the ``size`` orthonormal factors of one coordinate."""
     # Reducing through the sine and cosine is exact for large angles too.
-    phases = np.outer(np.arctan2(np.sin(angles), np.cos(angles)), np.arange(size // 2 + 1))
-    table = math.sqrt(2) * np.hstack((np.cos(phases), np.sin(phases[:, 1:])))
+    phases = np.outer(np.arctan2(np.sin(angles), np.cos(angles)), np.arange(size // 2))
+    table = math.sqrt(2) * np.hstack((np.cos(phases), np.sin(phases)))
     table[:, 0] = 1
     return table
+
+
+def _upload(
+    first: FourierBasis, second: FourierBasis, axis: int, use: InputRotation
+) -> tuple[FourierBasis, FourierBasis]:
+    """Update the basis functions of two strings that a rotation by an input angle mixes.
+
+    Each string keeps its own functions times the cosine, and gets its partner's times the sine.
+    """
+    half = first.shape[axis] // 2
+
+    def times_cosine(sets: FourierBasis) -> FourierBasis:
+        k, shift = np.arange(half), abs(use.multiple)
+        below = np.tile(np.abs(k - shift), 2) + np.repeat([0, half], half)
+        inside = np.tile(k + shift < half, 2)
+        above = np.where(inside, np.arange(2 * half) + shift, half)  # sin 0 is never in a set
+        return sets.take(below, axis) | sets.take(above, axis)
+
+    if use.shifted:
+        kept = (times_cosine(first | second),) * 2
+    else:
+        kept = times_cosine(first), times_cosine(second)
+    # A sine shifts frequencies as a cosine does, and turns each of the two into the other.
+    pair = kept[0] | np.roll(kept[1], half, axis), kept[1] | np.roll(kept[0], half, axis)
+    for sets in pair:
+        sets.swapaxes(0, axis)[half] = False
+    return pair

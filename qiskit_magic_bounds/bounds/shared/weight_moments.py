@@ -90,23 +90,41 @@ def _apart(
 
     The ``unbiased`` steps have none: their only weights are input scales.
     """
-    count = sum(step.trainable and step not in unbiased for step in steps)
+    turns = [step.trainable and step not in unbiased for step in steps]
+    count = sum(turns)
     if len(steps) > _MAX_STEPS or len(observable) > _MAX_STEPS:
         return count, count * math.log(2)
     # The rest of the circuit absorbs any string that commutes with all of these.
-    checks, peaks = Span(observable).basis, 0
+    checks = Span(observable).basis
+    count = peaks = 0
     waiting: dict[PauliString, None] = {}
-    for step in reversed(steps):
+    for position in reversed(range(len(steps))):
+        step = steps[position]
         if step.uploads or not step.trainable:  # only a free angle can absorb a change of sign
             waiting.update(dict.fromkeys(turning_axes(step)))
-        if step.trainable and step not in unbiased:
+        if turns[position] and not _merges(steps, turns, position):
             if waiting:
                 checks, waiting = Span([*checks, *waiting]).basis, {}
+            count += 1
             # Keep the part of their span that commutes with the axis.
             if odd := [string for string in checks if anticommute(string, step.axes[0])]:
                 peaks += 1
                 checks = [multiply(odd[0], s)[0] if s in odd else s for s in checks if s != odd[0]]
     return count, peaks * math.log(2)
+
+
+def _merges(steps: Sequence[Step], turns: Sequence[bool], position: int) -> bool:
+    """Tell whether a free angle can be added to a later one about the same axis."""
+    axis = steps[position].axes[0]
+    wires = axis[0] | axis[1]
+    for later in range(position + 1, len(steps)):
+        axes = steps[later].axes
+        if turns[later] and axes[0] == axis:
+            return True
+        for other in axes:
+            if (other[0] | other[1]) & wires and anticommute(axis, other):
+                return False
+    return False
 
 
 def weight_degrees(

@@ -19,6 +19,7 @@ from itertools import islice
 import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Bound, Problem
+from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.bounds.shared import cones
 from qiskit_magic_bounds.bounds.shared.cancel_across_noise import without_fixed_rotations
 from qiskit_magic_bounds.bounds.shared.cones import Cone
@@ -31,11 +32,12 @@ from qiskit_magic_bounds.bounds.shared.signed_samples import (
     term_samples,
 )
 from qiskit_magic_bounds.bounds.spectral import eigenvalues, methods
-from qiskit_magic_bounds.bounds.spectral.cuts import find_cuts
-from qiskit_magic_bounds.bounds.spectral.methods import PerDrawBound
+from qiskit_magic_bounds.bounds.spectral.cuts import Cut, find_cuts
+from qiskit_magic_bounds.bounds.spectral.methods import Columns, PerDrawBound
 from qiskit_magic_bounds.bounds.spectral.relaxation import relaxation_method
 from qiskit_magic_bounds.bounds.spectral.sectors import sector_method
 from qiskit_magic_bounds.common.budget import Budget
+from qiskit_magic_bounds.common.costs import PYTHON_STEP
 from qiskit_magic_bounds.common.progress import progress
 from qiskit_magic_bounds.common.types import Floats
 from qiskit_magic_bounds.errors import OverBudgetError
@@ -47,6 +49,7 @@ logger = logging.getLogger(__name__)
 _WHOLE_SHARE = 0.1
 # The draws that are set aside for choosing the methods.
 _PILOT = 12
+_METHOD_TASK = "a tighter method of spectral"
 
 # Prepares a method within a budget, or gives ``None`` where the method does not apply.
 Builder = Callable[[Budget], PerDrawBound | None]
@@ -55,7 +58,7 @@ Builder = Callable[[Budget], PerDrawBound | None]
 def spectral(problem: Problem) -> Bound:
     """Bound the supremum for each of many draws of the signs, and from those its mean.
 
-    Under damping it gives the trace bound instead, which also has a form that needs no data.
+    Under damping it also gives the trace bound, which needs no data.
     """
     problem.require_weights()
     problem = problem.fact(without_fixed_rotations)
@@ -67,11 +70,17 @@ def spectral(problem: Problem) -> Bound:
 
 def _single_upload(problem: Problem) -> Bound:
     damped = cones.damping_step(problem) is not None
-    curve = eigenvalues.trace_curve(problem) if damped else problem.fact(cones.orbit_curve)
+    if damped:
+        # The trace bound for the worst samples, for which Tr√(Σᵢ ρᵢ²) = √(d·m).
+        low, high = problem.observable.range
+        log2 = math.log2((high - low) / 2) if high > low else -math.inf
+        curve = PowerLaw(log2 + sum(problem.cone[1].signature()) / 2, shift=abs(high + low) / 2)
+    else:
+        curve = problem.fact(cones.orbit_curve)
     if not problem.has_data:
         return Bound((curve,))
     work, risk = min(problem.work["spectral"], 1e15), problem.risk
-    samples = None if damped else problem.fact(signed_samples)
+    samples = problem.fact(signed_samples)
     if damped or not cones.is_local_sum(problem):
         bounds = [_from_draws(problem, None, samples, work, risk)] if samples else []
     elif samples is None:
@@ -117,12 +126,14 @@ def _from_draws(
     else:
         shift, radius = problem.constant, math.hypot(*problem.measured.values())
         norm, error = problem.observable.norm, SIMULATION_ERROR * problem.observable.norm
+        if cones.damping_step(problem):  # then the methods count the constant themselves
+            shift, radius = 0.0, norm
     work /= len(samples.draws)
-    cheap, costly = list_methods(problem, shape, samples, work)
     bounds = []
     for draws in samples.draws:
         pilot, rest = draws.set_aside(_PILOT)
-        quick = methods.best_method(cheap, pilot, work)
+        cheap, costly = list_methods(problem, shape, samples, pilot, work)
+        quick = methods.best_methods(cheap, pilot, work)
         fine, refined = methods.best_refinement(costly, quick, pilot, work, len(rest.sums))
         if draws.exhaustive and len(draws.sums) * quick.work <= work:
             if fine and len(draws.sums) * fine.work <= work:
@@ -155,40 +166,79 @@ def _suprema(method: PerDrawBound, sums: Floats, shift: float) -> Floats:
 
 
 def list_methods(
-    problem: Problem, shape: Cone | None, samples: SignedSamples, work: float
+    problem: Problem, shape: Cone | None, samples: SignedSamples, pilot: Floats, work: float
 ) -> tuple[list[PerDrawBound], list[PerDrawBound]]:
     """Prepare the methods for every draw, the baseline first, and those too costly for that."""
+    reached = dict(islice(samples.columns.items(), samples.reach))
+    # A projection of A on the whole span can have smaller eigenvalues than one on V.
+    spans = [samples.columns] if len(samples.columns) > samples.reach else []
+    if shape is None and cones.damping_step(problem):
+        first = eigenvalues.length_method(problem.observable.norm, reached)
+        ends = problem.observable.range
+        ranged = [partial(eigenvalues.range_method, *ends, some) for some in (reached, *spans)]
+        return [first, *_built(ranged, work / 6, problem)], []
+
     cone = shape or cones.whole_cone(problem)
-    columns = dict(islice(samples.columns.items(), 1, samples.reach))
-    first = eigenvalues.length_method(cone, columns)
+    columns = dict(islice(reached.items(), 1, None))
+    first = eigenvalues.length_method(math.hypot(*cone.terms.values()), columns)
     if not cone.steps:
         return [first], []
     one_sided, cut = find_cuts(cone, columns, work / 6)
     ansatz = problem.model.form.ansatz if shape is None else shape.steps
-    builders: list[Builder] = [
+    builders = _builders(cone, columns, cut)
+    builders.append(partial(sector_method, cone, columns, ansatz))
+    builders += [partial(eigenvalues.eigenvalue_method, cone, span) for span in spans]
+    cheap = _built(builders, work / 6, problem)
+    if len(cone.terms) > 1 and (apart := _single_terms(problem, columns, pilot, work)):
+        cheap.append(apart)
+    if not all(method.fits(work) for method in cheap):
+        problem.note_stop(_METHOD_TASK)
+    relaxed = [partial(relaxation_method, cone, some, work) for some in (one_sided, cut) if some]
+    return [first, *cheap], _built(relaxed, work * 2 / 3)
+
+
+def _builders(cone: Cone, columns: Columns, cut: Cut | None) -> list[Builder]:
+    """List the methods that suit single terms as well as sums."""
+    return [
         partial(eigenvalues.eigenvalue_method, cone, columns),
         partial(eigenvalues.fermion_method, cone, columns),
         lambda _: PerDrawBound("cuts", cut.work, cut) if cut else None,
-        partial(sector_method, cone, columns, ansatz),
     ]
-    if len(samples.columns) > samples.reach:
-        # A projection of A on the whole span can have smaller eigenvalues than one on V.
-        builders.append(partial(eigenvalues.eigenvalue_method, cone, samples.columns))
-    cheap, ran_out = _built(builders, work / 6)
-    if ran_out or not all(method.fits(work) for method in cheap):
-        problem.note_stop("a tighter method of spectral")
-    relaxed = [partial(relaxation_method, cone, some, work) for some in (one_sided, cut) if some]
-    return [first, *cheap], _built(relaxed, work * 2 / 3)[0]
 
 
-def _built(builders: Sequence[Builder], work: float) -> tuple[list[PerDrawBound], bool]:
-    """Prepare each method with ``work``, and tell whether that was too little for any."""
-    found, ran_out = [], False
+def _built(
+    builders: Sequence[Builder], work: float, problem: Problem | None = None
+) -> list[PerDrawBound]:
+    """Prepare each method with ``work``, and tell the ``problem`` if that is too little."""
+    found = []
     for builder in builders:
         budget = Budget(work)
         try:
             if method := builder(budget):
                 found.append(method)
         except OverBudgetError:
-            ran_out |= budget.ran_out
-    return found, ran_out
+            if problem and budget.ran_out:
+                problem.note_stop(_METHOD_TASK)
+    return found
+
+
+def _single_terms(
+    problem: Problem, columns: Columns, pilot: Floats, work: float
+) -> PerDrawBound | None:
+    """Add up the best methods for each term in its own light cone, if that can be afforded."""
+    work /= len(cones.whole_cone(problem).terms)
+    if work / 6 < PYTHON_STEP * (10 * len(problem.cone[0]) + 5000):
+        return None
+    apart = []
+    for cone in problem.fact(cones.term_cones) or []:
+        found = cones.reachable(cone.steps, cone.terms, work / PYTHON_STEP / (len(cone.steps) + 1))
+        if found is None:
+            return None
+        own = {string: columns[string] for string in sorted(found)}
+        builders = _builders(cone, own, find_cuts(cone, own, work / 6)[1])
+        first = eigenvalues.length_method(cone.size, own)
+        apart.append(methods.best_methods([first, *_built(builders, work / 6)], pilot, work))
+    if not apart:
+        return None
+    each = sum(method.work for method in apart)
+    return PerDrawBound("single terms", each, lambda a: np.sum([m(a) for m in apart], axis=0))

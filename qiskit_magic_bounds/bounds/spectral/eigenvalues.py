@@ -12,7 +12,6 @@ from itertools import combinations
 import numpy as np
 
 from qiskit_magic_bounds.bounds.problem import Problem
-from qiskit_magic_bounds.bounds.sample_size import PowerLaw
 from qiskit_magic_bounds.bounds.shared.cones import Cone, fermion_components
 from qiskit_magic_bounds.bounds.spectral.methods import (
     Columns,
@@ -36,9 +35,9 @@ from qiskit_magic_bounds.simulate.trotter import EvolutionSemantics, evolution_s
 _MOST_QUBITS = 9
 
 
-def length_method(cone: Cone, columns: Columns) -> PerDrawBound:
-    """Give the Cauchy-Schwarz bound ``‖α‖₂·‖a‖₂``."""
-    radius, indices = math.hypot(*cone.terms.values()), list(columns.values())
+def length_method(radius: float, columns: Columns) -> PerDrawBound:
+    """Give the Cauchy-Schwarz bound ``‖α‖₂·‖a‖₂``, where ``radius`` is at least ``‖α‖₂``."""
+    indices = list(columns.values())
     work = 3 * len(indices) + 10
     return PerDrawBound(
         "projection", work, lambda a: radius * np.linalg.norm(a[:, indices], axis=1)
@@ -47,14 +46,7 @@ def length_method(cone: Cone, columns: Columns) -> PerDrawBound:
 
 def eigenvalue_method(cone: Cone, columns: Columns, budget: Budget) -> PerDrawBound:
     """Give von Neumann's ``λ(O)·λ(A)``, for unital steps and ``A`` projected on ``columns``."""
-    budget.spend(40 * PYTHON_STEP * len(columns))
-    qubits = EffectiveQubits(columns)
-    if qubits.num_qubits > _MOST_QUBITS:
-        raise OverBudgetError
-    work = 2 * eigenvalue_work(1 << qubits.pairs) * (1 << qubits.classical)
-    budget.spend(work + 20 * 4**qubits.num_qubits)
-    matrices, indices = BlockMatrices(qubits, list(columns)), list(columns.values())
-    work += matrices.work
+    matrices, indices, work = _prepare(columns, budget)
 
     def spectra(coefficients: Floats) -> Floats:
         values = np.asarray(np.linalg.eigvalsh(matrices(coefficients)), float)
@@ -67,11 +59,28 @@ def eigenvalue_method(cone: Cone, columns: Columns, budget: Budget) -> PerDrawBo
     )
 
 
-def trace_curve(problem: Problem) -> PowerLaw:
-    """Give :func:`trace_bound` for the worst samples, for which ``Tr√(Σᵢ ρᵢ²) = √(d·m)``."""
-    low, high = problem.observable.range
-    log2 = math.log2((high - low) / 2) if high > low else -math.inf
-    return PowerLaw(log2 + sum(problem.cone[1].signature()) / 2, shift=abs(high + low) / 2)
+def range_method(low: float, high: float, columns: Columns, budget: Budget) -> PerDrawBound:
+    """Bound ``Tr[X·A]`` over all ``X`` with eigenvalues from ``low`` to ``high``."""
+    matrices, indices, work = _prepare(columns, budget)
+
+    def batch(sums: Floats) -> Floats:
+        values = np.linalg.eigvalsh(matrices(sums[:, indices])) / matrices.size
+        above, below = values.clip(0).sum(axis=(1, 2)), values.clip(None, 0).sum(axis=(1, 2))
+        return np.stack((high * above + low * below, -low * above - high * below))
+
+    return PerDrawBound("trace norms", work, batch)
+
+
+def _prepare(columns: Columns, budget: Budget) -> tuple[BlockMatrices, list[int], float]:
+    """Give the map from coefficients to matrices, the columns it reads, and a draw's work."""
+    budget.spend(40 * PYTHON_STEP * len(columns))
+    qubits = EffectiveQubits(columns)
+    if qubits.num_qubits > _MOST_QUBITS:
+        raise OverBudgetError
+    work = 2 * eigenvalue_work(1 << qubits.pairs) * (1 << qubits.classical)
+    budget.spend(work + 20 * 4**qubits.num_qubits)
+    matrices = BlockMatrices(qubits, list(columns))
+    return matrices, list(columns.values()), work + matrices.work
 
 
 def trace_bound(problem: Problem, budget: Budget) -> Quantity | None:

@@ -94,10 +94,28 @@ def forecast(
     return float(scores.min()), round(counts[scores.argmin()])
 
 
-def best_method(methods: Sequence[PerDrawBound], pilot: Floats, work: float) -> PerDrawBound:
-    """Give the method that promises the least bound. The first costs next to nothing."""
-    means = {m: float(m(pilot).mean()) for m in methods if m is methods[0] or m.fits(work)}
-    return min(means, key=lambda m: forecast(means[m], means[methods[0]], m.work, work, math.inf))
+def best_methods(methods: Sequence[PerDrawBound], pilot: Floats, work: float) -> PerDrawBound:
+    """Give the minimum of the best method and of any others whose gain is worth their work.
+
+    The first method is a baseline that costs next to nothing.
+    """
+    tried = {m: m(pilot) for m in methods if m is methods[0] or m.fits(work)}
+    ceiling = float(tried[methods[0]].mean())
+
+    def score(some: list[PerDrawBound]) -> float:
+        mean = np.min([tried[method] for method in some], axis=0).mean()
+        return forecast(mean, ceiling, sum(method.work for method in some), work, math.inf)[0]
+
+    best, *others = sorted(tried, key=lambda method: score([method]))
+    chosen = [best]
+    for method in others:
+        if score([*chosen, method]) < 0.996 * score(chosen):
+            chosen.append(method)
+    return PerDrawBound(
+        ", ".join(dict.fromkeys(method.name for method in chosen)),
+        sum(method.work for method in chosen),
+        lambda sums: np.min([method(sums) for method in chosen], axis=0),
+    )
 
 
 def best_refinement(

@@ -46,6 +46,8 @@ from qiskit_magic_bounds.pauli.span import Span
 from qiskit_magic_bounds.pauli.strings import PauliString, PauliSum, support
 
 _MOST_LEAK = 1e-8
+# The most by which recovering an operator from one of its corners may magnify an error.
+_MOST_STRETCH = 100
 # Eigenvalues that are relatively closer than this share an eigenspace.
 _DISTINCT = 1e-5
 
@@ -102,19 +104,22 @@ def sector_method(
     corners: list[_Corner] = []
     with suppress(OverBudgetError):
         corners = _corners(generators, strings, basis, own, budget)
+    faithful = list(filter(None, map(_dual, corners)))
     held = [string for string in strings if string in columns]
     indices, rows = [columns[s] for s in held], basis[[position[s] for s in held]]
 
     def batch(sums: Floats) -> Floats:
         seen = sums[:, indices]
         coordinates = seen @ rows
-        bounds = np.linalg.norm(coordinates, axis=1)
+        bounds = [np.stack([np.linalg.norm(coordinates, axis=1)] * 2)]
         if corners:
-            bounds = np.minimum(bounds, sum(corner.bound(coordinates) for corner in corners))
-        # Each leak, and each corner left out, moves the bound by far less than this.
-        return radius * (bounds + 400 * _MOST_LEAK * np.linalg.norm(seen, axis=1))
+            bounds.append(np.sum([corner.bound(coordinates) for corner in corners], axis=0))
+        bounds += [corner.bound(coordinates) for corner in faithful]
+        # Each leak, and each corner left out, moves the bound by at most this much.
+        slack = 4 * _MOST_STRETCH * _MOST_LEAK * np.linalg.norm(seen, axis=1)
+        return radius * (np.min(bounds, axis=0) + slack)
 
-    images = [corner.images for corner in corners]
+    images = [corner.images for corner in (*corners, *faithful)]
     work = size / 10 + sum(i.size / 5 + 3 * eigenvalue_work(i.shape[1]) for i in images)
     return PerDrawBound("sectors", work, batch)
 
@@ -197,6 +202,15 @@ def _corners(
             if np.linalg.norm(values) > 1e-10:
                 corners.append(_Corner(images, diagonal, values))
     return corners
+
+
+def _dual(corner: _Corner) -> _Corner | None:
+    """If the corner determines each operator in ``W``, give one that bounds all of ``g``."""
+    flat = corner.images.reshape(len(corner.images), -1).view(float)
+    if flat.shape[1] < len(flat) or np.linalg.eigvalsh(flat @ flat.T)[0] <= _MOST_STRETCH**-2:
+        return None
+    dual = np.linalg.solve(flat @ flat.T, flat)
+    return corner._replace(images=dual.view(complex).reshape(corner.images.shape))
 
 
 def _spectra(coordinates: Floats, images: Complexes, diagonal: bool) -> Floats:
