@@ -206,3 +206,10 @@ def test_scaled_labels_are_refused():
     model = TransformedTargetRegressor(QSVR(quantum_kernel=kernel()), transformer=MinMaxScaler())
     with pytest.raises(MagicBoundsError, match="other units"):
         shots_needed(model.fit(ROWS, VALUES), ROWS, VALUES)
+
+
+def test_a_class_is_not_taken_for_one_whose_name_it_starts_with():
+    model = QSVC(quantum_kernel=kernel()).fit(ROWS, np.array(["a", "ab"])[LABELS])
+    plan = shots_needed(model, ROWS, ["a"] * len(ROWS))
+    assert plan.without_shot_noise == pytest.approx(np.mean(model.predict(ROWS) != "a"))
+    assert plan.without_shot_noise > 0.3

@@ -37,7 +37,7 @@ def read_loss(model: UserModel, network: Network, sample: Sample) -> tuple[Task,
     if sample.y is None and not layers:  # the last output is the loss, as in an autoencoder
         return read_labelled(model, sample, TaskOptions()).task, 1.0
     if network.readout and network.readout.pooled:
-        raise MagicBoundsError(f"The model cannot be pruned: {POOLED}.")
+        raise MagicBoundsError(f"The model has no error by row: {POOLED}.")
     if not TaskOptions().classifies(model.task, looks_like_classes(sample.labels, outputs)):
         # Nothing is bounded here, so the loss needs neither a cap nor a range of the labels.
         labels = label_columns(sample.labels, outputs)

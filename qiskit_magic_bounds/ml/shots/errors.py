@@ -111,7 +111,7 @@ def of_machine(
         values = matrix @ coefficients + [pair.intercept for pair in pairs]
         if regresses:
             return float(np.mean((values - labels) ** 2))
-        return 1 - float(same_labels(vote(pairs, values)[0].astype(labels.dtype), labels).mean())
+        return 1 - float(same_labels(vote(pairs, values)[0], labels).mean())
 
     def draw(exact: Floats, shots: int, rng: np.random.Generator) -> Floats:
         return rng.binomial(shots, np.clip(exact, 0, 1)) / shots
